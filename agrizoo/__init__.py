@@ -1,0 +1,43 @@
+"""A model zoo for precision agriculture. Names are imported on first use, so importing this loads no torch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from agrizoo.errors import AgrizooError as AgrizooError
+from agrizoo.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from agrizoo.bench.suite import benchmark as benchmark
+    from agrizoo.inference.folders import predict as predict
+    from agrizoo.inference.predictor import Predictor as Predictor
+    from agrizoo.registry import list_models as list_models
+    from agrizoo.spec import ModelSpec as ModelSpec
+    from agrizoo.training.evaluation import evaluate as evaluate
+    from agrizoo.training.run import train as train
+    from agrizoo.weights.creating import create_model as create_model
+    from agrizoo.weights.saving import save_model as save_model
+
+_HOMES = {
+    "ModelSpec": "spec",
+    "Predictor": "inference.predictor",
+    "benchmark": "bench.suite",
+    "create_model": "weights.creating",
+    "evaluate": "training.evaluation",
+    "list_models": "registry",
+    "predict": "inference.folders",
+    "save_model": "weights.saving",
+    "train": "training.run",
+}
+__all__ = ["AgrizooError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"agrizoo.{_HOMES[name]}"), name)
+    if name in import_module("agrizoo.registry").list_models():
+        return import_module("agrizoo.weights.factories").factory(name)
+    raise AttributeError(f"module 'agrizoo' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *import_module("agrizoo.registry").list_models(), "__version__"]

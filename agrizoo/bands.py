@@ -1,0 +1,46 @@
+"""Band names: one spelling for each, so that images and weights can be matched by name."""
+
+import re
+from collections.abc import Sequence
+
+from agrizoo.errors import UsageError
+
+RGB = ("red", "green", "blue")
+GRAY = ("gray",)
+ALPHA = "alpha"
+KNOWN = (*RGB, *GRAY, "rededge", "nir")
+
+_ALIASES = {
+    "r": "red",
+    "g": "green",
+    "b": "blue",
+    "a": ALPHA,
+    "re": "rededge",
+    "nearinfrared": "nir",
+    "nearir": "nir",
+    "grey": "gray",
+}
+
+
+def canonical(name: str) -> str:
+    """The one spelling of a band's name: 'Red edge', 'red_edge' and 'RE' all give 'rededge'."""
+    bare = re.sub(r"[\s_-]", "", name).lower()
+    return _ALIASES.get(bare, bare)
+
+
+def parse(bands: str | Sequence[str]) -> tuple[str, ...]:
+    """Canonical names from a list, or from text such as 'R,G,B,NIR'."""
+    names = tuple(canonical(name) for name in (bands.split(",") if isinstance(bands, str) else bands))
+    if not names or "" in names or len(set(names)) < len(names):
+        raise UsageError(f"Bands {bands!r} need one distinct name each, such as 'red,green,blue,nir'.")
+    return names
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    """Stand-in names for bands that nobody has named."""
+    return tuple(f"band{number}" for number in range(1, count + 1))
+
+
+def by_count(count: int) -> tuple[str, ...]:
+    """The bands that a bare count implies: one is gray, three are a colour photo, and others are unknown."""
+    return {1: GRAY, 3: RGB}.get(count) or numbered(count)

@@ -1,0 +1,50 @@
+"""The errors that a user can fix. Each message names the thing, the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AgrizooError(Exception):
+    """Base class. The command line prints these without a traceback."""
+
+
+class UsageError(AgrizooError, ValueError):
+    """An argument is invalid, or contradicts another."""
+
+
+class UnknownModelError(AgrizooError, LookupError):
+    """A name is not an architecture, released weights or a model folder."""
+
+
+class WeightsError(AgrizooError):
+    """Weights are missing, damaged or untrained, or do not fit their network."""
+
+
+class ImageError(AgrizooError):
+    """An image cannot be read, or does not suit the model."""
+
+
+class DatasetError(AgrizooError):
+    """A labelled set cannot be used as it is."""
+
+
+class OutputError(AgrizooError):
+    """A result cannot be written without losing something."""
+
+
+class TrainingError(AgrizooError):
+    """A training run went wrong, and nothing was saved."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or all of them when none is near."""
+    choices = sorted(known)
+    nearest = get_close_matches(word, choices, n=1, cutoff=0.5)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def require_choice(what: str, value: str, choices: Iterable[str]) -> None:
+    """Raise a UsageError unless `value` is one of `choices`."""
+    known = list(choices)
+    if value not in known:
+        raise UsageError(f"Unknown {what} '{value}'. {suggest(str(value), known)}")

@@ -1,0 +1,70 @@
+"""Small files: records read with their types checked, and writes that never leave half a file."""
+
+import dataclasses
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from agrizoo.errors import OutputError, UsageError, require_choice
+
+FilePath = str | os.PathLike[str]
+Record = TypeVar("Record")
+
+
+def to_record(kind: type[Record], values: dict[str, Any]) -> Record:
+    """Build the dataclass `kind` from plain values. A key that it lacks is refused, never ignored."""
+    for key in values:
+        require_choice("key", key, (field.name for field in dataclasses.fields(kind)))  # type: ignore[arg-type]
+    try:
+        return msgspec.convert(values, kind)
+    except msgspec.ValidationError as error:
+        raise UsageError(str(error)) from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The JSON object in a file."""
+    try:
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=dict)
+    except OSError as error:
+        raise UsageError(f"Cannot read it: {error.strerror}.") from error
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise UsageError(f"Not a JSON object in UTF-8: {error}.") from error
+
+
+def read_record(kind: type[Record], path: Path) -> Record:
+    """The dataclass `kind`, from a JSON file."""
+    try:
+        return to_record(kind, read_json(path))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write to, which becomes `path` only if the block ends without an error."""
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        raise OutputError(f"{path}: cannot write it ({error.strerror or error}). Choose another place.") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def require_writable(folder: Path) -> None:
+    """Create `folder`, and fail now if results could not be written there later."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe = folder / f".{secrets.token_hex(8)}.partial"
+        probe.touch()
+        probe.unlink()
+    except OSError as error:
+        raise OutputError(f"{folder}: cannot write in it as a folder ({error.strerror}). Choose another.") from error

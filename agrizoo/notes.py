@@ -1,0 +1,31 @@
+"""Notes and progress for the user, on stderr. Raise the level of the `agrizoo` logger to silence both."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class _ToStderr(logging.Handler):
+    """Looks stderr up for each note, since a progress bar replaces it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)
+
+
+log = logging.getLogger("agrizoo")
+log.addHandler(_ToStderr())
+log.setLevel(logging.INFO)
+log.propagate = False
+
+
+@contextmanager
+def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Show a progress bar, and yield a function that sets how much of `total` is done."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(console=console, redirect_stdout=False, disable=not log.isEnabledFor(logging.INFO)) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda done: bar.update(task, completed=done)
