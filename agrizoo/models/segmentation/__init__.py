@@ -1,0 +1,1 @@
+"""Segmentation networks: N x C x H x W in, logits N x K x H x W out."""
