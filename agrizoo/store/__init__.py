@@ -1,0 +1,1 @@
+"""From names to files: released weights, model folders, checksums, cards and the cache. No torch."""

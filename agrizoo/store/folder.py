@@ -1,0 +1,61 @@
+"""A model folder, in the layout of a Hugging Face Hub repository."""
+
+import hashlib
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from agrizoo import registry
+from agrizoo.errors import AgrizooError, OutputError, WeightsError
+from agrizoo.files import read_json, replacing
+from agrizoo.spec import ModelSpec
+from agrizoo.store.cards import weights_card
+
+CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    spec: ModelSpec
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """Read a folder's spec."""
+        if not (path / CONFIG).is_file():
+            raise WeightsError(f"{path} has no {CONFIG}. Pass a folder that `train` or `save_model` wrote.")
+        try:
+            spec = ModelSpec.from_dict(read_json(path / CONFIG))
+            registry.find(spec.architecture)
+        except AgrizooError as error:
+            raise WeightsError(f"{path / CONFIG}: {error}") from error
+        return cls(path, spec)
+
+    def read_weights(self) -> bytes:
+        """The weights file, checked against the spec. safetensors itself would load a flipped bit."""
+        file = self.path / WEIGHTS
+        try:
+            data = file.read_bytes()
+        except OSError as error:
+            raise WeightsError(f"{file}: {error.strerror}. Copy the whole model folder again.") from error
+        if checksum(data) != self.spec.sha256:
+            raise WeightsError(f"{file} is damaged: its sha256 is not the one in {CONFIG}. Copy or install it again.")
+        return data
+
+
+def write_folder(path: Path, spec: ModelSpec, weights: bytes) -> None:
+    """Write a model folder. It may replace an earlier model, but no other files of the same names."""
+    files = {CONFIG: spec.to_json().encode(), CARD: weights_card(spec).encode(), WEIGHTS: weights}
+    if taken := [name for name in files if (path / name).exists()]:
+        try:
+            ModelFolder.open(path)
+        except WeightsError:
+            raise OutputError(f"{path / taken[0]} exists and is not part of a model. Choose another folder.") from None
+    with ExitStack() as stack:  # Nothing is replaced until all is written, and the config goes last.
+        for name, data in files.items():
+            stack.enter_context(replacing(path / name)).write_bytes(data)

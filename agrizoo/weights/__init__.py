@@ -1,0 +1,1 @@
+"""Networks with their weights: creating, adapting and saving."""

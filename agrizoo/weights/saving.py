@@ -1,0 +1,27 @@
+"""`save_model`: a model folder that says only what is still true of its weights."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from torch import nn
+
+from agrizoo.files import FilePath
+from agrizoo.models.base import require_network
+from agrizoo.store.folder import checksum, write_folder
+from agrizoo.weights.tensors import head_digest, to_bytes
+
+
+def save_model(model: nn.Module, folder: FilePath) -> Path:
+    """Write `config.json`, `model.safetensors` and a card, and return the folder.
+
+    If the tensors have changed since they were scored, the scores and the record of training are dropped.
+    """
+    network = require_network(model)
+    weights = to_bytes(network)
+    spec, sha256 = network.spec, checksum(weights)
+    if sha256 != spec.sha256:
+        trained = spec.trained or head_digest(network) != network.fresh_head
+        spec = replace(spec, trained=trained, scores=(), training=None, sha256=sha256)
+    path = Path(folder).expanduser()
+    write_folder(path, spec, weights)
+    return path
