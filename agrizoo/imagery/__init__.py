@@ -1,0 +1,1 @@
+"""Reading and writing images and masks, and preparing their pixels. No torch."""

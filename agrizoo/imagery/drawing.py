@@ -1,0 +1,74 @@
+"""Pictures of a mask: the palette PNG, and the overlay on its photo."""
+
+import colorsys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from agrizoo.bands import RGB
+from agrizoo.errors import ImageError, OutputError
+from agrizoo.files import replacing
+from agrizoo.imagery.masks import Mask
+from agrizoo.imagery.photos import decoding, open_photo
+from agrizoo.imagery.scene import Scene
+from agrizoo.spec import NODATA
+
+_SIGNATURE = "Written by agrizoo"
+_JPEG_SIDE = 65500
+# The first class is black. The others step round the hues from magenta, which no crop or soil has.
+_HUES = [(5 / 6 + 0.618034 * index) % 1 for index in range(NODATA - 1)]
+_PALETTE = bytes(
+    [0, 0, 0, *(round(255 * part) for hue in _HUES for part in colorsys.hsv_to_rgb(hue, 1, 1)), *[128] * 3]
+)
+_OPACITY = [0, *[110] * (NODATA - 1), 255]
+
+
+def mask_image(mask: Mask) -> Image.Image:
+    image = Image.fromarray(mask)
+    image.putpalette(_PALETTE)
+    return image
+
+
+def overlay(scene: Scene, mask: Mask) -> Image.Image:
+    """The scene with each class but the first tinted, and gray where it has no data."""
+    names = RGB if set(RGB) <= set(scene.bands) else (scene.bands if len(scene.bands) > 2 else scene.bands[:1] * 3)[:3]
+    shown = scene.pixels if names == scene.bands else scene.pixels[..., [scene.bands.index(name) for name in names]]
+    if shown.dtype != np.uint8 or scene.full_scale != 255:
+        scaled = np.empty(shown.shape, np.uint8)
+        for row, values in zip(scaled, shown, strict=True):  # by rows, so that no float copy of it all is made
+            row[:] = np.nan_to_num(values).clip(0, scene.full_scale) * (255 / scene.full_scale)
+        shown = scaled
+    image = Image.fromarray(shown)
+    image.paste(mask_image(mask), mask=Image.fromarray(mask).point(_OPACITY))
+    return image
+
+
+def write_mask(mask: Mask, path: Path) -> None:
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("comment", _SIGNATURE)
+    with replacing(path) as partial:
+        mask_image(mask).save(partial, "PNG", pnginfo=notes, compress_level=1)
+
+
+def write_picture(image: Image.Image, path: Path) -> None:
+    if max(image.size) > _JPEG_SIDE:
+        image = image.reduce(max(image.size) // _JPEG_SIDE + 1)
+    with replacing(path) as partial:
+        image.save(partial, "JPEG", quality=88, comment=_SIGNATURE)
+
+
+def is_ours(path: Path) -> bool:
+    """Whether agrizoo wrote this mask or overlay. Only then may it be replaced, or passed over as an input."""
+    try:
+        with decoding(str(path)), open_photo(path) as image:
+            return image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
+    except ImageError:
+        return False
+
+
+def require_ours(*paths: Path) -> None:
+    """Refuse to go on if writing to `paths` would replace a file of the user's."""
+    for path in paths:
+        if path.exists() and not is_ours(path):
+            raise OutputError(f"{path} exists, and agrizoo did not write it. Choose another --out.")

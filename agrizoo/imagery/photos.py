@@ -1,0 +1,85 @@
+"""Photos, through Pillow: upright, in sRGB, with any transparency as an alpha band."""
+
+import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms
+
+from agrizoo.bands import ALPHA, GRAY, RGB
+from agrizoo.errors import ImageError
+from agrizoo.imagery.picture import Array, Picture, require_size
+
+# Pillow's other formats are not photos, and some start outside programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
+_PILLOW_LIMIT = threading.Lock()
+
+
+def open_photo(path: Path) -> Image.Image:
+    """Read a header. agrizoo's size limit stands in for Pillow's, which is below what phones take."""
+    with _PILLOW_LIMIT:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return Image.open(path, formats=_FORMATS)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
+@contextmanager
+def decoding(name: str) -> Iterator[None]:
+    """Turn the many errors of a decoder into one that names the image."""
+    try:
+        yield
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise ImageError(f"{name}: {error.strerror}.") from error
+        raise ImageError(f"{name}: it is damaged or cut short ({error}). Copy it again from its source.") from error
+
+
+def from_pillow(image: Image.Image, name: str, indices: bool = False) -> Picture:
+    """Decode a photo. With `indices`, as for a label mask, the stored values are kept and colour is not managed."""
+    require_size(name, image.height, image.width)
+    image.load()
+    turn = orientation(image)  # after loading, since Pillow turns a TIFF itself
+    gray = Image.getmodebase(image.mode) == "L" and image.mode != "P"
+    if not (indices and image.mode == "P") and not image.mode.startswith(("I", "F")):
+        mode = ("L" if gray else "RGB") + ("A" if image.has_transparency_data else "")
+        image = _as_srgb(image, mode) if not (gray or indices) else _as_mode(image, mode)
+    pixels = np.atleast_3d(np.asarray(image))
+    count = pixels.shape[2]
+    return Picture(name, upright(pixels, turn), (*(GRAY if count < 3 else RGB), ALPHA)[:count])
+
+
+def _as_mode(image: Image.Image, mode: str) -> Image.Image:
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _as_srgb(image: Image.Image, mode: str) -> Image.Image:
+    """Apply an embedded profile, such as a phone's Display P3. As in a browser, a broken one counts as none."""
+    embedded = image.info.get("icc_profile")
+    if image.mode != "CMYK":
+        image = _as_mode(image, mode)
+    if embedded:
+        with suppress(OSError, ImageCms.PyCMSError):
+            profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
+            if not ImageCms.getProfileDescription(profile).startswith("sRGB"):
+                image = (
+                    ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode=mode) or image
+                )
+    return _as_mode(image, mode)
+
+
+def orientation(image: Image.Image) -> int:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def upright(pixels: Array, exif_orientation: int) -> Array:
+    """A view of stored pixels as they should be shown."""
+    if exif_orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    if exif_orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return pixels[::-1] if exif_orientation in (3, 4, 7, 8) else pixels

@@ -1,0 +1,84 @@
+"""Preparing pixels for a model: the one place where bands are selected and values scaled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agrizoo import bands as band_names
+from agrizoo.errors import ImageError, UsageError
+from agrizoo.imagery.picture import Array, Picture
+
+Window = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """An image with just a model's bands. Its values stay as stored until a window is taken, to save memory."""
+
+    pixels: Array
+    bands: tuple[str, ...]
+    full_scale: float
+    valid: NDArray[np.bool_] | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    def values(self, window: Window, fill: Sequence[float]) -> NDArray[np.float32]:
+        """A window as h x w x C values from 0 to 1, with `fill` where there is no data."""
+        with np.errstate(over="ignore"):  # nodata may be the lowest float64
+            values = self.pixels[window].astype(np.float32, order="C")
+        if self.valid is not None:
+            values[~self.valid[window]] = np.multiply(fill, self.full_scale)
+        values *= np.float32(1 / self.full_scale)
+        return values
+
+
+def prepare(picture: Picture, bands: tuple[str, ...], full_scale: float | None = None) -> Scene:
+    """Select `bands` by name, find the pixels that have data, and settle the value of full brightness."""
+    pixels = _select(picture, bands)
+    if pixels.dtype.kind not in "uif":
+        raise ImageError(f"{picture.name}: its values are {pixels.dtype}. Pass integers or floats.")
+    valid: Any = picture.valid
+    if picture.nodata is not None:
+        valid = (pixels != picture.nodata).any(2) & (True if valid is None else valid)
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        valid = np.isfinite(pixels).all(2) & (True if valid is None else valid)
+    if valid is not None and valid.all():
+        valid = None
+    return Scene(pixels, bands, full_scale or _full_scale(picture.name, pixels, valid), valid)
+
+
+def require_full_scale(full_scale: float | None) -> None:
+    if full_scale is not None and not 0 < full_scale < np.inf:
+        raise UsageError(f"--full-scale is the value of full brightness, so it must be above 0, not {full_scale}.")
+
+
+def _select(picture: Picture, bands: tuple[str, ...]) -> Array:
+    if bands in (picture.bands, band_names.numbered(len(picture.bands))):
+        return picture.pixels
+    if not set(bands) <= set(picture.bands):
+        raise ImageError(
+            f"{picture.name}: the model needs the bands {', '.join(bands)}, and this has {', '.join(picture.bands)}. "
+            "If it holds them under other names, name all its bands in order with --bands (bands= in Python)."
+        )
+    return picture.pixels[..., [picture.bands.index(band) for band in bands]]
+
+
+def _full_scale(name: str, pixels: Array, valid: NDArray[np.bool_] | None) -> float:
+    """The scale that the type implies. The values can only cast doubt on it, never set it."""
+    if pixels.dtype == np.uint8:
+        return 255
+    data = pixels if valid is None else pixels[valid]
+    low, high = (data.min(), data.max()) if data.size else (0, 0)
+    if pixels.dtype.kind == "u" and pixels.itemsize == 2 and not 0 < high < 2**14:
+        return 65535
+    if pixels.dtype.kind == "f" and low >= -0.25 and high <= 1.5:  # resampling and glare overshoot a little
+        return 1
+    raise ImageError(
+        f"{name}: its {pixels.dtype.name} values run from {low:g} to {high:g}, so their scale is in doubt. Give the "
+        "value of full brightness with --full-scale (full_scale= in Python), such as 255, or 4095 for 12 bits."
+    )

@@ -1,0 +1,29 @@
+"""Finding the images in a folder."""
+
+import os
+from pathlib import Path
+
+_READABLE = "jpg jpeg jpe jfif mpo png tif tiff webp avif bmp gif jp2 ppm pgm"
+_OTHER_PHOTOS = "heic heif jxl dng cr2 cr3 nef arw raf orf rw2"  # found too, so that they are named and not skipped
+_SUFFIXES = {f".{suffix}" for suffix in f"{_READABLE} {_OTHER_PHOTOS}".split()}
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+
+
+def find_images(folder: Path) -> list[Path]:
+    """Every image under `folder`, in order, without hidden files. A linked folder is searched once."""
+    found: list[Path] = []
+    seen = set()
+
+    def keep_unreadable(error: OSError) -> None:
+        found.append(Path(error.filename))  # reading it then names the cause
+
+    for parent, folders, files in os.walk(folder, onerror=keep_unreadable, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
+        paths = (Path(parent, name) for name in files if not name.startswith("."))
+        found += (path for path in paths if path.suffix.lower() in _SUFFIXES)
+    return sorted(found)
