@@ -1,0 +1,1 @@
+"""Running a network: torch and OpenVINO behind one small interface."""

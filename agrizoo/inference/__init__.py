@@ -1,0 +1,1 @@
+"""Predicting: one image, a large one in tiles, and folders of them."""

@@ -1,0 +1,32 @@
+"""`results.csv`."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from agrizoo.errors import OutputError
+from agrizoo.files import replacing
+
+Row = dict[str, Any]
+FIRST_COLUMNS = ("file", "output", "error")
+
+
+def require_replaceable(path: Path) -> None:
+    """A table from an earlier run may be replaced. Anything else of that name is the user's."""
+    if path.exists():
+        with path.open("rb") as file:
+            if ",".join(FIRST_COLUMNS).encode() not in file.readline(100):
+                raise OutputError(f"{path} exists, and is not a table that agrizoo wrote. Choose another --out.")
+
+
+def write_table(rows: Sequence[Row], path: Path) -> None:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        csv.writer(file).writerows(map(_cell, line) for line in [rows[0], *(row.values() for row in rows)])
+
+
+def _cell(value: str | float | None) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else f"{value:.5g}"
+    # A spreadsheet would run such text as a formula.
+    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
