@@ -1,0 +1,5 @@
+"""`python -m agrizoo` is `agrizoo`."""
+
+from agrizoo.cli import main
+
+main()

@@ -1,0 +1,93 @@
+"""Measures one model's speed and memory, in a process of its own so that no other model can affect them.
+
+Its arguments are a folder and a JSON object of settings, and it prints one of figures.
+"""
+
+import json
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from agrizoo.bench.timing import time_calls
+from agrizoo.engines.base import Engine
+from agrizoo.engines.converted import GRAPH_FILES
+from agrizoo.errors import AgrizooError
+from agrizoo.store.folder import ModelFolder
+
+WARM_UP_CALLS = 3
+
+
+def measure(
+    folder: Path, input_shape: list[int], device: str, engine: str, precision: str, seconds: float
+) -> dict[str, Any]:
+    open_engine = _import_engine(folder, device, engine, precision)
+    count, bands, height, width = input_shape
+    batch = np.random.default_rng(0).random((count, height, width, bands), np.float32)
+
+    with _MemoryWatch() as watch:
+        run = open_engine()
+        time_calls(lambda: run(batch), 0, WARM_UP_CALLS)
+    peak = watch.rise
+    if device != "cpu":
+        import torch
+
+        peak = torch.cuda.max_memory_allocated(device)
+    durations = time_calls(lambda: run(batch), seconds)  # An engine returns its result, so a GPU has finished.
+    median, p95 = np.percentile(durations, [50, 95]).tolist()
+    return {
+        "precision": run.precision,
+        "threads": run.threads,
+        "fps": count / median,
+        "latency_ms": 1000 * median,
+        "latency_p95_ms": 1000 * p95,
+        "peak_memory_mb": peak / 1e6,
+    }
+
+
+def _import_engine(folder: Path, device: str, engine: str, precision: str) -> Callable[[], Engine]:
+    """Load the libraries now, so that their memory is not counted as the model's."""
+    if engine == "openvino":
+        from agrizoo.engines.openvino_engine import OpenVinoEngine
+        from agrizoo.engines.runtime import has_bfloat16
+
+        has_bfloat16()  # loads the CPU plug-in
+        return lambda: OpenVinoEngine(*((folder / name).read_bytes() for name in GRAPH_FILES), precision=precision)
+
+    from agrizoo.engines.torch_engine import TorchEngine
+    from agrizoo.weights.creating import load
+
+    return lambda: TorchEngine(load(ModelFolder.open(folder)), device, precision)
+
+
+class _MemoryWatch(threading.Thread):
+    """The largest rise in resident memory. It is sampled, since the system's own peak includes the parent's."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rise = 0
+        self._process, self._done = psutil.Process(), threading.Event()
+        self._before = self._process.memory_info().rss
+
+    def run(self) -> None:
+        while not self._done.wait(0.0005):
+            self.rise = max(self.rise, self._process.memory_info().rss - self._before)
+
+    def __enter__(self) -> "_MemoryWatch":
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self.join()
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(measure(Path(sys.argv[1]), **json.loads(sys.argv[2]))))
+    except AgrizooError as error:
+        sys.exit(str(error))

@@ -1,0 +1,32 @@
+"""The command line: a thin module for each command, which imports what it needs only when it runs."""
+
+from collections.abc import Sequence
+
+import typer
+
+from agrizoo.cli import bench, demo, evaluate, info, listing, predict, train
+from agrizoo.cli.reporting import reported
+
+app = typer.Typer(
+    help="Crop cover from field photos, with the networks of precision agriculture. Start with `agrizoo demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_COMMANDS = {
+    "demo": demo,
+    "list": listing,
+    "info": info,
+    "predict": predict,
+    "train": train,
+    "eval": evaluate,
+    "bench": bench,
+}
+for _name, _module in _COMMANDS.items():
+    app.command(_name)(reported(_module.command))
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    app(args, prog_name="agrizoo")

@@ -1,0 +1,53 @@
+"""`agrizoo demo`."""
+
+from pathlib import Path
+from statistics import median
+from typing import Annotated
+
+from typer import Option
+
+from agrizoo.cli.reporting import Report
+
+MODEL = "reslmffnet.canopy"
+
+
+def command(out: Annotated[Path, Option(help="The folder for the pictures.")] = Path("agrizoo-demo")) -> Report:
+    """Measure crop cover in a drawn field scene. Downloads nothing."""
+    from PIL import Image
+
+    from agrizoo.bench.timing import time_calls
+    from agrizoo.engines.devices import device_name
+    from agrizoo.imagery.drawing import overlay, require_ours, write_picture
+    from agrizoo.imagery.sample import draw_field
+    from agrizoo.inference.predictor import Predictor
+
+    sample_path, overlay_path = out / "drawn-field.jpg", out / "drawn-field.overlay.jpg"
+    require_ours(sample_path, overlay_path)
+    pixels, plants = draw_field()
+    predictor = Predictor(MODEL)
+    result = predictor(pixels)
+    latency = 1000 * median(time_calls(lambda: predictor(pixels), 0.5))
+    write_picture(Image.fromarray(pixels), sample_path)
+    write_picture(overlay(predictor.read(pixels), result.mask), overlay_path)
+
+    engine = predictor.engine
+    document = {
+        "model": MODEL,
+        "sample": str(sample_path),
+        "overlay": str(overlay_path),
+        "cover": result.cover,
+        "drawn_plant_cover": plants.mean(),
+        "latency_ms": latency,
+        "engine": engine.name,
+        "precision": engine.precision,
+        "processor": device_name(engine.device),
+    }
+    lines = [
+        f"Sample:  {sample_path}, a {pixels.shape[1]} x {pixels.shape[0]} wheat field drawn in code, not a photo",
+        f"Overlay: {overlay_path}",
+        f"Cover:   {result.cover['plant']:.1%} plant, by {MODEL} ({plants.mean():.1%} was drawn)",
+        f"Speed:   {latency:.0f} ms a picture, {1000 / latency:.0f} a second "
+        f"({engine.name}, {engine.precision}, {document['processor']})",
+        f"Next:    agrizoo predict {MODEL} YOUR_PHOTOS --out results",
+    ]
+    return Report(document, "\n".join(lines))
