@@ -9,6 +9,7 @@ from agrizoo.engines.runtime import core, has_bfloat16, openvino
 from agrizoo.errors import UsageError
 
 _HINTS = {"float32": "f32", "bfloat16": "bf16"}
+_NARROWEST = 9  # In bfloat16, OpenVINO 2026.5 crashes on a depthwise convolution of a 1 x 1 map.
 
 
 class OpenVinoEngine:
@@ -28,5 +29,8 @@ class OpenVinoEngine:
         self._busy = threading.Lock()
 
     def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.uint8]:
+        height, width = batch.shape[1:3]
+        if max(height, width) < _NARROWEST:
+            return self(np.pad(batch, [(0, 0), (0, 0), (0, _NARROWEST - width), (0, 0)], "edge"))[..., :width]
         with self._busy:
             return self._request.infer([batch], share_inputs=True)[0]

@@ -8,6 +8,12 @@ from typing import Any
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 import openvino as openvino  # noqa: E402
+from openvino.tools.ovc import telemetry_stub  # noqa: E402
+
+# If the program imported OpenVINO before we did, its converter would still report each of our conversions.
+for _name, _module in list(sys.modules.items()):
+    if _name.startswith("openvino.tools.ovc.") and hasattr(_module, "tm"):
+        vars(_module)["tm"] = telemetry_stub
 
 
 @cache
@@ -16,5 +22,5 @@ def core() -> Any:
 
 
 def has_bfloat16() -> bool:
-    """Whether the processor computes in bfloat16, through AMX or AVX-512."""
-    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    """Whether the processor computes in bfloat16 natively, as with AMX or AVX-512 BF16."""
+    return core().get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
