@@ -16,12 +16,17 @@ FilePath = str | os.PathLike[str]
 Record = TypeVar("Record")
 
 
+def as_path(path: FilePath) -> Path:
+    """A user's path, with `~` expanded. `Path.expanduser` would raise on a file called `~copy.jpg`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def to_record(kind: type[Record], values: dict[str, Any]) -> Record:
     """Build the dataclass `kind` from plain values. A key that it lacks is refused, never ignored."""
     for key in values:
         require_choice("key", key, (field.name for field in dataclasses.fields(kind)))  # type: ignore[arg-type]
     try:
-        return msgspec.convert(values, kind)
+        return msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(str(error)) from error
 
@@ -36,10 +41,10 @@ def read_json(path: Path) -> dict[str, Any]:
         raise UsageError(f"Not a JSON object in UTF-8: {error}.") from error
 
 
-def read_record(kind: type[Record], path: Path) -> Record:
+def read_record(kind: type[Record], path: FilePath) -> Record:
     """The dataclass `kind`, from a JSON file."""
     try:
-        return to_record(kind, read_json(path))
+        return to_record(kind, read_json(as_path(path)))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 

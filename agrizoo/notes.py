@@ -15,7 +15,7 @@ class _ToStderr(logging.Handler):
 
 log = logging.getLogger("agrizoo")
 log.addHandler(_ToStderr())
-log.setLevel(logging.INFO)
+log.setLevel(log.level or logging.INFO)  # The program may have set it before this is imported.
 log.propagate = False
 
 

@@ -1,5 +1,6 @@
 """The command line: a thin module for each command, which imports what it needs only when it runs."""
 
+import warnings
 from collections.abc import Sequence
 
 import typer
@@ -29,4 +30,5 @@ for _name, _module in _COMMANDS.items():
 
 
 def main(args: Sequence[str] | None = None) -> None:
+    warnings.filterwarnings("ignore", module="PIL")  # about metadata; a damaged image gets an error of its own
     app(args, prog_name="agrizoo")

@@ -11,12 +11,11 @@ from agrizoo.cli.reporting import Report
 
 def command(model: Model, layers: Annotated[bool, Option("--layers", help="Add a table of layers.")] = False) -> Report:
     """Print a model's card."""
-    from agrizoo.store.cards import architecture_card, weights_card
     from agrizoo.store.names import resolve
 
     source = resolve(model)
     document = asdict(source.folder.spec if source.folder else source.architecture)
-    text = weights_card(source.folder.spec, source.name) if source.folder else architecture_card(source.architecture)
+    text = source.card()
     if layers:
         from torchinfo import summary
 

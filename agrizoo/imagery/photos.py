@@ -44,6 +44,8 @@ def from_pillow(image: Image.Image, name: str, indices: bool = False) -> Picture
     require_size(name, image.height, image.width)
     image.load()
     turn = orientation(image)  # after loading, since Pillow turns a TIFF itself
+    if indices and image.mode == "P" and _is_packed_gray(image):
+        image = image.convert("L")
     gray = Image.getmodebase(image.mode) == "L" and image.mode != "P"
     if not (indices and image.mode == "P") and not image.mode.startswith(("I", "F")):
         mode = ("L" if gray else "RGB") + ("A" if image.has_transparency_data else "")
@@ -51,6 +53,14 @@ def from_pillow(image: Image.Image, name: str, indices: bool = False) -> Picture
     pixels = np.atleast_3d(np.asarray(image))
     count = pixels.shape[2]
     return Picture(name, upright(pixels, turn), (*(GRAY if count < 3 else RGB), ALPHA)[:count])
+
+
+def _is_packed_gray(image: Image.Image) -> bool:
+    """PNG optimisers put a gray mask's few values in a palette. Then the shades are the classes, not the indices."""
+    palette = image.getpalette() or []
+    shades = palette[::3]
+    is_gray = shades == palette[1::3] == palette[2::3] and len(set(shades)) == len(shades) > np.asarray(image).max()
+    return bool(is_gray) and all(shade < 32 or shade == 255 for shade in shades)
 
 
 def _as_mode(image: Image.Image, mode: str) -> Image.Image:

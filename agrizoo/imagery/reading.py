@@ -10,7 +10,7 @@ from PIL import Image, UnidentifiedImageError
 
 from agrizoo import bands as band_names
 from agrizoo.errors import ImageError
-from agrizoo.files import FilePath
+from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.photos import decoding, from_pillow, open_photo, orientation
 from agrizoo.imagery.picture import Array, Picture
 from agrizoo.spec import MAX_BANDS
@@ -18,13 +18,14 @@ from agrizoo.spec import MAX_BANDS
 ImageLike = FilePath | Image.Image | Array
 
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_GIS_TAGS = {34735, 42112, 42113}  # a CRS, band names, nodata
 _PNG_DEPTH = 24  # the offset of the bit depth in a PNG file
 
 
 def read_image(image: ImageLike, bands: Sequence[str] | None = None) -> Picture:
     """An image with its bands named and its alpha turned into `valid`. `bands` overrides the file's own names."""
     if isinstance(image, str | os.PathLike):
-        picture = read_file(Path(image))
+        picture = read_file(as_path(image))
     elif isinstance(image, Image.Image):
         name = str(getattr(image, "filename", "") or "The image")
         with decoding(name):
@@ -47,8 +48,9 @@ def read_file(path: Path, indices: bool = False) -> Picture:
         turn = 1
         try:
             with open_photo(path) as image:
-                # A colour profile marks a photo editor's file, and those are Pillow's to read.
-                if not driver or image.mode in ("1", "P", "CMYK") or image.info.get("icc_profile"):
+                # Only Pillow applies palettes and colour profiles.
+                profiled = image.info.get("icc_profile") and not _GIS_TAGS & set(getattr(image, "tag_v2", ()))
+                if not driver or profiled or image.mode in ("1", "P", "CMYK"):
                     return from_pillow(image, str(path), indices)
                 turn = orientation(image)
         except UnidentifiedImageError:

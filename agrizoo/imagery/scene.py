@@ -49,6 +49,8 @@ def prepare(picture: Picture, bands: tuple[str, ...], full_scale: float | None =
         valid = np.isfinite(pixels).all(2) & (True if valid is None else valid)
     if valid is not None and valid.all():
         valid = None
+    if pixels.dtype == np.uint8:  # so that a scale given for a folder's 12-bit files does not darken its JPEGs
+        full_scale = min(full_scale or 255, 255)
     return Scene(pixels, bands, full_scale or _full_scale(picture.name, pixels, valid), valid)
 
 
@@ -70,8 +72,6 @@ def _select(picture: Picture, bands: tuple[str, ...]) -> Array:
 
 def _full_scale(name: str, pixels: Array, valid: NDArray[np.bool_] | None) -> float:
     """The scale that the type implies. The values can only cast doubt on it, never set it."""
-    if pixels.dtype == np.uint8:
-        return 255
     data = pixels if valid is None else pixels[valid]
     low, high = (data.min(), data.max()) if data.size else (0, 0)
     if pixels.dtype.kind == "u" and pixels.itemsize == 2 and not 0 < high < 2**14:

@@ -4,11 +4,10 @@ import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 from agrizoo.errors import AgrizooError, ImageError, UsageError
-from agrizoo.files import FilePath, require_writable
+from agrizoo.files import FilePath, as_path, require_writable
 from agrizoo.imagery.drawing import overlay, write_mask, write_picture
 from agrizoo.imagery.scene import Scene
 from agrizoo.inference.jobs import Job, outputs, plan
@@ -33,9 +32,9 @@ def predict(
     Returns:
         The rows of the table: `file`, `output`, `error` and `<class>_percent`, with None for an empty cell.
     """
-    out = Path(out).expanduser()
+    out = as_path(out)
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    jobs = plan([Path(path).expanduser() for path in paths], out)
+    jobs = plan([as_path(path) for path in paths], out)
     if not any(job.stem for job in jobs):
         raise UsageError("\n".join(job.problem for job in jobs) or "There are no inputs. Give photos or folders.")
     if isinstance(model, Predictor) and options:

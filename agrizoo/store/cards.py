@@ -35,7 +35,12 @@ def weights_card(spec: ModelSpec, name: str = "path/to/this/folder") -> str:
             "---",
         ],
         [f"# {arch.title}: {_text(', '.join(spec.classes))}", "", f"A {arch.task} network from {arch.paper}."],
-        ["```python", f'result = agrizoo.Predictor("{name}")("photo.jpg")', "result.mask, result.cover", "```"]
+        [
+            "```python",
+            f'result = agrizoo.Predictor({json.dumps(name)})("photo.jpg")',
+            "result.mask, result.cover",
+            "```",
+        ]
         if spec.trained
         else ["**These weights are untrained** for their classes and bands."],
         ["## Trained on", "", _text(about.trained_on) or _UNSTATED],

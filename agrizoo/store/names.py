@@ -6,9 +6,10 @@ from pathlib import Path
 
 from agrizoo import registry
 from agrizoo.errors import UnknownModelError, WeightsError
-from agrizoo.files import FilePath
+from agrizoo.files import FilePath, as_path
 from agrizoo.notes import log
 from agrizoo.registry import Architecture
+from agrizoo.store.cards import architecture_card, weights_card
 from agrizoo.store.folder import CONFIG, WEIGHTS, ModelFolder
 
 BUNDLED = Path(__file__).parent.parent / "pretrained"
@@ -21,14 +22,19 @@ class Source:
     folder: ModelFolder | None
     """None for a bare architecture."""
 
+    def card(self) -> str:
+        return weights_card(self.folder.spec, self.name) if self.folder else architecture_card(self.architecture)
+
 
 def resolve(name: FilePath) -> Source:
     """Look a name up. The registry comes first, so a folder called `lmffnet` is `./lmffnet`."""
     text = os.fspath(name)
-    path = Path(text).expanduser()
+    path = as_path(text)
     if isinstance(name, str):
         try:
             arch, released = registry.find(name)
+            if (path / CONFIG).is_file():
+                log.info("%s is a registered name. For the folder of that name, write ./%s.", name, name)
             return Source(released or arch.name, arch, ModelFolder.open(BUNDLED / released) if released else None)
         except UnknownModelError:
             if not name or (path.name == name and not os.path.exists(path)):  # noqa: PTH110 - Path.exists raises on a long name

@@ -57,13 +57,13 @@ class TrainingSet:
 def _divide(root: Path) -> tuple[list[Pair], list[Pair], str]:
     """The pairs to train on, those to score, and the name of the latter."""
     splits = find_splits(root)
-    if not (folder := splits.get("train") or splits.get(WHOLE)):
+    if not (split := splits.get("train") or splits.get(WHOLE)):
         raise DatasetError(f"{root} has no train folder, only {', '.join(splits)}.")
-    pairs = find_pairs(folder)
+    pairs = find_pairs(split)
     if "val" in splits:
         return pairs, find_pairs(splits["val"]), "val"
     if len(pairs) < 2:
-        raise DatasetError(f"{folder} has one image. Add another, so that one can be held out for scoring.")
+        raise DatasetError(f"{split.images} has one image. Add another, so that one can be held out for scoring.")
     random.Random(0).shuffle(pairs)  # the same images for every seed, so that runs compare
     held = math.ceil(HELD_OUT * len(pairs))
     return pairs[held:], pairs[:held], "held out"

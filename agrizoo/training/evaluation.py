@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from agrizoo.errors import DatasetError, require_choice
-from agrizoo.files import FilePath
+from agrizoo.files import FilePath, as_path
 from agrizoo.inference.predictor import ModelLike, Predictor
 from agrizoo.notes import progress
 from agrizoo.spec import NODATA, class_order
@@ -29,11 +28,11 @@ def evaluate(name: ModelLike, data: FilePath, split: str | None = None, **option
     Returns:
         `iou` and `f1` by class name, `miou`, the `split`, and the number of `images`.
     """
-    root = Path(data)
+    root = as_path(data)
     splits = find_splits(root)
     split = split_name(split.lower()) if split else "val" if "val" in splits else WHOLE
     require_choice(f"split of {root}", split, {*splits, WHOLE})
-    pairs = [pair for part, folder in splits.items() if split in (part, WHOLE) for pair in find_pairs(folder)]
+    pairs = [pair for part, folders in splits.items() if split in (part, WHOLE) for pair in find_pairs(folders)]
     predictor = Predictor(name, **options)
     classes = read_classes(root) or predictor.spec.classes
     if class_order(classes, predictor.spec.classes) is None:

@@ -19,38 +19,53 @@ class Pair(NamedTuple):
     mask: Path
 
 
+class Split(NamedTuple):
+    images: Path
+    masks: Path
+
+
 def split_name(name: str) -> str:
     return _SPLITS.get(name.lower(), name)
 
 
-def find_splits(root: Path) -> dict[str, Path]:
-    """The folders that hold `images` and `masks`, by split. A set without splits has the one called `all`."""
+def find_splits(root: Path) -> dict[str, Split]:
+    """Splits laid out as `val/images` or as `images/val`. A set without any has the one called `all`."""
     if not root.is_dir():
         raise DatasetError(f"{root}: no such folder.")
-    splits: dict[str, Path] = {}
-    for name, folder in _folders(root).items():
-        if "images" in _folders(folder) and splits.setdefault(split_name(name), folder) != folder:
-            raise DatasetError(f"{root} has both {splits[split_name(name)].name} and {folder.name}. Keep one.")
+    found = [(name, _split(folder)) for name, folder in _folders(root).items() if "images" in _folders(folder)]
     if "images" in _folders(root):
-        splits.setdefault("train" if splits else WHOLE, root)
-    if not splits:
+        whole = _split(root)
+        inner = _folders(whole.images)
+        if inner and inner.keys() <= _SPLITS.keys():
+            found += [(name, Split(folder, whole.masks / folder.name)) for name, folder in inner.items()]
+        else:
+            found.append(("train" if found else WHOLE, whole))
+    if not found:
         raise DatasetError(
             f"{root} holds no labelled images. Put them in images/ and masks/, or under train/ and val/."
         )
+    splits: dict[str, Split] = {}
+    for name, split in found:
+        if (first := splits.setdefault(split_name(name), split)) != split:
+            raise DatasetError(f"{first.images} and {split.images} are both the {split_name(name)} split. Keep one.")
     return splits
+
+
+def _split(folder: Path) -> Split:
+    folders = _folders(folder)
+    return Split(folders["images"], folders.get("masks", folder / "masks"))
 
 
 def _folders(parent: Path) -> dict[str, Path]:
     return {path.name.lower(): path for path in sorted(parent.iterdir()) if path.is_dir() and path.name[0] != "."}
 
 
-def find_pairs(split: Path) -> list[Pair]:
+def find_pairs(split: Split) -> list[Pair]:
     """Pair `images/a/x.jpg` with `masks/a/x.png` or `x_mask.png`, and name every file that has no single partner."""
-    folders = _folders(split)
-    if "masks" not in folders:
-        raise DatasetError(f"{split} has no masks folder. Give each image a mask of the same name there.")
-    images, masks = _by_stem(folders["images"]), defaultdict[str, list[Path]](list)
-    for stem, paths in _by_stem(folders["masks"]).items():
+    if not split.masks.is_dir():
+        raise DatasetError(f"{split.masks}: no such folder. Give each image a mask of the same name there.")
+    images, masks = _by_stem(split.images), defaultdict[str, list[Path]](list)
+    for stem, paths in _by_stem(split.masks).items():
         masks[stem if stem in images else _MASK_SUFFIX.sub("", stem)] += paths
     problems = []
     for stem in sorted(images.keys() | masks.keys()):
@@ -61,7 +76,7 @@ def find_pairs(split: Path) -> list[Pair]:
             missing = "mask" if images[stem] else "image"
             problems.append(f"{found[0]}: it has no {missing} of the same name. Add one, or remove this file.")
     if problems or not images:
-        raise DatasetError("\n".join(problems) or f"{folders['images']} holds no images.")
+        raise DatasetError("\n".join(problems) or f"{split.images} holds no images.")
     return [Pair(images[stem][0], masks[stem][0]) for stem in sorted(images)]
 
 

@@ -13,7 +13,7 @@ from torch import nn
 from agrizoo import bands as band_names
 from agrizoo.engines.devices import choose_device, device_name
 from agrizoo.errors import OutputError, UsageError
-from agrizoo.files import FilePath, read_record, require_writable
+from agrizoo.files import FilePath, as_path, read_record, require_writable
 from agrizoo.imagery.scene import require_full_scale
 from agrizoo.inference.predictor import ModelLike, Predictor
 from agrizoo.models.base import Network, require_network
@@ -66,18 +66,18 @@ def train(
         seed: of the fresh weights, the crops and the dropout.
     """
     began = time.monotonic()
-    out, device = Path(out).expanduser(), choose_device(device)
+    out, device = as_path(out), choose_device(device)
     _check_options(out, epochs, minutes, seed)
     require_full_scale(full_scale)
-    settings = recipe if isinstance(recipe, Recipe) else read_record(Recipe, Path(recipe)) if recipe else Recipe()
-    terms = about if isinstance(about, About) else read_record(About, Path(about)) if about else About()
+    settings = recipe if isinstance(recipe, Recipe) else read_record(Recipe, recipe) if recipe else Recipe()
+    terms = about if isinstance(about, About) else read_record(About, about) if about else About()
     given = None if bands is None else band_names.parse(bands)
     torch.manual_seed(seed)
     start_name, start = _starting_point(name, scratch)
 
     # An untrained module was given its classes for this run. Trained weights' classes may be for another job.
     own_classes = start.spec.classes if isinstance(name, nn.Module) and not start.spec.trained else None
-    dataset = TrainingSet(Path(data), own_classes, given, full_scale)
+    dataset = TrainingSet(as_path(data), own_classes, given, full_scale)
     require_writable(out)
     log.info("%s", dataset)
 

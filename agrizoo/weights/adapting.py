@@ -76,7 +76,10 @@ def adapt(model: Network, spec: ModelSpec) -> Network:
             _carry(tensor, target, old_names.get(name, (None, None)), new_names.get(name, (None, None)))
 
     intact = same_head and set(spec.bands) == set(old.bands)
-    adapted.spec = replace(adapted.spec, trained=old.trained and intact, scores=(), training=None, sha256=None)
+    about = old.about if intact else replace(old.about, trained_on="", limits="")
+    adapted.spec = replace(
+        adapted.spec, trained=old.trained and intact, about=about, scores=(), training=None, sha256=None
+    )
     adapted.fresh_head = head_digest(adapted)
     return adapted.train(model.training)
 

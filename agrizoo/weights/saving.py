@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import nn
 
-from agrizoo.files import FilePath
+from agrizoo.files import FilePath, as_path
 from agrizoo.models.base import require_network
 from agrizoo.store.folder import checksum, write_folder
 from agrizoo.weights.tensors import head_digest, to_bytes
@@ -22,6 +22,6 @@ def save_model(model: nn.Module, folder: FilePath) -> Path:
     if sha256 != spec.sha256:
         trained = spec.trained or head_digest(network) != network.fresh_head
         spec = replace(spec, trained=trained, scores=(), training=None, sha256=sha256)
-    path = Path(folder).expanduser()
+    path = as_path(folder)
     write_folder(path, spec, weights)
     return path
