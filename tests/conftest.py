@@ -1,0 +1,98 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+from PIL import Image
+from typer.testing import CliRunner
+
+import agrizoo
+from agrizoo.cli import app
+from agrizoo.imagery.sample import draw_field
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AGRIZOO_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def field():
+    """A drawn photo whose sides are not multiples of 8, and its true mask."""
+    return draw_field(203, 251, seed=1)
+
+
+@pytest.fixture(scope="session")
+def predictor(_own_cache):
+    return agrizoo.Predictor("reslmffnet.canopy", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def eager():
+    """The mask that a user gets from plain torch, by following the model card."""
+
+    def run(model, pixels):
+        values = (pixels / 255 - np.array(model.spec.mean)) / np.array(model.spec.std)
+        with torch.no_grad():
+            logits = model(torch.tensor(values, dtype=torch.float32).permute(2, 0, 1)[None])[0]
+        return (logits[0] > 0 if len(logits) == 1 else logits.argmax(0)).numpy()
+
+    return run
+
+
+@pytest.fixture
+def cli():
+    """Runs a command in this process. An exception that would show a traceback fails the test."""
+    return lambda *args: CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a new interpreter outside the checkout, and returns what it printed."""
+
+    def run(*args, env=None):
+        command = [sys.executable, *map(str, args)]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=os.environ | (env or {}))
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def write_set():
+    """Writes drawn fields as a labelled folder, and returns it."""
+
+    def write(folder, splits, mask=Image.fromarray, classes="soil\nplant\n", size=(64, 72)):
+        seeds = iter(range(100))
+        for split, count in splits.items():
+            for part in ("images", "masks"):
+                (folder / split / part).mkdir(parents=True)
+            for index in range(count):
+                pixels, plants = (part[-size[0] :] for part in draw_field(size[0] + 50, size[1], next(seeds)))
+                Image.fromarray(pixels).save(folder / split / "images" / f"{index}.png")
+                mask(plants).save(folder / split / "masks" / f"{index}.png")
+        if classes:
+            (folder / "classes.txt").write_bytes(classes.encode())
+        return folder
+
+    return write

@@ -1,0 +1,83 @@
+"""What an installed copy does, and what it leaves alone."""
+
+import json
+import re
+import zipfile
+
+import pytest
+from PIL import Image
+
+# Stops any use of the network before it happens, in every Python process, and leaves a trace of it.
+NO_NETWORK = """
+import sys
+
+def refuse(event, args):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        open(__file__ + ".tripped", "w").close()
+        raise OSError("no network")
+
+sys.addaudithook(refuse)
+"""
+
+
+def test_the_wheel_runs_alone_and_offline(root, python, tmp_path):
+    python("-c", f"import os, hatchling.build as b; os.chdir({str(root)!r}); b.build_wheel({str(tmp_path)!r})")
+    site, home = tmp_path / "site", tmp_path / "home"
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    (site / "sitecustomize.py").write_text(NO_NETWORK)
+    home.mkdir()
+    # OpenVINO's telemetry holds back by itself where CI is true, and keeps its files in the home folder.
+    env = {"PYTHONPATH": str(site), "AGRIZOO_CACHE": str(tmp_path / "cache"), "CI": "", "HOME": str(home)}
+    assert str(site) in python("-c", "import agrizoo; print(agrizoo.__file__)", env=env)
+
+    demo = json.loads(python("-m", "agrizoo", "demo", "--json", env=env))
+    report = python("-m", "agrizoo", "predict", "reslmffnet", demo["sample"], "--out", "out", "--json", env=env)
+    assert json.loads(report)["results"][0]["plant_percent"] == pytest.approx(100 * demo["cover"]["plant"], abs=1)
+    assert not (site / "sitecustomize.py.tripped").exists() and not (home / "intel").exists()
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["--help"],
+        ["list"],
+        ["info", "reslmffnet.canopy"],
+        ["predict", "reslmffnet", "a.jpg", "--out", "out", "--device", "cpu"],
+    ],
+)
+def test_everyday_commands_import_no_torch(args, python, predictor, field, tmp_path):
+    Image.fromarray(field[0]).save(tmp_path / "a.jpg")
+    code = "import sys; sys.modules['torch'] = None; from agrizoo.cli import main; main()"
+    assert python("-c", code, *args)
+
+
+def test_no_telemetry_even_if_openvino_came_first(python):
+    code = """
+import openvino, openvino_telemetry, agrizoo
+events = []
+openvino_telemetry.Telemetry.send_event = lambda *args, **options: events.append(args)
+agrizoo.Predictor(agrizoo.lmffnet(depths=(1, 1)), engine="openvino")
+print(len(events))
+"""
+    assert python("-c", code, env={"CI": "true"}) == "0\n"
+
+
+def test_hub_needs_only_what_it_declares(root, python):
+    absent = ["openvino", "rasterio", "PIL", "rich", "typer", "platformdirs", "psutil", "torchvision", "timm"]
+    load = f"torch.hub.load({str(root)!r}, 'reslmffnet', source='local')"
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import torch; print({load}.spec.classes)"
+    assert python("-c", code) == "('soil', 'plant')\n"
+
+
+def test_info_lists_layers(cli):
+    assert "Total params: 1,341,166" in cli("info", "reslmffnet", "--layers").stdout
+
+
+def test_the_readmes_python_runs(root, field, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(field[0]).save("photo.jpg")
+    [example] = re.findall(r"```python\n(.*?)```", (root / "README.md").read_text("utf-8"), re.DOTALL)
+    names = {}
+    exec(example.replace('"path/to/agrizoo"', repr(str(root))), names)
+    assert names["result"].mask.shape == field[1].shape and names["model"].spec.trained

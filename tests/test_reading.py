@@ -1,0 +1,176 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import rasterio
+from PIL import Image, ImageCms, ImageOps
+from rasterio.enums import ColorInterp
+
+from agrizoo.bands import RGB
+from agrizoo.errors import ImageError
+from agrizoo.imagery.reading import read_image
+from agrizoo.imagery.scene import prepare
+
+pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+
+PIXELS = np.random.default_rng(0).integers(1, 256, (40, 56, 3), np.uint8)
+PHOTO = Image.fromarray(PIXELS)
+COLLAR = np.add.outer(range(40), range(56)) < 20
+ALPHA = np.where(COLLAR, 0, 255).astype(np.uint8)
+NIR = 255 - PIXELS[..., 1]
+
+
+def seen(image, bands=None, full_scale=None):
+    """What a colour model is given, on the 8-bit scale, with -255 where there is no data."""
+    return 255 * prepare(read_image(image, bands), RGB, full_scale).values(np.s_[:, :], (-1, -1, -1))
+
+
+def raster(path, pixels, names=None, tags=None, mask=None, **options):
+    height, width, count = pixels.shape
+    with rasterio.open(path, "w", height=height, width=width, count=count, dtype=pixels.dtype, **options) as file:
+        if names:
+            file.descriptions = names
+        if tags:
+            file.colorinterp = [ColorInterp[tag] for tag in tags]
+        file.write(np.moveaxis(pixels, 2, 0))
+        if mask is not None:
+            file.write_mask(mask)
+
+
+FORMS = {
+    "photo.bmp": PHOTO.save,
+    "photo.tif": PHOTO.save,
+    "opaque.png": PHOTO.convert("RGBA").save,
+    "cmyk.tif": PHOTO.convert("CMYK").save,
+    "lossless.webp": lambda path: PHOTO.save(path, lossless=True),
+    "really_png.jpg": lambda path: PHOTO.save(path, "PNG"),
+    "broken_profile.png": lambda path: PHOTO.save(path, icc_profile=b"nonsense"),
+    "blé [2] a!b.tif": PHOTO.save,
+    "deep.png": lambda path: raster(path, PIXELS * np.uint16(257)),
+    "deep.tif": lambda path: raster(path, PIXELS * np.uint16(257)),
+    "float.tif": lambda path: raster(path, PIXELS / np.float32(255)),
+    "tagged_bgr.tif": lambda path: raster(path, PIXELS[..., ::-1], tags=RGB[::-1], photometric="MINISBLACK"),
+    "described.tif": lambda path: raster(path, np.dstack([NIR, PIXELS[..., ::-1]]), ("NIR", "Blue", "Green", "Red")),
+    "nir_tagged_as_alpha.tif": lambda path: raster(path, np.dstack([PIXELS, NIR * ~COLLAR])),
+}
+WITH_COLLAR = {
+    "alpha.png": Image.fromarray(np.dstack([PIXELS, ALPHA])).save,
+    "keyed.png": lambda path: Image.fromarray(PIXELS * ~COLLAR[..., None]).save(path, transparency=(0, 0, 0)),
+    "alpha.tif": lambda path: raster(path, np.dstack([PIXELS, ALPHA])),
+    "alpha_of_five.tif": lambda path: raster(path, np.dstack([PIXELS, NIR, ALPHA]), (*RGB, "NIR", "")),
+    "nodata.tif": lambda path: raster(path, PIXELS * ~COLLAR[..., None], nodata=0),
+    "float_nodata.tif": lambda path: raster(path, np.where(COLLAR[..., None], -1e4, PIXELS / 255), nodata=-1e4),
+    "nan.tif": lambda path: raster(path, np.where(COLLAR[..., None], np.nan, PIXELS / 255)),
+    "mask_band.tif": lambda path: raster(path, PIXELS, mask=ALPHA),
+}
+
+
+@pytest.mark.parametrize("name", FORMS | WITH_COLLAR)
+def test_each_form_gives_the_same_pixels(name, tmp_path):
+    (FORMS | WITH_COLLAR)[name](tmp_path / name)
+    expected = np.where(COLLAR[..., None] & (name in WITH_COLLAR), -255.0, PIXELS)
+    np.testing.assert_allclose(seen(tmp_path / name), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_photos_are_upright(orientation, suffix, tmp_path):
+    path, exif = tmp_path / f"turned.{suffix}", Image.Exif()
+    exif[274] = orientation
+    PHOTO.save(path, exif=exif)
+    with Image.open(path) as opened, Image.open(path) as reference:
+        expected = np.asarray(ImageOps.exif_transpose(reference))
+        assert expected.shape[0] == (56 if orientation > 4 else 40)
+        np.testing.assert_allclose(seen(path), expected, atol=0.01)
+        np.testing.assert_allclose(seen(opened), expected, atol=0.01)
+
+
+def test_a_colour_profile_is_applied(tmp_path):
+    """The profile is sRGB's with its red and blue primaries exchanged, so the right answer is known."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    profile = profile.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
+    profile = profile.replace("sRGB".encode("utf-16-be"), "BGR!".encode("utf-16-be"))
+    Image.fromarray(PIXELS[..., ::-1]).save(tmp_path / "wide.png", icc_profile=profile)
+    np.testing.assert_allclose(seen(tmp_path / "wide.png"), PIXELS, atol=1.01)
+
+
+@pytest.mark.parametrize(
+    ("array", "options"),
+    [
+        (PIXELS / 255, {}),
+        (PIXELS * np.uint16(257), {}),
+        (np.dstack([PIXELS, np.full_like(NIR, 255)]), {}),
+        (PIXELS[..., ::-1], {"bands": RGB[::-1]}),
+        (np.dstack([NIR, PIXELS]), {"bands": ("nir", *RGB)}),
+        (PIXELS * np.uint16(16), {"full_scale": 4080}),
+        (PIXELS, {"full_scale": 4080}),
+    ],
+)
+def test_arrays(array, options):
+    np.testing.assert_allclose(seen(array, **options), PIXELS, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (PIXELS[..., 0], "needs the bands red, green, blue, and this has gray"),
+        (np.dstack([PIXELS, NIR]), "--bands"),
+        (PIXELS.transpose(2, 0, 1), "H x W x C"),
+        (PIXELS[:0], "H x W x C"),
+        (PIXELS.astype(float), "--full-scale"),
+        (PIXELS.astype(int), "--full-scale"),
+        (PIXELS * np.uint16(16), "--full-scale"),
+        (PIXELS / 127.5 - 1, "--full-scale"),
+        (PIXELS > 9, "bool"),
+        (None, "NoneType"),
+    ],
+)
+def test_doubtful_arrays_are_refused(array, message):
+    with pytest.raises(ImageError, match=message):
+        seen(array)
+
+
+def test_unnamed_bands_are_never_taken_for_colours(tmp_path):
+    raster(tmp_path / "five.tif", np.dstack([PIXELS, NIR, NIR]), photometric="RGB")
+    with pytest.raises(ImageError, match=r"five\.tif.*--bands"):
+        seen(tmp_path / "five.tif")
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "bmp"])
+@pytest.mark.parametrize("share", [0, 0.005, 0.5])
+def test_a_file_cut_short_is_named(suffix, share, tmp_path):
+    path = tmp_path / f"cut.{suffix}"
+    PHOTO.save(path)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(ImageError, match=path.name):
+        seen(path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp", "a.bmp", "a.gif", "deep.png", "described.tif"])
+def test_a_file_with_bad_bytes_is_read_or_named(name, tmp_path, capfd):
+    path, rng, exif = tmp_path / name, np.random.default_rng(0), Image.Exif()
+    exif[274] = 6
+    FORMS.get(name, lambda path: PHOTO.save(path, exif=exif))(path)
+    whole, refused = np.frombuffer(path.read_bytes(), np.uint8), 0
+    for _ in range(100):
+        data = whole.copy()
+        data[rng.integers(200, size=2)] = rng.integers(256, size=2)
+        path.write_bytes(data)
+        try:
+            assert read_image(path).pixels.ndim == 3
+        except ImageError as error:
+            refused += name in str(error)
+    assert refused and "Traceback" not in capfd.readouterr().err
+
+
+def test_a_huge_image_is_refused_from_its_header(tmp_path):
+    path = tmp_path / "huge.png"
+    PHOTO.save(path)
+    data, limit = path.read_bytes(), Image.MAX_IMAGE_PIXELS
+    header = b"IHDR" + struct.pack(">II", 30_000, 30_000) + data[24:29]
+    path.write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
+    with pytest.raises(ImageError, match="400 megapixels"):
+        seen(path)
+    assert limit == Image.MAX_IMAGE_PIXELS

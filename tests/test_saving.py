@@ -1,0 +1,130 @@
+import hashlib
+import json
+from dataclasses import replace
+
+import pytest
+import safetensors.torch
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import agrizoo
+from agrizoo.errors import OutputError, WeightsError
+from agrizoo.spec import About, ModelSpec, Score
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return agrizoo.save_model(agrizoo.create_model("reslmffnet.canopy"), tmp_path / "model")
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | changes))
+
+
+@pytest.mark.parametrize("name", agrizoo.list_models())
+def test_round_trip_is_exact(name, tmp_path):
+    model = agrizoo.create_model(name, bands="nir,red", classes=["sol", "blé", "雑草"])
+    agrizoo.save_model(model.to(memory_format=torch.channels_last), tmp_path)
+    loaded = agrizoo.create_model(tmp_path)
+    torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+    assert replace(loaded.spec, sha256=None) == model.spec
+    assert loaded.spec.sha256 == hashlib.sha256((tmp_path / "model.safetensors").read_bytes()).hexdigest()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "config.json", "model.safetensors"]
+
+
+@given(
+    classes=st.lists(st.text(min_size=1).filter(str.strip), min_size=2, max_size=5, unique_by=str.casefold),
+    mean=st.floats(-1e6, 1e6),
+    words=st.text(),
+)
+def test_spec_survives_json(classes, mean, words):
+    spec = ModelSpec(
+        architecture="lmffnet",
+        arch_args={"depths": [1, 2]},
+        task="segmentation",
+        bands=("nir",),
+        mean=(mean,),
+        std=(2.0,),
+        classes=tuple(classes),
+        num_classes=len(classes),
+        about=About(limits=words),
+        scores=(Score("iou", 0.5, words, "val", classes[0]),),
+    )
+    assert ModelSpec.from_dict(json.loads(spec.to_json())) == spec
+
+
+def test_scores_last_until_the_tensors_change(folder):
+    model = agrizoo.create_model(folder)
+    assert model.spec == agrizoo.create_model("reslmffnet.canopy").spec
+    model.train()(torch.randn(2, 3, 32, 32))  # moves the BatchNorm statistics
+    spec = agrizoo.create_model(agrizoo.save_model(model, folder)).spec
+    assert (spec.scores, spec.training, spec.trained, spec.about) == ((), None, True, model.spec.about)
+
+
+def test_a_new_head_is_refused_until_it_has_learned(tmp_path):
+    model = agrizoo.create_model("reslmffnet.canopy", num_classes=3).train()
+    model(torch.randn(2, 3, 32, 32))
+    model = agrizoo.create_model(agrizoo.save_model(model, tmp_path))
+    with pytest.raises(WeightsError, match="untrained"):
+        agrizoo.Predictor(agrizoo.save_model(model, tmp_path))
+    model(torch.randn(2, 3, 32, 32)).mean().backward()
+    torch.optim.Adam(model.parameters()).step()
+    assert agrizoo.Predictor(agrizoo.save_model(model, tmp_path), engine="torch").spec.trained
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-1] + bytes([data[-1] ^ 1]), lambda data: data[:1000]])
+def test_damaged_weights_are_refused(damage, folder, predictor):
+    path = folder / "model.safetensors"
+    path.write_bytes(damage(path.read_bytes()))
+    for open_model in (agrizoo.create_model, agrizoo.Predictor):  # `predictor` has left a converted copy
+        with pytest.raises(WeightsError, match=r"model\.safetensors is damaged"):
+            open_model(folder)
+
+
+def test_loading_is_strict(folder):
+    path = folder / "model.safetensors"
+    tensors = safetensors.torch.load(path.read_bytes())
+    del tensors["decoder.gate.weight"]
+    path.write_bytes(safetensors.torch.save(tensors))
+    edit_config(folder, sha256=hashlib.sha256(path.read_bytes()).hexdigest())
+    with pytest.raises(WeightsError, match=r"decoder\.gate\.weight"):
+        agrizoo.create_model(folder)
+    with pytest.raises(WeightsError, match="does not fit"):
+        agrizoo.create_model("reslmffnet.canopy", kernel_size=5)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format_version": 2}, "Upgrade"),
+        ({"architecture": "os:system"}, "Unknown model"),
+        ({"std": [1, 0, 1]}, "std"),
+        ({"bands": "rgb"}, "bands"),
+        ({"tiles": 512}, "Did you mean 'tile'"),
+        ({"sha256": None}, "sha256"),
+    ],
+)
+def test_a_bad_config_is_named(changes, message, folder):
+    edit_config(folder, **changes)
+    with pytest.raises(WeightsError, match=message):
+        agrizoo.create_model(folder)
+
+
+def test_saving_loses_nothing(folder, tmp_path):
+    model = agrizoo.lmffnet()
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(OutputError, match=r"README\.md"):
+        agrizoo.save_model(model, tmp_path)
+    assert (tmp_path / "README.md").read_text() == "mine"
+
+    model.ffm_a.mix.weight.data[0] = torch.nan
+    with pytest.raises(WeightsError, match="not finite"):
+        agrizoo.save_model(model, folder)
+    assert agrizoo.create_model(folder).spec.scores
+
+
+def test_names_stay_text_in_the_card(tmp_path):
+    agrizoo.save_model(agrizoo.lmffnet(classes=["<img src=x>", "[a](b)\n# c"]), tmp_path)
+    assert r"# LMFFNet: \<img src=x\>, \[a\](b) \# c" in (tmp_path / "README.md").read_text().splitlines()
