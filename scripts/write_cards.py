@@ -1,0 +1,23 @@
+"""Write model_cards/ from the registry and the specs of the released weights."""
+
+from pathlib import Path
+
+from agrizoo.registry import ARCHITECTURES
+from agrizoo.store.folder import CARD, CONFIG
+from agrizoo.store.names import BUNDLED, resolve
+
+FOLDER = Path(__file__).parent.parent / "model_cards"
+
+
+def cards() -> dict[Path, str]:
+    pages = {
+        FOLDER / f"{name}.md": resolve(name).card() for arch in ARCHITECTURES for name in (arch.name, *arch.released)
+    }
+    return pages | {
+        config.with_name(CARD): resolve(config.parent.name).card() for config in BUNDLED.glob(f"*/{CONFIG}")
+    }
+
+
+if __name__ == "__main__":
+    for path, text in cards().items():
+        path.write_text(text, "utf-8")
