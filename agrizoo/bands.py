@@ -10,6 +10,7 @@ GRAY = ("gray",)
 ALPHA = "alpha"
 KNOWN = (*RGB, *GRAY, "rededge", "nir")
 
+_IMAGENET = {"red": (0.485, 0.229), "green": (0.456, 0.224), "blue": (0.406, 0.225)}
 _ALIASES = {
     "r": "red",
     "g": "green",
@@ -39,6 +40,12 @@ def parse(bands: str | Sequence[str]) -> tuple[str, ...]:
 def numbered(count: int) -> tuple[str, ...]:
     """Stand-in names for bands that nobody has named."""
     return tuple(f"band{number}" for number in range(1, count + 1))
+
+
+def normalisation(bands: Sequence[str]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The usual mean and deviation of each band, for values from 0 to 1: ImageNet's, or about their average."""
+    mean, std = zip(*(_IMAGENET.get(band, (0.45, 0.225)) for band in bands), strict=True)
+    return mean, std
 
 
 def by_count(count: int) -> tuple[str, ...]:

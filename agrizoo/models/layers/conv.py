@@ -1,16 +1,55 @@
 """Convolutions and the normalisation that follows them."""
 
 from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
 
 from torch import nn
 
+Kernel = int | tuple[int, int]
+
 
 def conv(
-    in_chans: int, out_chans: int, kernel_size: int, *, stride: int = 1, dilation: int = 1, groups: int = 1
+    in_chans: int,
+    out_chans: int,
+    kernel_size: Kernel,
+    *,
+    stride: int = 1,
+    dilation: int = 1,
+    groups: int = 1,
+    bias: bool = False,
 ) -> nn.Conv2d:
-    """A convolution without bias, padded to keep the size at stride 1."""
-    padding = dilation * (kernel_size - 1) // 2
-    return nn.Conv2d(in_chans, out_chans, kernel_size, stride, padding, dilation, groups, bias=False)
+    """A convolution that is padded to keep the size at stride 1. A kernel's side of 1 is not dilated."""
+    height, width = (kernel_size, kernel_size) if isinstance(kernel_size, int) else kernel_size
+    rates = (dilation if height > 1 else 1, dilation if width > 1 else 1)
+    padding = (dilation * (height - 1) // 2, dilation * (width - 1) // 2)
+    return nn.Conv2d(in_chans, out_chans, (height, width), stride, padding, rates, groups, bias)
+
+
+def doubling(in_chans: int, out_chans: int, *, bias: bool = False) -> nn.ConvTranspose2d:
+    """A transposed 3x3 convolution that doubles the size."""
+    return nn.ConvTranspose2d(in_chans, out_chans, 3, stride=2, padding=1, output_padding=1, bias=bias)
+
+
+class ConvBn(nn.Sequential):
+    """`conv`, then batch normalisation."""
+
+    conv: nn.Conv2d
+    bn: nn.BatchNorm2d
+
+    def __init__(
+        self, in_chans: int, out_chans: int, kernel_size: Kernel = 3, eps: float = 1e-5, **options: Any
+    ) -> None:
+        layer = conv(in_chans, out_chans, kernel_size, **options)
+        super().__init__(OrderedDict(conv=layer, bn=nn.BatchNorm2d(out_chans, eps)))
+
+
+class ConvBnRelu(ConvBn):
+    """`ConvBn`, then ReLU."""
+
+    def __init__(self, in_chans: int, out_chans: int, kernel_size: Kernel = 3, **options: Any) -> None:
+        super().__init__(in_chans, out_chans, kernel_size, **options)
+        self.relu = nn.ReLU(inplace=True)
 
 
 class BnPrelu(nn.Sequential):
@@ -25,5 +64,14 @@ class ConvBnPrelu(nn.Sequential):
 
     conv: nn.Conv2d
 
-    def __init__(self, in_chans: int, out_chans: int, kernel_size: int = 3, **options: int) -> None:
+    def __init__(self, in_chans: int, out_chans: int, kernel_size: Kernel = 3, **options: Any) -> None:
         super().__init__(OrderedDict(conv=conv(in_chans, out_chans, kernel_size, **options), act=BnPrelu(out_chans)))
+
+
+def initialise(network: nn.Module, draw: Callable[..., object], kinds: Any = nn.Conv2d) -> None:
+    """Draw the weights of every layer of some kinds again, and zero their biases."""
+    for layer in network.modules():
+        if isinstance(layer, kinds):
+            draw(layer.weight)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)

@@ -5,9 +5,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
-def resize(x: Tensor, like: Tensor) -> Tensor:
-    """Bilinear resizing, corners unaligned, to the height and width of `like`."""
-    return F.interpolate(x, like.shape[-2:], mode="bilinear", align_corners=False)
+def resize(x: Tensor, like: Tensor, *, aligned: bool = False) -> Tensor:
+    """Bilinear resizing to the height and width of `like`, with the corners `aligned` or not."""
+    return F.interpolate(x, like.shape[-2:], mode="bilinear", align_corners=aligned)
+
+
+def bicubic(x: Tensor, scale: int) -> Tensor:
+    """Bicubic enlargement."""
+    return F.interpolate(x, scale_factor=scale, mode="bicubic")
 
 
 def quadrant_means(x: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from agrizoo.errors import UsageError
 from agrizoo.models.base import Channels, Network
-from agrizoo.models.layers.conv import BnPrelu, ConvBnPrelu, conv
+from agrizoo.models.layers.conv import BnPrelu, ConvBnPrelu, conv, initialise
 from agrizoo.models.layers.resample import quadrant_means, resize
 
 DILATIONS = ((2, 2, 2), (4, 4, 8, 8, 16, 16, 32, 32))
@@ -139,9 +139,7 @@ class LMFFNet(Network):
         self.pmca2 = Pmca(128)
         self.ffm_b2 = FeatureFusion(256 + in_chans)
         self.decoder = MultiscaleAttentionDecoder(128 + in_chans, 256 + in_chans, num_classes, dropout)
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d):
-                nn.init.kaiming_normal_(layer.weight)
+        initialise(self, nn.init.kaiming_normal_)
 
     def run_block(self, block: SemBlock, x: Tensor) -> Tensor:
         """What a SEM-B block hands to the fusion that follows it."""

@@ -1,0 +1,1 @@
+"""Classifiers: N x C x H x W in, logits N x K out."""

@@ -1,0 +1,118 @@
+"""FEHRNet and Lap-FEHRNet: Ji & Yang, Computers, Materials & Continua 84(2), 2025, doi 10.32604/cmc.2025.064166.
+
+A reconstruction from the paper's text. HRNet-W18 has four branches, 18 to 144 wide, at 1/4 to 1/32. Each starts with
+a shallow map and ends with a deep one. The shallow map, weighted by spatial attention, is added to the deep one. The
+four sums are joined at 1/4 (270 channels), weighted by channel attention, averaged and classified.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from agrizoo.bands import normalisation
+from agrizoo.models.base import Channels, Network
+from agrizoo.models.layers.conv import conv
+from agrizoo.models.layers.resample import resize
+from agrizoo.models.superres.lapsrn import LapSRN
+
+WIDTH = 18 + 36 + 72 + 144
+
+
+class SpatialAttention(nn.Module):
+    """Weights each position by the mean and the maximum over its channels."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv = conv(2, 1, 7)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.conv(torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)).sigmoid()
+
+
+class ChannelAttention(nn.Module):
+    """Weights each channel by its mean and its maximum."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.excite = nn.Sequential(conv(width, width // 16, 1), nn.ReLU(inplace=True), conv(width // 16, width, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (self.excite(x.mean((2, 3), keepdim=True)) + self.excite(x.amax((2, 3), keepdim=True))).sigmoid()
+
+
+class FEHRNet(Network):
+    """Feature-enhanced HRNet.
+
+    Args:
+        channel_attention: False leaves it out, as in the paper's ablation.
+        spatial_attention: False leaves out the fusion of the shallow maps, as in the paper's ablation.
+    """
+
+    size_multiple = 32
+
+    def __init__(
+        self, in_chans: int, num_classes: int, channel_attention: bool = True, spatial_attention: bool = True
+    ) -> None:
+        super().__init__()
+        self.body: Any = timm.create_model("hrnet_w18", in_chans=in_chans, head="")
+        self.spatial = nn.ModuleList(SpatialAttention() for _ in range(4 if spatial_attention else 0))
+        self.channel = ChannelAttention(WIDTH) if channel_attention else nn.Identity()
+        self.classifier = nn.Linear(WIDTH, num_classes)
+
+    def branches(self, image: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """The first and the last map of each branch. timm's own `stages` keeps only the last."""
+        body = self.body
+        x = body.layer1(body.act2(body.bn2(body.conv2(body.act1(body.bn1(body.conv1(image)))))))
+        shallow = [start(x) for start in body.transition1]
+        deep = body.stage2(list(shallow))  # a copy, since a stage writes into its list
+        for transition, stage in ((body.transition2, body.stage3), (body.transition3, body.stage4)):
+            shallow.append(transition[-1](deep[-1]))
+            deep = stage([*deep, shallow[-1]])
+        return shallow, deep
+
+    def compute(self, image: Tensor) -> Tensor:
+        shallow, maps = self.branches(image)
+        for index, attend in enumerate(self.spatial):
+            maps[index] = maps[index] + attend(shallow[index])
+        joined = torch.cat([maps[0], *(resize(x, maps[0]) for x in maps[1:])], 1)
+        return self.classifier(self.channel(joined).mean((2, 3)))
+
+    def head(self) -> list[nn.Module]:
+        return [self.classifier]
+
+    def backbone(self) -> tuple[str, nn.Module]:
+        return "hrnet_w18", self.body
+
+
+class LapFEHRNet(Network):
+    """LapSRN enlarges values from 0 to 1 eight times, such as from 32 px to 256. FEHRNet classifies the result.
+
+    Its arguments are FEHRNet's.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, bands: Sequence[str], num_classes: int, channel_attention: bool = True, spatial_attention: bool = True
+    ) -> None:
+        super().__init__()
+        self.lapsrn = LapSRN(bands, scale=8)
+        for name, values in zip(("mean", "std"), normalisation(bands), strict=True):
+            self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
+        self.fehrnet = FEHRNet(len(bands), num_classes, channel_attention, spatial_attention)
+
+    def compute(self, image: Tensor) -> Tensor:
+        return self.fehrnet((self.lapsrn(image) - self.mean) / self.std)
+
+    def head(self) -> list[nn.Module]:
+        return self.fehrnet.head()
+
+    def band_channels(self, bands: Sequence[str]) -> list[Channels]:
+        return self.fehrnet.band_channels(bands)
+
+    def backbone(self) -> tuple[str, nn.Module]:
+        return self.fehrnet.backbone()

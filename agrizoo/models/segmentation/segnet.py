@@ -1,0 +1,50 @@
+"""SegNet: Badrinarayanan et al., IEEE Transactions on Pattern Analysis and Machine Intelligence, 2017.
+
+The five stages of VGG16, 64 to 512 wide, each end in max pooling. Five more mirror them, and each starts by putting
+its values back where that pooling found its maxima.
+"""
+
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from agrizoo.models.base import Network
+from agrizoo.models.layers.conv import ConvBnRelu, conv
+
+
+def stage(*widths: int) -> nn.Sequential:
+    return nn.Sequential(*(ConvBnRelu(before, after, bias=True) for before, after in pairwise(widths)))
+
+
+class SegNet(Network):
+    """An encoder and a decoder, joined by pooling indices alone.
+
+    Args:
+        dropout: the share dropped after each pooling and unpooling.
+    """
+
+    smallest_side = 32
+
+    def __init__(self, in_chans: int, num_classes: int, dropout: float = 0) -> None:
+        super().__init__()
+        widths = [(64, 128, 128), (128, 256, 256, 256), (256, 512, 512, 512), (512, 512, 512, 512)]
+        self.encoder = nn.ModuleList([stage(in_chans, 64, 64), *(stage(*each) for each in widths)])
+        self.decoder = nn.ModuleList([*(stage(*reversed(each)) for each in reversed(widths)), stage(64, 64)])
+        self.score = conv(64, num_classes, 3, bias=True)
+        self.pool = nn.MaxPool2d(2, return_indices=True)
+        self.unpool = nn.MaxUnpool2d(2)
+        self.dropout = nn.Dropout(dropout)
+
+    def compute(self, image: Tensor) -> Tensor:
+        x, places = image, []
+        for encode in self.encoder:
+            size = x.shape[-2:]
+            x, indices = self.pool(encode(x))
+            x = self.dropout(x)
+            places.append((indices, size))
+        for decode in self.decoder:
+            x = decode(self.dropout(self.unpool(x, *places.pop())))
+        return self.score(x)
+
+    def head(self) -> list[nn.Module]:
+        return [self.score]

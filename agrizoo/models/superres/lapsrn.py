@@ -1,0 +1,106 @@
+"""LapSRN: Lai et al., CVPR 2017, in the layout that fits the size given by Ji & Yang 2025.
+
+Each level of the pyramid doubles the size of 64 features and of the image, and adds a residual to the image.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from agrizoo.bands import RGB
+from agrizoo.errors import require_choice
+from agrizoo.models.base import Channels, Network, Outputs
+from agrizoo.models.layers.conv import conv, initialise
+from agrizoo.models.layers.resample import bicubic
+
+WIDTH = 64
+LEVELS = {2: 1, 4: 2, 8: 3}
+LUMA = dict(zip(RGB, (65.481 / 255, 128.553 / 255, 24.966 / 255), strict=True))
+BLACK, LUMA_RANGE = 16 / 255, 219 / 255  # the studio range of BT.601
+
+leaky = partial(nn.LeakyReLU, 0.2, inplace=True)
+upsampler = partial(nn.ConvTranspose2d, kernel_size=4, stride=2, padding=1, bias=False)
+
+
+class Level(nn.Module):
+    """The feature extraction branch and the image reconstruction branch, for one doubling."""
+
+    def __init__(self, chans: int) -> None:
+        super().__init__()
+        layers = [*(conv(WIDTH, WIDTH, 3) for _ in range(10)), upsampler(WIDTH, WIDTH)]
+        self.features = nn.Sequential(*(part for layer in layers for part in (layer, leaky())))
+        self.residual = conv(WIDTH, chans, 3)
+        self.enlarge = upsampler(chans, chans)
+
+    def forward(self, features: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.features(features)
+        return features, self.enlarge(image) + self.residual(features)
+
+
+class LapSRN(Network):
+    """Laplacian pyramid super-resolution network.
+
+    Args:
+        scale: 2, 4 or 8.
+        luminance: the pyramid has one channel. It enlarges the luminance of a colour image, whose chroma is enlarged
+            bicubically, and any other bands one by one. If False, it has a channel for each band.
+    """
+
+    luma: Tensor
+
+    def __init__(self, bands: Sequence[str], scale: int = 4, luminance: bool = True) -> None:
+        super().__init__()
+        require_choice("scale", scale, LEVELS)
+        self.scale, self.luminance, self.colour = int(scale), luminance, luminance and set(bands) == set(RGB)
+        luma = torch.tensor([LUMA.get(band, 0.0) for band in bands]).view(1, -1, 1, 1)
+        self.register_buffer("luma", luma, persistent=False)
+        chans = 1 if luminance else len(bands)
+        self.entry = nn.Sequential(conv(chans, WIDTH, 3), leaky())
+        levels = [Level(chans) for _ in range(LEVELS[scale])]
+        self.levels = nn.ModuleList(levels)
+        initialise(self, partial(nn.init.kaiming_normal_, mode="fan_out"), (nn.Conv2d, nn.ConvTranspose2d))
+        taps = torch.tensor([0.25, 0.75, 0.75, 0.25])
+        for level in levels:
+            level.enlarge.weight.data = torch.eye(chans)[:, :, None, None] * taps.outer(taps)
+
+    def pyramid(self, image: Tensor) -> list[Tensor]:
+        """The pyramid's own channels at each level."""
+        if self.colour:
+            image = self._y(image)
+        elif self.luminance:
+            image = image.flatten(0, 1)[:, None]
+        features, images = self.entry(image), []
+        for level in self.levels:
+            features, image = level(features, image)
+            images.append(image)
+        return images
+
+    def _y(self, image: Tensor) -> Tensor:
+        return BLACK + (image * self.luma).sum(1, keepdim=True)
+
+    def _as_bands(self, enlarged: Tensor, image: Tensor, scale: int) -> Tensor:
+        if not self.colour:
+            return enlarged.reshape(-1, self.luma.shape[1], *enlarged.shape[-2:])
+        # Adding one value to red, green and blue changes Y alone, so this is the way back from YCbCr.
+        return bicubic(image - self._y(image) / LUMA_RANGE, scale) + enlarged / LUMA_RANGE
+
+    def compute(self, image: Tensor) -> Tensor:
+        return self._as_bands(self.pyramid(image)[-1], image, self.scale)
+
+    def compute_all(self, image: Tensor) -> Outputs:
+        levels = [self._as_bands(level, image, 2**index) for index, level in enumerate(self.pyramid(image), 1)]
+        return [(level, 1.0) for level in reversed(levels)]
+
+    def head(self) -> list[nn.Module]:
+        return [level.get_submodule("residual") for level in self.levels]
+
+    def band_channels(self, bands: Sequence[str]) -> list[Channels]:
+        if self.luminance:
+            return []
+        return [
+            Channels(self.entry[0], inputs=bands),
+            *(Channels(layer, outputs=bands) for layer in self.head()),
+            *(Channels(level.get_submodule("enlarge"), bands, bands) for level in self.levels),
+        ]
