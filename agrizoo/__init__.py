@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from agrizoo.inference.predictor import Predictor as Predictor
     from agrizoo.registry import list_models as list_models
     from agrizoo.spec import ModelSpec as ModelSpec
+    from agrizoo.store.pushing import push_to_hub as push_to_hub
     from agrizoo.training.evaluation import evaluate as evaluate
     from agrizoo.training.run import train as train
     from agrizoo.weights.creating import create_model as create_model
+    from agrizoo.weights.registering import register_model as register_model
     from agrizoo.weights.saving import save_model as save_model
 
 _HOMES = {
@@ -25,6 +27,8 @@ _HOMES = {
     "evaluate": "training.evaluation",
     "list_models": "registry",
     "predict": "inference.folders",
+    "push_to_hub": "store.pushing",
+    "register_model": "weights.registering",
     "save_model": "weights.saving",
     "train": "training.run",
 }

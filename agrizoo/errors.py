@@ -20,6 +20,14 @@ class WeightsError(AgrizooError):
     """Weights are missing, damaged or untrained, or do not fit their network."""
 
 
+class HubError(WeightsError):
+    """A Hub repository cannot be reached, read or written."""
+
+
+class ConversionError(AgrizooError):
+    """OpenVINO cannot run a network, or would give other results than torch."""
+
+
 class ImageError(AgrizooError):
     """An image cannot be read, or does not suit the model."""
 
@@ -40,11 +48,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or all of them when none is near."""
     choices = sorted(known)
     nearest = get_close_matches(word, choices, n=1, cutoff=0.5)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices) or 'none'}."
 
 
-def require_choice(what: str, value: str, choices: Iterable[str]) -> None:
+def require_choice(what: str, value: object, choices: Iterable[object]) -> None:
     """Raise a UsageError unless `value` is one of `choices`."""
     known = list(choices)
     if value not in known:
-        raise UsageError(f"Unknown {what} '{value}'. {suggest(str(value), known)}")
+        raise UsageError(f"Unknown {what} '{value}'. {suggest(str(value), map(str, known))}")

@@ -1,85 +1,57 @@
-"""The architectures and their released weights. It holds import strings, so that listing imports no torch."""
+"""Finding architectures and released weights by name: those of the catalogue, and a user's own."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from fnmatch import fnmatchcase
+from functools import cache
 
-from agrizoo.errors import UnknownModelError, require_choice, suggest
+from agrizoo.catalogue import ARCHITECTURES, Architecture
+from agrizoo.errors import UnknownModelError, UsageError, require_choice, suggest
 from agrizoo.spec import TASKS
 
-
-@dataclass(frozen=True)
-class Architecture:
-    name: str
-    task: str
-    network: str
-    """Its class, as `module:name` under `agrizoo.models`."""
-    paper: str
-    notes: tuple[str, ...] = ()
-    """For its card: where it differs from the paper or from the authors' code."""
-    tags: tuple[str, ...] = ()
-    """Released weights, the default first."""
-
-    @property
-    def title(self) -> str:
-        return self.network.rpartition(":")[2]
-
-    @property
-    def released(self) -> list[str]:
-        return [f"{self.name}.{tag}" for tag in self.tags]
-
-
-_ANY_SIZE = "It takes any number of bands and any size. The authors' code takes three bands and multiples of 8."
-_EXTRA_UNITS = "Units beyond the default `depths` repeat the block's last dilation, since no others are published."
-
-ARCHITECTURES = (
-    Architecture(
-        "lmffnet",
-        "segmentation",
-        "segmentation.lmffnet:LMFFNet",
-        "Shi et al., IEEE Transactions on Neural Networks and Learning Systems, 2022",
-        notes=(_ANY_SIZE, _EXTRA_UNITS, "It has no dropout by default. The copy in Ulku's repository has."),
-    ),
-    Architecture(
-        "reslmffnet",
-        "segmentation",
-        "segmentation.reslmffnet:ResLMFFNet",
-        "Ulku, Journal of Real-Time Image Processing 21:101, 2024, doi 10.1007/s11554-024-01474-0",
-        notes=(
-            _ANY_SIZE,
-            _EXTRA_UNITS,
-            "Its kernels are 3x3, as in the paper. `kernel_size=5` gives the larger network of the released code.",
-            "It returns logits. The released code ends in a sigmoid.",
-            "SEM-B units end in a 1x1 convolution, and fusions normalise before theirs. This follows the code; "
-            "the paper's text omits both.",
-        ),
-        tags=("canopy",),
-    ),
-)
+IMAGENET = "imagenet"
 
 
 def _key(name: str) -> str:
     return name.strip().lower().replace("-", "").replace("_", "")
 
 
+_BUILT_IN = {_key(arch.name): arch for arch in ARCHITECTURES}
+_own: dict[str, tuple[str, Callable[[], Architecture]]] = {}
+
+
+def add(name: str, describe: Callable[[], Architecture]) -> None:
+    """Register a user's network, described on first use. It replaces an earlier one, as when a cell is run again."""
+    if _key(name).partition(".")[0] in _BUILT_IN and ":" not in name:
+        raise UsageError(f"'{name}' is a built-in name. Give yours another, as in register_model('my_{name}').")
+    _own[_key(name)] = name, cache(describe)
+
+
 def list_models(pattern: str = "*", task: str | None = None, pretrained: bool = False) -> list[str]:
     """The names of the architectures or, with `pretrained`, of the released weights, that match a wildcard."""
     if task is not None:
         require_choice("task", task, TASKS)
-    return sorted(
+    names = [
         name
         for arch in ARCHITECTURES
         if task in (None, arch.task)
         for name in (arch.released if pretrained else [arch.name])
-        if fnmatchcase(_key(name), _key(pattern)) or fnmatchcase(_key(arch.name), _key(pattern))
+    ]
+    if not pretrained:
+        names += [name for name, describe in _own.values() if task is None or describe().task == task]
+    return sorted(
+        name for name in names if any(fnmatchcase(_key(part), _key(pattern)) for part in (name, name.split(".")[0]))
     )
 
 
 def find(name: str) -> tuple[Architecture, str | None]:
-    """The architecture that `arch` or `arch.tag` names, and the full name of the weights if it names any."""
-    for arch in ARCHITECTURES:
-        for known in (arch.name, *arch.released):
-            if _key(known) == _key(name):
-                return arch, None if known == arch.name else known
+    """The architecture that `arch` or `arch.tag` names, and the tag if there is one."""
+    if _key(name) in _own:
+        return _own[_key(name)][1](), None
+    stem, dot, ending = _key(name).partition(".")
+    if arch := _BUILT_IN.get(stem):
+        tags = {_key(tag): tag for tag in [*arch.tags, *[IMAGENET] * arch.imagenet_body]}
+        if not dot or ending in tags:
+            return arch, tags.get(ending)
     raise UnknownModelError(
         f"Unknown model '{name}'. {suggest(name.lower(), list_models() + list_models(pretrained=True))}"
     )

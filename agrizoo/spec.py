@@ -12,9 +12,9 @@ from agrizoo.files import to_record
 FORMAT_VERSION = 1
 NODATA = 255
 """The mask value of a pixel without data or without a label."""
-MAX_CLASSES = NODATA
+MAX_CLASSES = {"segmentation": NODATA, "classification": 100_000, "superres": 0}
 MAX_BANDS = 512
-TASKS = ("segmentation", "classification", "superres")
+TASKS = tuple(MAX_CLASSES)
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,20 @@ class About:
     credit: str = ""
 
 
+@dataclass(frozen=True)
+class Resize:
+    """How a whole image becomes a classifier's square input."""
+
+    size: int
+    crop: float | None = None
+    """The share of the shorter side that a square at the centre takes. None keeps all, and squeezes it to a square."""
+    interpolation: Literal["bilinear", "bicubic"] = "bicubic"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.size <= 8192 or not (self.crop is None or 0.1 <= self.crop <= 1):
+            raise UsageError(f"resize needs a size from 1 to 8192 and a crop from 0.1 to 1, not {self}.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     """What a model is, what it takes, what it gives and where it came from. Saved as `config.json`."""
@@ -56,12 +70,16 @@ class ModelSpec:
     std: tuple[float, ...]
     tile: int = 1024
     """Images keep their scale, and one with a longer side than this is cut into overlapping tiles."""
+    resize: Resize | None = None
+    """For a classifier, whose images are resized whole instead."""
+    scale: int = 1
+    """How many times larger the output is, in super-resolution."""
     ground_resolution_m: tuple[float, float] | None = None
     """The finest and coarsest pixel that the weights hold for, or None where nobody measured them."""
 
     classes: tuple[str, ...]
     num_classes: int
-    """The number of logits: one for each class, or a single one for two classes."""
+    """The number of logits: one for each class, or a single one for two classes. 0 in super-resolution."""
 
     trained: bool = False
     about: About = About()
@@ -73,7 +91,11 @@ class ModelSpec:
 
     def __post_init__(self) -> None:
         require_names("bands", self.bands, 1, MAX_BANDS)
-        require_names("classes", self.classes, 2, MAX_CLASSES)
+        if self.task == "superres" and self.classes:
+            raise UsageError(f"{self.architecture} is for super-resolution, which has no classes.")
+        require_names("classes", self.classes, min(2, MAX_CLASSES[self.task]), MAX_CLASSES[self.task])
+        if (self.resize is None) == (self.task == "classification"):
+            raise UsageError("A classifier needs resize, and no other network takes it.")
         if self.num_classes != len(self.classes) and (self.num_classes, len(self.classes)) != (1, 2):
             raise UsageError(f"num_classes is {self.num_classes}, but there are {len(self.classes)} class names.")
         if not len(self.mean) == len(self.std) == len(self.bands):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from agrizoo.registry import ARCHITECTURES
-from agrizoo.store.folder import CARD, CONFIG
+from agrizoo.store.folder import CARD, WEIGHTS
 from agrizoo.store.names import BUNDLED, resolve
 
 FOLDER = Path(__file__).parent.parent / "model_cards"
@@ -13,9 +13,7 @@ def cards() -> dict[Path, str]:
     pages = {
         FOLDER / f"{name}.md": resolve(name).card() for arch in ARCHITECTURES for name in (arch.name, *arch.released)
     }
-    return pages | {
-        config.with_name(CARD): resolve(config.parent.name).card() for config in BUNDLED.glob(f"*/{CONFIG}")
-    }
+    return pages | {file.with_name(CARD): resolve(file.parent.name).card() for file in BUNDLED.glob(f"*/{WEIGHTS}")}
 
 
 if __name__ == "__main__":

@@ -1,20 +1,35 @@
 """The costs that do not depend on the machine."""
 
-import copy
-
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from agrizoo.models.base import Network
+
+SIZE = 224
+"""The input of Ulku 2024."""
+ENLARGED_SIZE = 256
+"""What Ji & Yang 2025 enlarge to."""
+
+
+def usual_size(model: Network) -> int:
+    """The side of the input at which the papers measure such a network."""
+    scale = max(part.scale for part in model.modules() if isinstance(part, Network))
+    return SIZE if scale == 1 else ENLARGED_SIZE // scale
 
 
 def count_parameters(model: Network) -> int:
     return sum(weight.numel() for weight in model.parameters())
 
 
+@torch.no_grad()
 def count_macs(model: Network, size: int) -> int:
-    """Multiply-accumulates in the convolutions and matrix products, for one square image. Each is two FLOPs."""
-    shapes_only = copy.deepcopy(model).to("meta", torch.float32).eval()
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
-        shapes_only(torch.empty(1, len(model.spec.bands), size, size, device="meta"))
+    """Multiply-accumulates in the convolutions and matrix products, for one square image and a model in eval mode."""
+    fused = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)  # The counter sees into neither kind of fused attention.
+    try:
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+            model(torch.zeros(1, len(model.spec.bands), size, size))
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fused)
     return counter.get_total_flops() // 2

@@ -1,5 +1,6 @@
 """`benchmark`: one row of costs for each model."""
 
+import copy
 import json
 import os
 import platform
@@ -7,69 +8,78 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from agrizoo.bench.complexity import count_macs, count_parameters
-from agrizoo.engines.choosing import choose_engine
-from agrizoo.engines.converted import GRAPH_FILES, converted
-from agrizoo.engines.devices import device_name
-from agrizoo.errors import UsageError
-from agrizoo.inference.predictor import ModelLike
-from agrizoo.models.base import Network, require_network
-from agrizoo.notes import progress
-from agrizoo.store.names import resolve
-from agrizoo.version import __version__
-from agrizoo.weights.adapting import adapt, with_bands
-from agrizoo.weights.creating import create_model
-from agrizoo.weights.saving import save_model
+import cloudpickle
+from torch import nn
 
-_MEASURED = ("threads", "fps", "latency_ms", "latency_p95_ms", "peak_memory_mb", "error")
+from agrizoo.bench.complexity import SIZE, count_macs, count_parameters, usual_size
+from agrizoo.bench.tables import COLUMNS
+from agrizoo.bench.worker import MODULE
+from agrizoo.engines.choosing import choose_engine, choose_precision, graph_for
+from agrizoo.engines.converted import GRAPH_FILES
+from agrizoo.engines.devices import device_name
+from agrizoo.errors import AgrizooError, UsageError
+from agrizoo.inference.predictor import ModelLike
+from agrizoo.models.base import Network
+from agrizoo.notes import progress
+from agrizoo.store.names import Source, resolve
+from agrizoo.version import __version__
+from agrizoo.weights.adapting import adapt, with_bands, with_classes
+from agrizoo.weights.creating import create_from
+from agrizoo.weights.registering import as_network
+from agrizoo.weights.tensors import to_bytes
 
 
 def benchmark(
     models: "ModelLike | Sequence[ModelLike]",
     *,
-    size: int = 224,
+    size: int | None = None,
     batch: int = 1,
     in_chans: int | None = None,
+    num_classes: int | None = None,
     device: str = "auto",
     engine: str = "auto",
     precision: str = "auto",
     seconds: float = 2,
 ) -> dict[str, Any]:
-    """Measure models, and return `{"machine": {...}, "results": [...]}`. An architecture gets fresh weights.
+    """Measure models, and return `{"machine": {...}, "results": [...]}`. A model that fails has an `error`.
 
     Args:
-        models: names or modules.
-        size: the side of the square input.
+        models: names or modules. An architecture gets fresh weights.
+        size: the side of the square input. By default 224, but for a network that enlarges, what it enlarges to 256.
         batch: images in each call.
         in_chans: the number of bands, if not the model's own.
+        num_classes: the number of logits, if not the model's own.
         device: as for `Predictor`.
         engine: as for `Predictor`.
         precision: as for `Predictor`.
         seconds: how long to time each model.
     """
-    if min(size, batch) < 1 or batch * size**2 > 2**26:
+    side = SIZE if size is None else size
+    if min(side, batch) < 1 or batch * side**2 > 2**26:
         raise UsageError("--size and --batch must be 1 or more, and a batch at most 8192 x 8192 pixels in all.")
-    device, engine = choose_engine(device, engine, precision)
+    if not 0 <= seconds <= 3600:
+        raise UsageError("--seconds must be from 0 to 3600.")
+    device, likely_engine = choose_engine(device, engine, precision)
     listed = [models] if isinstance(models, str) or not isinstance(models, Sequence) else models
-    names = [
-        resolve(m).name if isinstance(m, str | os.PathLike) else require_network(m).spec.architecture for m in listed
-    ]
+    sources = [given if isinstance(given, nn.Module) else resolve(given) for given in listed]
     results = []
-    with progress("Measuring", len(names)) as show:
-        for name, given in zip(names, listed, strict=True):
-            model = create_model(given) if isinstance(given, str | os.PathLike) else require_network(given)
-            if (spec := with_bands(model.spec, in_chans, None)) != model.spec:
-                model = adapt(model, spec)
-            shape = [batch, len(spec.bands), size, size]
-            settings = {"input_shape": shape, "device": device, "engine": engine, "precision": precision}
-            macs = count_macs(model, size)
-            costs = {"params": count_parameters(model), "gmacs": macs / 1e9, "gflops": 2 * macs / 1e9}
-            measured = _measure_apart(model, settings | {"seconds": seconds})
-            results.append({"model": name} | settings | costs | dict.fromkeys(_MEASURED) | measured)
+    with progress("Measuring", len(sources)) as show:
+        for source in sources:
+            row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"model": _name(source), "device": device}
+            row |= {"engine": likely_engine, "precision": precision}
+            try:
+                model = _prepare(source, in_chans, num_classes)
+                row |= _costs(model, batch, size or usual_size(model))
+                row |= _measure_apart(model, row["input_shape"], device, engine, precision, seconds)
+            except Exception as error:  # A user's network may raise anything, and must not cost the other rows.
+                kind = "" if isinstance(error, AgrizooError) else f"{type(error).__name__}: "
+                row["error"] = kind + str(error).strip().partition("\n")[0]
+            results.append(row)
             show(len(results))
     return {"machine": describe_machine(device), "results": results}
 
@@ -86,16 +96,48 @@ def describe_machine(device: str) -> dict[str, Any]:
     }
 
 
-def _measure_apart(model: Network, settings: dict[str, Any]) -> dict[str, Any]:
+def _name(source: Source | nn.Module) -> str:
+    if isinstance(source, Source):
+        return source.name
+    return source.spec.architecture if isinstance(source, Network) else type(source).__name__
+
+
+def _prepare(source: Source | nn.Module, in_chans: int | None, num_classes: int | None) -> Network:
+    """A model of our own to change, in eval mode on the CPU."""
+    model = create_from(source) if isinstance(source, Source) else as_network(copy.deepcopy(source).float().cpu())
+    spec = with_bands(model.spec, in_chans, None)
+    spec = with_classes(spec, num_classes, None) if spec.classes else spec
+    return (model if spec == model.spec else adapt(model, spec)).eval()
+
+
+def _costs(model: Network, batch: int, size: int) -> dict[str, Any]:
+    macs = count_macs(model, size)
+    return {
+        "task": model.spec.task,
+        "input_shape": [batch, len(model.spec.bands), size, size],
+        "num_classes": model.spec.num_classes or None,
+        "params": count_parameters(model),
+        "gmacs": macs / 1e9,
+        "gflops": 2 * macs / 1e9,
+        "size_mb": len(to_bytes(model)) / 1e6,
+    }
+
+
+def _measure_apart(
+    model: Network, shape: list[int], device: str, engine: str, precision: str, seconds: float
+) -> dict[str, Any]:
+    if model.spec.resize:
+        model.spec = replace(model.spec, resize=replace(model.spec.resize, size=shape[-1]))
     with tempfile.TemporaryDirectory() as folder:
-        if settings["engine"] == "openvino":
-            for name, data in zip(GRAPH_FILES, converted(model), strict=True):
-                Path(folder, name).write_bytes(data)
-        else:
-            save_model(model, folder)
-        command = [sys.executable, "-m", "agrizoo.bench.worker", folder, json.dumps(settings)]
-        # From beside the package, the worker finds this very copy of it, installed or not.
-        done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2], check=False)
+        graph = graph_for(model, device, engine)
+        for name, data in zip(GRAPH_FILES, graph, strict=True) if graph else [(MODULE, cloudpickle.dumps(model))]:
+            Path(folder, name).write_bytes(data)
+        engine, precision = "openvino" if graph else "torch", choose_precision(model.spec, precision)
+        settings = {"shape": shape, "device": device, "engine": engine, "precision": precision, "seconds": seconds}
+        command = [sys.executable, "-P", "-m", "agrizoo.bench.worker", folder, json.dumps(settings)]
+        # The worker must find this very copy of the package, installed or not, and the user's own modules.
+        env = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *map(str, sys.path)])}
+        done = subprocess.run(command, capture_output=True, text=True, env=env, check=False)
     if done.returncode:
         return {"error": done.stderr.strip().rpartition("\n")[2] or f"Its process ended with status {done.returncode}."}
     return json.loads(done.stdout.splitlines()[-1])

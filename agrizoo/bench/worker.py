@@ -4,9 +4,11 @@ Its arguments are a folder and a JSON object of settings, and it prints one of f
 """
 
 import json
+import pickle
 import sys
 import threading
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +19,20 @@ from agrizoo.bench.timing import time_calls
 from agrizoo.engines.base import Engine
 from agrizoo.engines.converted import GRAPH_FILES
 from agrizoo.errors import AgrizooError
-from agrizoo.store.folder import ModelFolder
 
 WARM_UP_CALLS = 3
+MODULE = "module"
+"""The file in which the parent hands a module over, as `multiprocessing` would, in a private folder."""
 
 
-def measure(
-    folder: Path, input_shape: list[int], device: str, engine: str, precision: str, seconds: float
-) -> dict[str, Any]:
+def measure(folder: Path, shape: list[int], device: str, engine: str, precision: str, seconds: float) -> dict[str, Any]:
     open_engine = _import_engine(folder, device, engine, precision)
-    count, bands, height, width = input_shape
+    count, bands, height, width = shape
     batch = np.random.default_rng(0).random((count, height, width, bands), np.float32)
 
-    with _MemoryWatch() as watch:
-        run = open_engine()
+    watch = _MemoryWatch()
+    run = open_engine()
+    with watch:
         time_calls(lambda: run(batch), 0, WARM_UP_CALLS)
     peak = watch.rise
     if device != "cpu":
@@ -40,6 +42,7 @@ def measure(
     durations = time_calls(lambda: run(batch), seconds)  # An engine returns its result, so a GPU has finished.
     median, p95 = np.percentile(durations, [50, 95]).tolist()
     return {
+        "engine": run.name,
         "precision": run.precision,
         "threads": run.threads,
         "fps": count / median,
@@ -59,13 +62,17 @@ def _import_engine(folder: Path, device: str, engine: str, precision: str) -> Ca
         return lambda: OpenVinoEngine(*((folder / name).read_bytes() for name in GRAPH_FILES), precision=precision)
 
     from agrizoo.engines.torch_engine import TorchEngine
-    from agrizoo.weights.creating import load
 
-    return lambda: TorchEngine(load(ModelFolder.open(folder)), device, precision)
+    def load() -> Any:
+        with (folder / MODULE).open("rb") as file:
+            return pickle.load(file)
+
+    import_module("segmentation_models_pytorch")  # and with it timm and torchvision
+    return lambda: TorchEngine(load(), device, precision)
 
 
 class _MemoryWatch(threading.Thread):
-    """The largest rise in resident memory. It is sampled, since the system's own peak includes the parent's."""
+    """The most resident memory in a block, above that when this was made. The system's own peak includes loading."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -74,7 +81,9 @@ class _MemoryWatch(threading.Thread):
         self._before = self._process.memory_info().rss
 
     def run(self) -> None:
-        while not self._done.wait(0.0005):
+        done = False
+        while not done:
+            done = self._done.wait(0.0005)
             self.rise = max(self.rise, self._process.memory_info().rss - self._before)
 
     def __enter__(self) -> "_MemoryWatch":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from agrizoo.cli import bench, demo, evaluate, info, listing, predict, train
+from agrizoo.cli import bench, demo, evaluate, info, listing, predict, push, train
 from agrizoo.cli.reporting import reported
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ _COMMANDS = {
     "predict": predict,
     "train": train,
     "eval": evaluate,
+    "push": push,
     "bench": bench,
 }
 for _name, _module in _COMMANDS.items():

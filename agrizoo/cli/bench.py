@@ -1,59 +1,69 @@
 """`agrizoo bench`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from agrizoo.cli.options import Device, Engine, Precision
-from agrizoo.cli.reporting import Report, figure, status_of, table
+from agrizoo.bench.tables import FORMATS
+from agrizoo.cli.options import Device, Engine, Precision, model_name
+from agrizoo.cli.reporting import Report, status_of
+from agrizoo.errors import OutputError, UsageError, require_choice
+from agrizoo.files import replacing, require_writable
 from agrizoo.registry import list_models
 
-_COLUMNS = {
-    "params": ("parameters", ","),
-    "gmacs": ("GMACs", ".3f"),
-    "gflops": ("GFLOPs", ".3f"),
-    "fps": ("FPS", ".1f"),
-    "latency_ms": ("median ms", ".2f"),
-    "latency_p95_ms": ("p95 ms", ".2f"),
-    "peak_memory_mb": ("peak MB", ".0f"),
-    "precision": ("precision", ""),
-    "threads": ("threads", ""),
-}
+_TABLES, _PLOTS = dict(FORMATS.values()), (".png", ".svg", ".pdf")
 
 
 def command(
     models: Annotated[list[str] | None, Argument(help="The models to measure. By default, every architecture.")] = None,
     every: Annotated[bool, Option("--all", help="Every architecture, beside any models named.")] = False,
-    size: Annotated[int, Option(help="The side of the square input.")] = 224,
+    size: Annotated[int | None, Option(help="The input's side. By default 224, or what is enlarged to 256.")] = None,
     batch: Annotated[int, Option(help="Images in each call.")] = 1,
     bands: Annotated[int | None, Option(help="The number of bands, if not the model's own.")] = None,
+    classes: Annotated[int | None, Option(help="The number of logits, if not the model's own.")] = None,
     engine: Engine = "auto",
     device: Device = "auto",
     precision: Precision = "auto",
     seconds: Annotated[float, Option(help="How long to time each model.")] = 2,
+    style: Annotated[str, Option("--format", help=f"What to print: {', '.join(FORMATS)}.")] = "table",
+    out: Annotated[
+        list[Path] | None,
+        Option(help=f"A new file for the table ({', '.join(_TABLES)}) or the plot ({', '.join(_PLOTS)}). May repeat."),
+    ] = None,
 ) -> Report:
-    """Measure parameters, operations, speed and memory."""
+    """Measure parameters, operations, size, speed and memory."""
+    require_choice("format", style, FORMATS)
+    for path in out or []:
+        if path.suffix.lower() not in (*_TABLES, *_PLOTS):
+            raise UsageError(f"{path}: --out takes a file that ends in {', '.join([*_TABLES, *_PLOTS])}.")
+        if path.exists():
+            raise OutputError(f"{path} exists, and is not overwritten. Choose another --out.")
+        require_writable(path.parent)
+    everything = list_models() if every or not models else []
+    named = [model_name(model) for model in dict.fromkeys(models or [])]
+    if len(set(named)) < len(named):
+        raise UsageError("Two of the networks have the same name. Rename one's file or factory.")
+
     from agrizoo.bench.suite import benchmark
 
-    names = list(dict.fromkeys([*(list_models() if every or not models else []), *(models or [])]))
     document = benchmark(
-        names,
+        list(dict.fromkeys(everything + named)),
         size=size,
         batch=batch,
         in_chans=bands,
+        num_classes=classes,
         engine=engine,
         device=device,
         precision=precision,
         seconds=seconds,
     )
-    machine, rows = document["machine"], document["results"]
-    lines = [
-        f"{machine['gpu'] or machine['processor']}, {rows[0]['engine']}, batch {batch}, {size} x {size}. "
-        "GMACs and GFLOPs are for one image.",
-        table(
-            ["model", *(title for title, _ in _COLUMNS.values())],
-            ([row["model"], *(figure(row[key], style) for key, (_, style) in _COLUMNS.items())] for row in rows),
-        ),
-        *(f"{row['model']} failed: {row['error']}" for row in rows if row["error"]),
-    ]
-    return Report(document, "\n".join(lines), status_of(rows))
+    for path in out or []:
+        with replacing(path) as partial:
+            if write := _TABLES.get(path.suffix.lower()):
+                partial.write_bytes(write(document).encode(errors="backslashreplace"))
+            else:
+                from agrizoo.bench.plot import plot
+
+                partial.write_bytes(plot(document, path.suffix[1:].lower()))
+    return Report(document, FORMATS[style][1](document).rstrip(), status_of(document["results"]))

@@ -4,7 +4,7 @@ import functools
 import inspect
 import json
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import typer
@@ -44,14 +44,3 @@ def reported(command: Callable[..., Report]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature([*inspect.signature(command).parameters.values(), flag])  # type: ignore[attr-defined]
     run.__annotations__ = command.__annotations__ | {"as_json": Json}
     return run
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Aligned columns, the first to the left and the others to the right."""
-    lines = [header, *rows]
-    first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return "\n".join("  ".join([line[0].ljust(first), *map(str.rjust, line[1:], others)]) for line in lines)
-
-
-def figure(value: float | None, style: str = ".3f") -> str:
-    return "-" if value is None else format(value, style)

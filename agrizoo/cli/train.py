@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Option
 
-from agrizoo.cli.options import Bands, Data, Device, FullScale, Model
-from agrizoo.cli.reporting import Report, figure, table
+from agrizoo.cli.options import Bands, Data, Device, FullScale, Model, Network, model_name
+from agrizoo.cli.reporting import Report
+from agrizoo.text import aligned, figure
 
 
 def command(
@@ -23,12 +24,13 @@ def command(
     full_scale: FullScale = None,
     device: Device = "auto",
     seed: Annotated[int, Option(help="Of the fresh weights, the crops and the dropout.")] = 0,
+    network: Network = None,
 ) -> Report:
     """Train or fine-tune on a labelled folder."""
     from agrizoo.training.run import train
 
     spec = train(
-        model,
+        model_name(model, network),
         data,
         out,
         epochs=epochs,
@@ -41,5 +43,7 @@ def command(
         device=device,
         seed=seed,
     ).spec
-    scores = table(["class", "IoU"], ([s.class_name or "", figure(s.value)] for s in spec.scores if s.metric == "iou"))
+    scores = aligned(
+        [["class", "IoU"], *([s.class_name or "", figure(s.value)] for s in spec.scores if s.metric == "iou")]
+    )
     return Report({"folder": str(out), **asdict(spec)}, f"{scores}\nSaved in {out}.")

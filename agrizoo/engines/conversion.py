@@ -1,25 +1,69 @@
-"""From a torch network to an OpenVINO graph that takes any batch and size."""
+"""From a torch network to an OpenVINO graph that takes any batch and, unless it is a classifier, any size."""
 
 import copy
 import tempfile
 import warnings
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
-from agrizoo.engines.graph import PixelsToClasses
-from agrizoo.engines.runtime import openvino
+from agrizoo.engines.graph import PixelsToResult
+from agrizoo.engines.runtime import core, openvino
+from agrizoo.errors import ConversionError
 from agrizoo.models.base import Network
 
+TRACED, CHECKED = (1, 67, 83), (2, 101, 38)
 
+
+@torch.no_grad()
 def convert(network: Network) -> tuple[bytes, bytes]:
     """The graph's XML and its weights, in float32."""
-    graph = PixelsToClasses(copy.deepcopy(network)).eval().to("cpu", torch.float32)
-    bands = len(network.spec.bands)
-    # OpenVINO traces with torch.jit, which warns that it is deprecated.
-    with warnings.catch_warnings(action="ignore", category=FutureWarning), torch.no_grad():
-        model = openvino.convert_model(graph, example_input=torch.zeros(1, 67, 83, bands), input=[-1, -1, -1, bands])
+    graph = PixelsToResult(copy.deepcopy(network)).eval().to("cpu", torch.float32)
+    _replace_unpooling(graph)
+    resize, bands = network.spec.resize, len(network.spec.bands)
+    traced, checked, free = (
+        [count, *([resize.size] * 2 if resize else sides), bands] for count, *sides in (TRACED, CHECKED, (-1, -1, -1))
+    )
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about tracing, whose result is checked instead
+            model = openvino.convert_model(graph, example_input=torch.zeros(traced), input=free)
+        # A trace can freeze a size or a branch without a word. Our own networks have tests for that.
+        if not network.traces_exactly:
+            _check(model, graph, torch.rand(checked, generator=torch.Generator().manual_seed(0)))
+    except Exception as error:  # OpenVINO's errors have no class in common.
+        cause = str(error).strip().rpartition("Summary:")[2].strip().splitlines()[0].strip("- ")
+        raise ConversionError(f"OpenVINO cannot run {network.spec.architecture} ({cause}).") from error
+    model.remove_result(model.get_results()[1])
     with tempfile.TemporaryDirectory() as folder:
         xml = Path(folder, "model.xml")
         openvino.save_model(model, xml, compress_to_fp16=False)
         return xml.read_bytes(), xml.with_suffix(".bin").read_bytes()
+
+
+def _check(model: Any, graph: PixelsToResult, batch: Tensor) -> None:
+    expected = graph(batch)[1].numpy()
+    found = core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(batch.numpy())[1]
+    if found.shape != expected.shape or np.isclose(found, expected, 1e-4, 1e-3 * expected.std()).mean() < 0.99:
+        raise ValueError("its result differs from torch's")
+
+
+class _ScatterUnpool(nn.Module):
+    """`nn.MaxUnpool2d(2)`, in operations that OpenVINO has."""
+
+    def forward(self, x: Tensor, indices: Tensor, output_size: torch.Size | None = None) -> Tensor:
+        height, width = (2 * x.shape[2], 2 * x.shape[3]) if output_size is None else output_size[-2:]
+        flat = x.new_zeros(x.shape[0], x.shape[1], height * width).scatter(2, indices.flatten(2), x.flatten(2))
+        return flat.reshape(x.shape[0], x.shape[1], height, width)
+
+
+def _replace_unpooling(graph: nn.Module) -> None:
+    for name, layer in list(graph.named_modules()):
+        if isinstance(layer, nn.MaxUnpool2d) and (layer.kernel_size, layer.stride, layer.padding) == (
+            (2, 2),
+            (2, 2),
+            (0, 0),
+        ):
+            graph.set_submodule(name, _ScatterUnpool())

@@ -1,4 +1,4 @@
-"""The whole step from pixel values to classes as one module, which every engine runs."""
+"""The whole step from pixel values to a result as one module, which every engine runs."""
 
 import torch
 from torch import Tensor, nn
@@ -21,22 +21,29 @@ class Normalise(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.neutral) * self.gain
 
+    def undo(self, image: Tensor) -> Tensor:
+        return image / self.gain + self.neutral
 
-class PixelsToClasses(nn.Module):
-    """From N x H x W x C values in 0 to 1, to N x H x W class indices."""
+
+class PixelsToResult(nn.Module):
+    """From N x H x W x C values in 0 to 1, to what an `Engine` returns, and the network's own output beside it."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.normalise = Normalise(network.spec)
         self.network = network
 
-    def forward(self, batch: Tensor) -> Tensor:
-        logits = self.network(self.normalise(batch.permute(0, 3, 1, 2)))
-        match self.network.spec.num_classes:  # A comparison is many times faster than argmax.
-            case 1:
-                classes = logits[:, 0] > 0
-            case 2:
-                classes = logits[:, 1] > logits[:, 0]
+    def forward(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        output = self.network(self.normalise(batch.permute(0, 3, 1, 2)))
+        match self.network.spec.task, self.network.spec.num_classes:
+            case "superres", _:
+                result = self.normalise.undo(output.float()).permute(0, 2, 3, 1)
+            case "classification", _:
+                result = output.float()
+            case _, 1:  # A comparison is many times faster than argmax.
+                result = (output[:, 0] > 0).to(torch.uint8)
+            case _, 2:
+                result = (output[:, 1] > output[:, 0]).to(torch.uint8)
             case _:
-                classes = logits.argmax(1)
-        return classes.to(torch.uint8)
+                result = output.argmax(1).to(torch.uint8)
+        return result, output

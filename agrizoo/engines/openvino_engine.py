@@ -1,6 +1,8 @@
 """OpenVINO on a CPU. It runs a converted graph, and needs no torch."""
 
 import threading
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +11,7 @@ from agrizoo.engines.runtime import core, has_bfloat16, openvino
 from agrizoo.errors import UsageError
 
 _HINTS = {"float32": "f32", "bfloat16": "bf16"}
-_NARROWEST = 9  # In bfloat16, OpenVINO 2026.5 crashes on a depthwise convolution of a 1 x 1 map.
+_TINY = 8  # In bfloat16, OpenVINO 2026.5 crashes on the 1 x 1 maps that such an image gives in LMFFNet.
 
 
 class OpenVinoEngine:
@@ -22,15 +24,21 @@ class OpenVinoEngine:
         if self.precision not in offered:
             raise UsageError(f"OpenVINO cannot use {precision} on this processor. Choose {' or '.join(offered)}.")
         self._weights = openvino.Tensor(np.frombuffer(weights, np.uint8).copy())  # the graph points into them
-        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": _HINTS[self.precision]}
-        compiled = core().compile_model(core().read_model(xml, self._weights), "CPU", settings)
+        self._graph = core().read_model(xml, self._weights)
+        compiled = self._compile(self.precision)
         self.threads: int = compiled.get_property("INFERENCE_NUM_THREADS")
         self._request = compiled.create_infer_request()
         self._busy = threading.Lock()
 
-    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.uint8]:
-        height, width = batch.shape[1:3]
-        if max(height, width) < _NARROWEST:
-            return self(np.pad(batch, [(0, 0), (0, 0), (0, _NARROWEST - width), (0, 0)], "edge"))[..., :width]
+    def _compile(self, precision: str) -> Any:
+        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": _HINTS[precision]}
+        return core().compile_model(self._graph, "CPU", settings)
+
+    @cached_property
+    def _float32_request(self) -> Any:
+        return self._request if self.precision == "float32" else self._compile("float32").create_infer_request()
+
+    def __call__(self, batch: NDArray[np.float32]) -> NDArray[Any]:
         with self._busy:
-            return self._request.infer([batch], share_inputs=True)[0]
+            request = self._request if max(batch.shape[1:3]) > _TINY else self._float32_request
+            return request.infer([batch], share_inputs=True)[0]

@@ -1,12 +1,12 @@
 """Eager torch, on a CPU or a GPU."""
 
-import copy
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from agrizoo.engines.graph import PixelsToClasses
+from agrizoo.engines.graph import PixelsToResult
 from agrizoo.models.base import Network
 
 
@@ -14,15 +14,15 @@ class TorchEngine:
     name = "torch"
 
     def __init__(self, network: Network, device: str, precision: str) -> None:
-        """Take a copy of `network`, whose own mode and device stay as they are."""
+        """Take `network` over: its mode and device change."""
         self.device = device
         self.precision = "float32" if precision == "auto" else precision
         self.threads = torch.get_num_threads()
-        self._graph = PixelsToClasses(copy.deepcopy(network)).eval().to(device, torch.float32)
+        self._graph = PixelsToResult(network).eval().to(device, torch.float32)
 
     @torch.inference_mode()
-    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.uint8]:
+    def __call__(self, batch: NDArray[np.float32]) -> NDArray[Any]:
         values = torch.from_numpy(batch).to(self.device)
         reduced = self.precision != "float32"
         with torch.autocast(values.device.type, getattr(torch, self.precision) if reduced else None, enabled=reduced):
-            return self._graph(values).cpu().numpy()
+            return self._graph(values)[0].cpu().numpy()

@@ -1,4 +1,4 @@
-"""Pictures of a mask: the palette PNG, and the overlay on its photo."""
+"""Pictures of results: a mask, its overlay on the photo, and an enlargement. Each is signed as ours."""
 
 import colorsys
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from agrizoo.bands import RGB
+from agrizoo.bands import GRAY, RGB
 from agrizoo.errors import ImageError, OutputError
 from agrizoo.files import replacing
 from agrizoo.imagery.masks import Mask
@@ -45,10 +45,33 @@ def overlay(scene: Scene, mask: Mask) -> Image.Image:
 
 
 def write_mask(mask: Mask, path: Path) -> None:
+    _write_png(mask_image(mask), path)
+
+
+def fits_png(scene: Scene) -> bool:
+    """Whether a PNG would read back with the same bands and values."""
+    return scene.pixels.dtype == np.uint8 and set(scene.bands) in (set(RGB), set(GRAY))
+
+
+def write_enlarged(scene: Scene, path: Path) -> None:
+    """As a PNG if it fits one, and else as a TIFF."""
+    if not fits_png(scene):
+        from agrizoo.imagery.rasters import write_raster
+
+        with replacing(path) as partial:
+            return write_raster(scene, partial, _SIGNATURE)
+    order = [scene.bands.index(band) for band in RGB] if len(scene.bands) == 3 else 0
+    image = Image.fromarray(scene.pixels if scene.bands == RGB else scene.pixels[..., order])
+    if scene.valid is not None:
+        image.putalpha(Image.fromarray(scene.valid))
+    _write_png(image, path)
+
+
+def _write_png(image: Image.Image, path: Path) -> None:
     notes = PngImagePlugin.PngInfo()
     notes.add_text("comment", _SIGNATURE)
     with replacing(path) as partial:
-        mask_image(mask).save(partial, "PNG", pnginfo=notes, compress_level=1)
+        image.save(partial, "PNG", pnginfo=notes, compress_level=1)
 
 
 def write_picture(image: Image.Image, path: Path) -> None:
@@ -59,10 +82,15 @@ def write_picture(image: Image.Image, path: Path) -> None:
 
 
 def is_ours(path: Path) -> bool:
-    """Whether agrizoo wrote this mask or overlay. Only then may it be replaced, or passed over as an input."""
+    """Whether agrizoo wrote this file. Only then may it be replaced, or passed over as an input."""
     try:
-        with decoding(str(path)), open_photo(path) as image:
-            return image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
+        with decoding(str(path)):
+            if path.suffix == ".tif":
+                from agrizoo.imagery.rasters import read_comment
+
+                return read_comment(path) == _SIGNATURE
+            with open_photo(path) as image:
+                return image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
     except ImageError:
         return False
 

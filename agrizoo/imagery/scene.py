@@ -12,6 +12,7 @@ from agrizoo.errors import ImageError, UsageError
 from agrizoo.imagery.picture import Array, Picture
 
 Window = tuple[slice, slice]
+WHOLE = (slice(None), slice(None))
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,13 @@ class Scene:
     def shape(self) -> tuple[int, int]:
         return self.pixels.shape[0], self.pixels.shape[1]
 
-    def values(self, window: Window, fill: Sequence[float]) -> NDArray[np.float32]:
-        """A window as h x w x C values from 0 to 1, with `fill` where there is no data."""
+    def values(self, window: Window, fill: Sequence[float] | None) -> NDArray[np.float32]:
+        """A window as h x w x C values from 0 to 1, with `fill`, or else the window's mean, where there is no data."""
         with np.errstate(over="ignore"):  # nodata may be the lowest float64
             values = self.pixels[window].astype(np.float32, order="C")
         if self.valid is not None:
-            values[~self.valid[window]] = np.multiply(fill, self.full_scale)
+            valid = self.valid[window]
+            values[~valid] = values[valid].mean(0) if fill is None else np.multiply(fill, self.full_scale)
         values *= np.float32(1 / self.full_scale)
         return values
 

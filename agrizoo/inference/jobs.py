@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agrizoo.imagery.drawing import is_ours
 from agrizoo.imagery.search import find_images
+from agrizoo.inference import outputs
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,7 @@ class Job:
     problem: str = ""
 
 
-def outputs(stem: Path) -> tuple[Path, Path]:
-    """The paths of the mask and of the overlay."""
-    return stem.with_name(f"{stem.name}.png"), stem.with_name(f"{stem.name}.overlay.jpg")
-
-
-def plan(inputs: Sequence[Path], out: Path) -> list[Job]:
+def plan(inputs: Sequence[Path], out: Path, task: str) -> list[Job]:
     """A job for each image among `inputs`, and one with a problem for each input that gives none."""
     sources: dict[str, tuple[Path, Path]] = {}
     failed = []
@@ -48,7 +44,7 @@ def plan(inputs: Sequence[Path], out: Path) -> list[Job]:
         longer = Path(*parts[max(1, shared) :])
         names = dict.fromkeys([relative.with_suffix(""), relative, longer.with_suffix(""), longer])
         choices.append([out / name for name in names])
-    stems = _settle(choices, real_inputs)
+    stems = _settle(choices, real_inputs, task)
     return [
         Job(
             path, stem, "" if stem else f"{path}: its results would replace other files in {out}. Choose another --out."
@@ -58,17 +54,17 @@ def plan(inputs: Sequence[Path], out: Path) -> list[Job]:
 
 
 def _without_results(paths: list[Path], out: Path) -> list[Path]:
-    """Pass over the masks and overlays of an earlier run, where `out` lies among the inputs."""
+    """Pass over the results of an earlier run, where `out` lies among the inputs."""
     real_out = out.resolve()
     inside = {parent: parent.resolve().is_relative_to(real_out) for parent in {path.parent for path in paths}}
     return [path for path in paths if not (inside[path.parent] and is_ours(path))]
 
 
-def _settle(choices: list[list[Path]], real_inputs: set[str]) -> list[Path | None]:
+def _settle(choices: list[list[Path]], real_inputs: set[str], task: str) -> list[Path | None]:
     """Each input's first choice that no other input has, and that replaces only results of an earlier run."""
 
     def is_free(stem: Path) -> bool:
-        existing = [path for path in outputs(stem) if os.path.lexists(path)]
+        existing = [path for path in outputs.paths(stem, task) if os.path.lexists(path)]
         return all(is_ours(path) and _folded(path.resolve()) not in real_inputs for path in existing)
 
     remaining = [filter(is_free, stems) for stems in choices]

@@ -1,10 +1,7 @@
-"""`Predictor`: from an image to a mask and the cover of each class."""
+"""`Predictor`: from an image to a mask, a class or an enlargement."""
 
-import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
@@ -13,10 +10,12 @@ from agrizoo import bands as band_names
 from agrizoo.engines.choosing import open_engine
 from agrizoo.errors import ImageError
 from agrizoo.files import FilePath
-from agrizoo.imagery.masks import Mask, count_values
+from agrizoo.imagery.picture import require_size
 from agrizoo.imagery.reading import ImageLike, read_image
+from agrizoo.imagery.resizing import resized
 from agrizoo.imagery.scene import Scene, prepare, require_full_scale
-from agrizoo.inference.tiling import tiles
+from agrizoo.inference.results import Classification, Enlargement, Result, Segmentation
+from agrizoo.inference.tiling import enlarged, tiles
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.store.folder import ModelFolder
 from agrizoo.store.names import resolve, trained_folder
@@ -29,37 +28,23 @@ if TYPE_CHECKING:
 ModelLike: TypeAlias = "FilePath | nn.Module"
 
 
-@dataclass(frozen=True, eq=False)
-class Segmentation:
-    mask: Mask = field(repr=False)
-    """H x W class indices, with 255 where the image has no data."""
-    classes: tuple[str, ...]
-
-    @cached_property
-    def cover(self) -> dict[str, float]:
-        """Each class's share, from 0 to 1, of the pixels that have data. NaN if none has."""
-        counts = count_values(self.mask)[: len(self.classes)].tolist()
-        total = sum(counts) or math.nan
-        return {name: count / total for name, count in zip(self.classes, counts, strict=True)}
-
-
 class Predictor:
     """A model made ready to run on images of any size.
 
     Args:
-        name_or_model: released weights, a saved folder, an architecture (for its default weights), or a module
-            from `create_model`. A module is copied as it is now.
+        name_or_model: released weights, a saved folder, a Hub repository, an architecture (for its default weights),
+            or a module from `create_model`. A module is copied as it is now.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         engine: `openvino` or `torch`. `auto` is OpenVINO on a CPU and torch on CUDA.
         precision: `float32`, `bfloat16` or `float16`. `auto` is bfloat16 in OpenVINO where the processor has it,
-            and else float32.
+            and else float32. Super-resolution and thresholds take float32.
         bands: the names of the images' bands in order, where the images do not give them.
         full_scale: the value of full brightness, where it is not 255 in uint8, 65535 in uint16 or 1 in floats.
     """
 
     def __init__(
         self,
-        name_or_model: ModelLike,
+        name_or_model: "ModelLike | ModelFolder",
         device: str = "auto",
         engine: str = "auto",
         precision: str = "auto",
@@ -70,32 +55,47 @@ class Predictor:
         require_full_scale(full_scale)
         self._bands = None if bands is None else band_names.parse(bands)
         self._full_scale = full_scale
-        model = _find(name_or_model)
+        model = find_model(name_or_model)
         self.spec: ModelSpec = model.spec
         self.engine = open_engine(model, device, engine, precision)
 
     @overload
-    def __call__(self, image: ImageLike) -> Segmentation: ...
+    def __call__(self, image: ImageLike) -> Any: ...
     @overload
-    def __call__(self, image: list[Any] | tuple[ImageLike, ...]) -> list[Segmentation]: ...
-    def __call__(self, image: ImageLike | list[Any] | tuple[ImageLike, ...]) -> Segmentation | list[Segmentation]:
-        """Predict on a path, a PIL image or an H x W x C array. A list gives a list."""
+    def __call__(self, image: list[Any] | tuple[ImageLike, ...]) -> list[Any]: ...
+    def __call__(self, image: ImageLike | list[Any] | tuple[ImageLike, ...]) -> Result | list[Result]:
+        """Predict on a path, a PIL image or an H x W x C array. A list gives a list.
+
+        Returns:
+            A `Segmentation`, a `Classification` or an `Enlargement`, by the model's task.
+        """
         if isinstance(image, list | tuple):
-            return [self.segment(self.read(each)) for each in image]
-        return self.segment(self.read(image))
+            return [self.run(self.read(each)) for each in image]
+        return self.run(self.read(image))
 
     def read(self, image: ImageLike, *, labelled: bool = False) -> Scene:
         """The first half of a call. A `labelled` image is only compared with its mask, so it may be georeferenced."""
         picture = read_image(image, self._bands)
         if picture.georeferenced and not labelled:
             raise ImageError(
-                f"{picture.name}: it is georeferenced, and agrizoo predicts on photos alone: the mask would lose "
+                f"{picture.name}: it is georeferenced, and agrizoo predicts on photos alone: the result would lose "
                 "its place on the ground. To treat it as a photo, export it as PNG or pass its pixels as an array."
             )
-        return prepare(picture, self.spec.bands, self._full_scale)
+        if self.spec.scale > 1:
+            height, width = (side * self.spec.scale for side in picture.pixels.shape[:2])
+            require_size(f"{picture.name}, enlarged", height, width, picture.pixels[0, 0].nbytes)
+        scene = prepare(picture, self.spec.bands, self._full_scale)
+        if self.spec.resize and scene.valid is not None and not scene.valid.any():
+            raise ImageError(f"{picture.name}: none of its pixels has data, so there is nothing to classify.")
+        return scene
+
+    def run(self, scene: Scene) -> Result:
+        """The second half of a call."""
+        if self.spec.task == "segmentation":
+            return self.segment(scene)
+        return self.classify(scene) if self.spec.task == "classification" else self.enlarge(scene)
 
     def segment(self, scene: Scene) -> Segmentation:
-        """The second half of a call."""
         mask = np.empty(scene.shape, np.uint8)
         for tile in tiles(scene.shape, self.spec.tile):
             if scene.valid is None or scene.valid[tile.write].any():
@@ -104,8 +104,31 @@ class Predictor:
             mask[~scene.valid] = NODATA
         return Segmentation(mask, self.spec.classes)
 
+    def classify(self, scene: Scene) -> Classification:
+        assert self.spec.resize
+        logits = self.engine(resized(scene, self.spec.resize, self.spec.neutral)[None])[0].astype(float)
+        logits = np.array([0, *logits]) if len(logits) == 1 else logits
+        scores = np.exp(logits - np.logaddexp.reduce(logits)).tolist()
+        return Classification(self.spec.classes[logits.argmax()], dict(zip(self.spec.classes, scores, strict=True)))
 
-def _find(model: ModelLike) -> "ModelFolder | Network":
+    def enlarge(self, scene: Scene) -> Enlargement:
+        scale, kind = self.spec.scale, scene.pixels.dtype
+        image = np.zeros((scene.shape[0] * scale, scene.shape[1] * scale, len(scene.bands)), kind)
+        for tile in tiles(scene.shape, self.spec.tile):
+            if scene.valid is None or scene.valid[tile.write].any():
+                values = self.engine(scene.values(tile.read, None)[None])[0][enlarged(tile.keep, scale)]
+                values = values.clip(0, 1) * np.float32(scene.full_scale)
+                image[enlarged(tile.write, scale)] = values if kind.kind == "f" else values.round()
+        valid = None if scene.valid is None else scene.valid.repeat(scale, 0).repeat(scale, 1)
+        if valid is not None:
+            image[~valid] = 0
+        return Enlargement(image, valid)
+
+
+def find_model(model: "ModelLike | ModelFolder") -> "ModelFolder | Network":
+    """The trained weights or the module that is meant. It is quick: nothing is loaded or converted."""
+    if isinstance(model, ModelFolder):
+        return model
     if isinstance(model, str | os.PathLike):
         return trained_folder(resolve(model))
 

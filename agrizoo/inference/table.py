@@ -1,12 +1,12 @@
 """`results.csv`."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from agrizoo.errors import OutputError
 from agrizoo.files import replacing
+from agrizoo.text import csv_text
 
 Row = dict[str, Any]
 FIRST_COLUMNS = ("file", "output", "error")
@@ -21,12 +21,5 @@ def require_replaceable(path: Path) -> None:
 
 
 def write_table(rows: Sequence[Row], path: Path) -> None:
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        csv.writer(file).writerows(map(_cell, line) for line in [rows[0], *(row.values() for row in rows)])
-
-
-def _cell(value: str | float | None) -> str:
-    if not isinstance(value, str):
-        return "" if value is None else f"{value:.5g}"
-    # A spreadsheet would run such text as a formula.
-    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    with replacing(path) as partial:
+        partial.write_bytes(csv_text(rows).encode(errors="backslashreplace"))

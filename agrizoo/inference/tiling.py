@@ -28,6 +28,12 @@ def tiles(shape: tuple[int, int], size: int) -> Iterator[Tile]:
         yield Tile(*zip(rows, columns, strict=True))
 
 
+def enlarged(window: Window, scale: int) -> Window:
+    """The same window in an image that is `scale` times as large."""
+    rows, columns = (slice(part.start * scale, part.stop * scale) for part in window)
+    return rows, columns
+
+
 def _spans(length: int, size: int) -> Iterator[tuple[slice, slice, slice]]:
     inner = length - 2 * MARGIN
     count = 1 if length <= size else math.ceil(inner / ((size - 2 * MARGIN) // GRID * GRID))

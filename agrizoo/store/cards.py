@@ -1,95 +1,106 @@
 """Model cards, written from the registry and the specs alone."""
 
 import json
-import re
 
-from agrizoo import registry
-from agrizoo.registry import Architecture
+from agrizoo.bands import RGB
+from agrizoo.catalogue import ARCHITECTURES, OWN_CODE, Architecture
 from agrizoo.spec import ModelSpec
+from agrizoo.text import markdown, markdown_table
 
+ANY_FOLDER = "path/to/this/folder"
 _UNSTATED = "Not stated."
-_HUB_LICENSES = {"apache-2.0", "mit", "cc0-1.0", "cc-by-4.0", "cc-by-sa-4.0", "cc-by-nc-4.0", "cc-by-nc-sa-4.0"}
+_HUB_LICENSES = {"apache-2.0", "mit", "bsd-3-clause", "cc0-1.0", "cc-by-4.0", "cc-by-sa-4.0", "cc-by-nc-4.0"}
+_HUB_LICENSES |= {"cc-by-nc-sa-4.0", "unknown"}
+_TASKS = {  # in words, on the Hub, and what a result holds
+    "segmentation": ("segmentation", "image-segmentation", "result.mask, result.cover"),
+    "classification": ("classification", "image-classification", "result.label, result.scores"),
+    "superres": ("super-resolution", "image-to-image", "result.image"),
+}
+_TITLED_CLASSES = 12
 
 
 def architecture_card(arch: Architecture) -> str:
     weights = [f"- [`{name}`]({name}.md)" for name in arch.released] or ["None are released."]
+    if arch.imagenet_body:
+        weights += ["", f"`{arch.name}.imagenet` has a body trained on ImageNet, and the rest fresh, to train from."]
     return _page(
-        [f"# {arch.title}", "", f"A {arch.task} network from {arch.paper}."],
-        ["```python", f'model = agrizoo.create_model("{arch.name}")  # fresh weights', "```"],
+        [f"# {markdown(arch.title)}", "", _origin(arch)],
+        ["```python", f"model = agrizoo.create_model({json.dumps(arch.name)})  # fresh weights", "```"],
         ["## Weights", "", *weights],
         _differences(arch),
     )
 
 
-def weights_card(spec: ModelSpec, name: str = "path/to/this/folder") -> str:
+def weights_card(spec: ModelSpec, name: str = ANY_FOLDER) -> str:
     """The card of a set of weights, with the front matter that the Hub reads."""
-    arch, _ = registry.find(spec.architecture)
-    about, resolution = spec.about, spec.ground_resolution_m
+    own = Architecture(spec.architecture, spec.task, spec.architecture, None, OWN_CODE)
+    arch = next((arch for arch in ARCHITECTURES if arch.name == spec.architecture), own)
+    about, (_, pipeline, fields) = spec.about, _TASKS[spec.task]
     license_id = about.license.lower() or "unknown"
+    example = "photo.jpg" if set(spec.bands) <= set(RGB) else "bands.tif"
+    classes = ", ".join(spec.classes) if len(spec.classes) <= _TITLED_CLASSES else f"{len(spec.classes)} classes"
     return _page(
         [
             "---",
             "library_name: agrizoo",
-            f"license: {license_id if license_id in {*_HUB_LICENSES, 'unknown'} else 'other'}",
-            f"tags: [agriculture, {arch.task}, {arch.name}]",
+            f"pipeline_tag: {pipeline}",
+            f"license: {license_id if license_id in _HUB_LICENSES else 'other'}",
+            f"tags: [agriculture, {arch.name if arch.built_in else 'custom'}]",
             "---",
         ],
-        [f"# {arch.title}: {_text(', '.join(spec.classes))}", "", f"A {arch.task} network from {arch.paper}."],
-        [
-            "```python",
-            f'result = agrizoo.Predictor({json.dumps(name)})("photo.jpg")',
-            "result.mask, result.cover",
-            "```",
-        ]
+        [f"# {markdown(arch.title)}: {markdown(classes) or f'x{spec.scale}'}", "", _origin(arch)],
+        ["```python", f'result = agrizoo.Predictor({json.dumps(name)})("{example}")', fields, "```"]
         if spec.trained
         else ["**These weights are untrained** for their classes and bands."],
-        ["## Trained on", "", _text(about.trained_on) or _UNSTATED],
-        ["## Will not work on", "", _text(about.limits) or _UNSTATED],
-        ["## Scores", "", *_scores(spec)],
-        [
-            "## Input",
-            "",
-            f"- Bands: {_text(', '.join(spec.bands))}.",
-            f"- Values: scaled to {list(spec.value_range)}, less {list(spec.mean)}, divided by {list(spec.std)}.",
-            f"- Size: any. A side over {spec.tile} px is tiled.",
-            f"- Ground resolution: {'{} to {} m a pixel'.format(*resolution) if resolution else 'not measured'}.",
-        ],
-        ["## Training", "", *_training(spec)],
+        [] if arch.built_in else ["These files hold no code. Register the network before you load them."],
+        ["## Trained on", "", markdown(about.trained_on) or _UNSTATED],
+        ["## Will not work on", "", markdown(about.limits) or _UNSTATED],
+        ["## Scores", "", _scores(spec)],
+        ["## Input", "", *_input(spec)],
+        _training(spec),
         [
             "## Licence and credit",
             "",
-            f"- Licence: {_text(about.license) or _UNSTATED}",
-            f"- Credit: {_text(about.credit) or _UNSTATED}",
+            f"- Licence: {markdown(about.license) or _UNSTATED}",
+            f"- Credit: {markdown(about.credit) or _UNSTATED}",
         ],
         _differences(arch),
     )
 
 
-def _scores(spec: ModelSpec) -> list[str]:
-    rows = [
-        "| " + " | ".join(map(_text, (s.dataset, s.split, s.metric, s.class_name or "all", f"{s.value:.3f}"))) + " |"
-        for s in spec.scores
+def _origin(arch: Architecture) -> str:
+    return f"A {_TASKS[arch.task][0]} network from {arch.source}."
+
+
+def _scores(spec: ModelSpec) -> str:
+    rows = [(s.dataset, s.split, s.metric, s.class_name or "all", f"{s.value:.3f}") for s in spec.scores]
+    return markdown_table([("Data", "Split", "Metric", "Class", "Value"), *rows], left=4) if rows else "Not measured."
+
+
+def _input(spec: ModelSpec) -> list[str]:
+    size, resolution = f"A side over {spec.tile} px is tiled.", spec.ground_resolution_m
+    if resize := spec.resize:
+        part = f"A square at the centre, {resize.crop:.1%} of the shorter side," if resize.crop else "The whole image"
+        size = f"{part} is resized to {resize.size} x {resize.size} px ({resize.interpolation})."
+    return [
+        f"- Bands: {markdown(', '.join(spec.bands))}.",
+        f"- Values: scaled to {list(spec.value_range)}, less {list(spec.mean)}, divided by {list(spec.std)}.",
+        f"- Size: any. {size}",
+        f"- Ground resolution: {'{} to {} m a pixel'.format(*resolution) if resolution else 'not measured'}.",
     ]
-    return ["| Data | Split | Metric | Class | Value |", "|---|---|---|---|--:|", *rows] if rows else ["Not measured."]
 
 
 def _training(spec: ModelSpec) -> list[str]:
     """Indented, so that it is code whatever characters it holds."""
-    if not spec.training:
-        return [_UNSTATED]
-    return [
-        f"    {json.dumps(key)[1:-1]}: {json.dumps(value, ensure_ascii=False)}" for key, value in spec.training.items()
-    ]
+    record = ({"arguments": spec.arch_args} if spec.arch_args else {}) | (spec.training or {})
+    lines = [f"    {json.dumps(key)[1:-1]}: {json.dumps(value, ensure_ascii=False)}" for key, value in record.items()]
+    return ["## How it was made", "", *lines] if lines else []
 
 
 def _differences(arch: Architecture) -> list[str]:
-    return ["## Differences from the paper and its code", "", *(f"- {note}" for note in arch.notes)]
-
-
-def _text(words: str) -> str:
-    """A user's words on one line, with everything that Markdown or HTML would act on escaped."""
-    return re.sub(r"([\\`*\[\]<>|#&~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=])", r"\\\1", " ".join(words.split()))
+    notes = [f"- {note}" for note in arch.notes]
+    return ["## Differences from the paper and its code, and limits", "", *notes] if notes else []
 
 
 def _page(*sections: list[str]) -> str:
-    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from agrizoo import registry
 from agrizoo.errors import AgrizooError, OutputError, WeightsError
 from agrizoo.files import read_json, replacing
 from agrizoo.spec import ModelSpec
 from agrizoo.store.cards import weights_card
+from agrizoo.store.hub import PREFIX, Repository
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 
@@ -23,28 +23,39 @@ def checksum(data: bytes) -> str:
 class ModelFolder:
     path: Path
     spec: ModelSpec
+    hub: Repository | None = None
+    """Where the weights are, if not in the folder. They are fetched only when they are read."""
 
     @classmethod
-    def open(cls, path: Path) -> Self:
+    def open(cls, path: Path, hub: Repository | None = None) -> Self:
         """Read a folder's spec."""
         if not (path / CONFIG).is_file():
             raise WeightsError(f"{path} has no {CONFIG}. Pass a folder that `train` or `save_model` wrote.")
         try:
             spec = ModelSpec.from_dict(read_json(path / CONFIG))
-            registry.find(spec.architecture)
         except AgrizooError as error:
             raise WeightsError(f"{path / CONFIG}: {error}") from error
-        return cls(path, spec)
+        return cls(path, spec, hub)
+
+    @classmethod
+    def pull(cls, repository: Repository) -> Self:
+        """Fetch a repository's spec. Its weights will come from the same commit, even if a branch moves meanwhile."""
+        snapshot = repository.download(CONFIG).parent
+        try:
+            return cls.open(snapshot, Repository(repository.id, snapshot.name))
+        except WeightsError as error:
+            raise WeightsError(f"{PREFIX}{repository.id}: {CONFIG}: {error.__cause__}") from error
 
     def read_weights(self) -> bytes:
         """The weights file, checked against the spec. safetensors itself would load a flipped bit."""
-        file = self.path / WEIGHTS
+        file = self.hub.download(WEIGHTS) if self.hub else self.path / WEIGHTS
         try:
             data = file.read_bytes()
         except OSError as error:
             raise WeightsError(f"{file}: {error.strerror}. Copy the whole model folder again.") from error
         if checksum(data) != self.spec.sha256:
-            raise WeightsError(f"{file} is damaged: its sha256 is not the one in {CONFIG}. Copy or install it again.")
+            fix = f"Delete {file.resolve()} to download it again." if self.hub else "Copy or install it again."
+            raise WeightsError(f"{file} is damaged: its sha256 is not the one in {CONFIG}. {fix}")
         return data
 
 

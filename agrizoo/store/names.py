@@ -1,16 +1,17 @@
-"""What a model's name refers to: an architecture, released weights or a saved folder."""
+"""What a model's name refers to: an architecture, released weights, a saved folder or a Hub repository."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from agrizoo import registry
+from agrizoo.catalogue import Architecture
 from agrizoo.errors import UnknownModelError, WeightsError
 from agrizoo.files import FilePath, as_path
 from agrizoo.notes import log
-from agrizoo.registry import Architecture
 from agrizoo.store.cards import architecture_card, weights_card
 from agrizoo.store.folder import CONFIG, WEIGHTS, ModelFolder
+from agrizoo.store.hub import PREFIX, Repository
 
 BUNDLED = Path(__file__).parent.parent / "pretrained"
 
@@ -18,12 +19,27 @@ BUNDLED = Path(__file__).parent.parent / "pretrained"
 @dataclass(frozen=True)
 class Source:
     name: str
-    architecture: Architecture
-    folder: ModelFolder | None
+    architecture_name: str
+    folder: ModelFolder | None = None
     """None for a bare architecture."""
+    imagenet_body: bool = False
+    """Whether it is a bare architecture, but for a body that was trained on ImageNet."""
+
+    def architecture(self) -> Architecture:
+        """Looked up on demand: a folder can be shown and pushed without its network."""
+        try:
+            arch, _ = registry.find(self.architecture_name)
+        except UnknownModelError:
+            raise WeightsError(
+                f"{self.name}: its network, '{self.architecture_name}', is not built in, and a model's files never run "
+                "code. Name it with --network FILE.py:FACTORY (agrizoo.register_model in Python), or upgrade agrizoo."
+            ) from None
+        if self.folder and self.folder.spec.task != arch.task:
+            raise WeightsError(f"{self.name} is for {self.folder.spec.task}, but {arch.name} is for {arch.task}.")
+        return arch
 
     def card(self) -> str:
-        return weights_card(self.folder.spec, self.name) if self.folder else architecture_card(self.architecture)
+        return weights_card(self.folder.spec, self.name) if self.folder else architecture_card(self.architecture())
 
 
 def resolve(name: FilePath) -> Source:
@@ -31,40 +47,58 @@ def resolve(name: FilePath) -> Source:
     text = os.fspath(name)
     path = as_path(text)
     if isinstance(name, str):
+        if name.startswith(PREFIX):
+            return _saved(name, ModelFolder.pull(Repository.parse(name)))
         try:
-            arch, released = registry.find(name)
+            source = _registered(*registry.find(name))
             if (path / CONFIG).is_file():
                 log.info("%s is a registered name. For the folder of that name, write ./%s.", name, name)
-            return Source(released or arch.name, arch, ModelFolder.open(BUNDLED / released) if released else None)
+            return source
         except UnknownModelError:
             if not name or (path.name == name and not os.path.exists(path)):  # noqa: PTH110 - Path.exists raises on a long name
                 raise
     if path.name in (CONFIG, WEIGHTS):
         path = path.parent
     if not path.is_dir():
-        raise UnknownModelError(f"{text} is not a folder. Pass a model folder, or a name from `agrizoo list`.")
-    folder = ModelFolder.open(path)
-    return Source(text, registry.find(folder.spec.architecture)[0], folder)
+        raise UnknownModelError(
+            f"{text} is not a folder. Pass a model folder, a name from `agrizoo list`, or {PREFIX}org/repo."
+        )
+    return _saved(text, ModelFolder.open(path))
+
+
+def _registered(arch: Architecture, tag: str | None) -> Source:
+    name = f"{arch.name}.{tag}" if tag else arch.name
+    if tag is None or tag not in arch.tags:
+        return Source(name, arch.name, imagenet_body=tag is not None)
+    hub = arch.tags[tag]
+    return Source(name, arch.name, ModelFolder.open(BUNDLED / name, Repository.parse(hub) if hub else None))
+
+
+def _saved(name: str, folder: ModelFolder) -> Source:
+    return Source(name, folder.spec.architecture, folder)
 
 
 def with_default_tag(source: Source) -> Source:
-    """For a bare architecture that has released weights, the default ones, with a note that says which."""
-    if source.folder or not source.architecture.tags:
+    """For a bare architecture, its default weights or else its ImageNet body, with a note that says which."""
+    arch = source.architecture()
+    if source.name != arch.name or source.folder or not (arch.tags or arch.imagenet_body):
         return source
-    default = resolve(source.architecture.released[0])
+    default = _registered(arch, next(iter(arch.tags), registry.IMAGENET))
     log.info("Using %s, the default weights of %s.", default.name, source.name)
     return default
 
 
 def trained_folder(source: Source) -> ModelFolder:
     """The trained weights that a source stands for. Random ones are refused."""
-    folder = with_default_tag(source).folder
-    if folder is None:
-        released = ", ".join(registry.list_models(task=source.architecture.task, pretrained=True))
-        raise WeightsError(f"{source.name} has no released weights. Train it with `agrizoo train`, or use {released}.")
-    if not folder.spec.trained:
+    arch = source.architecture()
+    folder = with_default_tag(source).folder if arch.tags else source.folder
+    if folder is None and not source.imagenet_body:
+        others = ", ".join(registry.list_models(task=arch.task, pretrained=True))
+        body = f" {arch.name}.{registry.IMAGENET} has a trained body to start from." * arch.imagenet_body
+        fix = f"Train it, or use {others}." if others else "Train it first."
+        raise WeightsError(f"{source.name} has no released weights. {fix}{body}")
+    if folder is None or not folder.spec.trained:
         raise WeightsError(
-            f"{source.name} is untrained for its classes and bands, so its output would be noise. "
-            "Train it with `agrizoo train`."
+            f"{source.name} is untrained for its classes and bands, so its output would be noise. Train it first."
         )
     return folder

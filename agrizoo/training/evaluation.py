@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from agrizoo.errors import DatasetError, require_choice
+from agrizoo.errors import DatasetError, UsageError, require_choice
 from agrizoo.files import FilePath, as_path
 from agrizoo.inference.predictor import ModelLike, Predictor
 from agrizoo.notes import progress
-from agrizoo.spec import NODATA, class_order
+from agrizoo.spec import NODATA, ModelSpec, class_order
 from agrizoo.training import metrics
 from agrizoo.training.labels import Labels, for_each, survey
 from agrizoo.training.layout import WHOLE, Pair, find_pairs, find_splits, read_classes, split_name
@@ -34,6 +34,7 @@ def evaluate(name: ModelLike, data: FilePath, split: str | None = None, **option
     require_choice(f"split of {root}", split, {*splits, WHOLE})
     pairs = [pair for part, folders in splits.items() if split in (part, WHOLE) for pair in find_pairs(folders)]
     predictor = Predictor(name, **options)
+    require_segmentation(predictor.spec, "eval")
     classes = read_classes(root) or predictor.spec.classes
     if class_order(classes, predictor.spec.classes) is None:
         raise DatasetError(
@@ -41,6 +42,11 @@ def evaluate(name: ModelLike, data: FilePath, split: str | None = None, **option
             f"{', '.join(predictor.spec.classes)}. Use the model's names there, or train it on this set."
         )
     return score(predictor, pairs, survey(pairs, classes)) | {"split": split, "images": len(pairs)}
+
+
+def require_segmentation(spec: ModelSpec, command: str) -> None:
+    if spec.task != "segmentation":
+        raise UsageError(f"`{command}` takes segmentation networks, and {spec.architecture} is for {spec.task}.")
 
 
 def score(predictor: Predictor, pairs: Sequence[Pair], labels: Labels) -> dict[str, Any]:

@@ -95,7 +95,7 @@ def read_classes(root: Path) -> tuple[str, ...] | None:
         return None
     try:
         names = tuple(line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip())
-        require_names("classes", names, 2, MAX_CLASSES)
+        require_names("classes", names, 2, MAX_CLASSES["segmentation"])
     except UnicodeError:
         raise DatasetError(f"{path}: it is not UTF-8 text. Save it again as UTF-8.") from None
     except UsageError as error:

@@ -12,7 +12,7 @@ from torch import nn
 
 from agrizoo import bands as band_names
 from agrizoo.engines.devices import choose_device, device_name
-from agrizoo.errors import OutputError, UsageError
+from agrizoo.errors import HubError, OutputError, UsageError
 from agrizoo.files import FilePath, as_path, read_record, require_writable
 from agrizoo.imagery.scene import require_full_scale
 from agrizoo.inference.predictor import ModelLike, Predictor
@@ -20,16 +20,17 @@ from agrizoo.models.base import Network, require_network
 from agrizoo.notes import log
 from agrizoo.spec import About
 from agrizoo.store.folder import checksum
+from agrizoo.store.hub import PREFIX
 from agrizoo.store.names import resolve, with_default_tag
 from agrizoo.training import record
 from agrizoo.training.batches import batches
 from agrizoo.training.dataset import TrainingSet
-from agrizoo.training.evaluation import score
+from agrizoo.training.evaluation import require_segmentation, score
 from agrizoo.training.loop import fit
 from agrizoo.training.recipe import Recipe
 from agrizoo.weights.adapting import adapt, with_bands, with_classes
 from agrizoo.weights.building import build, forgotten
-from agrizoo.weights.creating import create_model
+from agrizoo.weights.creating import create_from
 from agrizoo.weights.saving import save_model
 from agrizoo.weights.tensors import round_for_storage, to_bytes
 
@@ -73,7 +74,10 @@ def train(
     terms = about if isinstance(about, About) else read_record(About, about) if about else About()
     given = None if bands is None else band_names.parse(bands)
     torch.manual_seed(seed)
-    start_name, start = _starting_point(name, scratch)
+    start_name, start, warm = _starting_point(name, scratch)
+    require_segmentation(start.spec, "train")
+    if not list(start.parameters()):
+        raise UsageError(f"{start.spec.architecture} has no weights to train.")
 
     # An untrained module was given its classes for this run. Trained weights' classes may be for another job.
     own_classes = start.spec.classes if isinstance(name, nn.Module) and not start.spec.trained else None
@@ -87,7 +91,7 @@ def train(
         model,
         batches(dataset, model.spec.neutral, settings, seed),
         _length(dataset, settings, epochs, began + 60 * minutes if minutes else None),
-        learning_rate=settings.fine_tune_rate if start.spec.trained else settings.learning_rate,
+        learning_rate=settings.fine_tune_rate if warm else settings.learning_rate,
         weight_decay=settings.weight_decay,
         device=device,
     )
@@ -125,14 +129,18 @@ def _check_options(out: Path, epochs: float | None, minutes: float | None, seed:
         raise OutputError(f"{out} exists, and is not overwritten. Choose a new or empty folder.")
 
 
-def _starting_point(name: ModelLike, scratch: bool) -> tuple[str, Network]:
-    """What to call the starting weights on the card, and a model that has them."""
+def _starting_point(name: ModelLike, scratch: bool) -> tuple[str, Network, bool]:
+    """What to call the starting weights on the card, a model that has them, and whether they have learned anything."""
     if not isinstance(name, str | os.PathLike):
         model = require_network(name)
-        return "MODULE", build(forgotten(model.spec)) if scratch else model
+        return ("MODULE", build(forgotten(model.spec)), False) if scratch else ("MODULE", model, model.spec.trained)
     source = resolve(name) if scratch else with_default_tag(resolve(name))
-    location = source.folder.path if source.folder else source.name
-    return Path(location).name, create_model(location, pretrained=False if scratch else None)
+    try:
+        model = create_from(source, pretrained=False if scratch else None)
+    except HubError as error:
+        raise HubError(f"{error} Or pass --scratch, to start from fresh weights.") from error
+    title = source.name if source.name.startswith(PREFIX) else Path(source.name).name
+    return title, model, model.spec.trained or (source.imagenet_body and not scratch)
 
 
 def _length(

@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from agrizoo import bands as band_names
 from agrizoo.errors import UsageError
@@ -14,7 +15,6 @@ from agrizoo.weights.building import build
 from agrizoo.weights.tensors import head_digest
 
 Names = Sequence[Hashable]
-_NEW_BAND = (0.45, 0.225)  # the mean and deviation of a band that the model has not had, as shares of its range
 
 
 def with_classes(spec: ModelSpec, num_classes: int | None, classes: Sequence[str] | None) -> ModelSpec:
@@ -24,7 +24,7 @@ def with_classes(spec: ModelSpec, num_classes: int | None, classes: Sequence[str
         return replace(spec, classes=names, num_classes=len(names) if num_classes is None else num_classes)
     if num_classes is None or num_classes == spec.num_classes:
         return spec
-    _require_count("num_classes", num_classes, MAX_CLASSES)
+    _require_count("num_classes", num_classes, max(MAX_CLASSES.values()))  # The spec holds it to its task's limit.
     return replace(spec, classes=numbered_classes(num_classes), num_classes=num_classes)
 
 
@@ -39,9 +39,8 @@ def with_bands(spec: ModelSpec, in_chans: int | None, bands: Sequence[str] | Non
     else:
         _require_count("in_chans", in_chans, MAX_BANDS)
         names = band_names.by_count(in_chans)
-    low, high = spec.value_range
-    new = (low + _NEW_BAND[0] * (high - low), _NEW_BAND[1] * (high - low))
     known = dict(zip(_as_known(spec.bands, names), zip(spec.mean, spec.std, strict=True), strict=True))
+    new = (fmean(spec.mean), fmean(spec.std))
     mean, std = zip(*(known.get(name, new) for name in names), strict=True)
     return replace(spec, bands=names, mean=mean, std=std)
 
@@ -61,21 +60,26 @@ def adapt(model: Network, spec: ModelSpec) -> Network:
     old, adapted = model.spec, build(spec)
     order = class_order(spec.classes, old.classes)
     # The same classes in another order keep their rows of the head. A single logit has no rows to swap.
-    same_head = spec.num_classes == old.num_classes and (order == [0, 1] if spec.num_classes == 1 else bool(order))
+    same_head = spec.num_classes == old.num_classes and (
+        order == [0, 1] if spec.num_classes == 1 else order is not None
+    )
     old_names = _channel_names(model, _as_known(old.bands, spec.bands))
     new_names = _channel_names(adapted, spec.bands)
-    head = {id(tensor) for layer in adapted.head() for tensor in layer.state_dict(keep_vars=True).values()}
-    source = model.state_dict()
+    head = {layer for part in adapted.head() for layer in part.modules()}
+    before = dict(model.named_modules())
     with torch.no_grad():
-        for name, target in adapted.state_dict(keep_vars=True).items():
-            tensor = source[name].to(target)
-            if id(target) in head:
-                if not same_head:
-                    continue
-                tensor = tensor[order] if spec.num_classes > 1 else tensor
-            _carry(tensor, target, old_names.get(name, (None, None)), new_names.get(name, (None, None)))
+        for path, layer in adapted.named_modules():
+            if path not in before or (layer in head and not same_head):
+                continue
+            sources, unnamed = _own_tensors(before[path]), (None, None)
+            for name, target in _own_tensors(layer).items():
+                tensor = sources[name].to(target)
+                if layer in head and spec.num_classes > 1 and tensor.ndim:
+                    tensor = tensor[order]
+                _carry(tensor, target, old_names.get(path, unnamed), new_names.get(path, unnamed))
 
-    intact = same_head and set(spec.bands) == set(old.bands)
+    unmoved = (spec.bands, spec.classes) == (old.bands, old.classes)
+    intact = same_head and set(spec.bands) == set(old.bands) and (unmoved or model.names_every_layer)
     about = old.about if intact else replace(old.about, trained_on="", limits="")
     adapted.spec = replace(
         adapted.spec, trained=old.trained and intact, about=about, scores=(), training=None, sha256=None
@@ -84,19 +88,27 @@ def adapt(model: Network, spec: ModelSpec) -> Network:
     return adapted.train(model.training)
 
 
+def _own_tensors(layer: nn.Module) -> dict[str, Tensor]:
+    """The saved tensors of a layer itself, as views with the outputs first and the inputs second."""
+    tensors = {name: tensor for name, tensor in layer.state_dict().items() if "." not in name}
+    if isinstance(layer, nn.ConvTranspose2d):
+        tensors["weight"] = tensors["weight"].transpose(0, 1)
+    return tensors
+
+
 def _channel_names(model: Network, bands: Sequence[str]) -> dict[str, tuple[Names | None, Names | None]]:
-    """For each tensor that the bands affect, the names along its output and its input axis."""
-    prefix = {layer: name for name, layer in model.named_modules()}
+    """For each layer that the bands affect, the names of its outputs and of its inputs."""
+    path = {layer: name for name, layer in model.named_modules()}
     return {
-        f"{prefix[layer]}.{name}": (outputs, inputs)
-        for layer, inputs, outputs in model.band_channels(bands)
-        for name in layer.state_dict()
+        path[layer]: (outputs, inputs)
+        for part, inputs, outputs in model.band_channels(bands)
+        for layer in part.modules()
     }
 
 
 def _carry(source: Tensor, target: Tensor, old: Sequence[Names | None], new: Sequence[Names | None]) -> None:
     """Copy the channels that have the same name. A new output keeps its fresh values."""
-    if source.ndim == 0:
+    if source.ndim == 0 or (source.shape == target.shape and old == new):
         target.copy_(source)
         return
     if source.ndim > 1:

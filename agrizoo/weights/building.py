@@ -8,25 +8,27 @@ from importlib import import_module
 from typing import Any
 
 from agrizoo import registry
-from agrizoo.bands import RGB
+from agrizoo.bands import RGB, normalisation
+from agrizoo.catalogue import Architecture
 from agrizoo.errors import UsageError, require_choice
 from agrizoo.models.base import Network
-from agrizoo.registry import Architecture
-from agrizoo.spec import About, ModelSpec, numbered_classes
+from agrizoo.spec import About, ModelSpec, Resize, numbered_classes
 from agrizoo.weights.tensors import head_digest
+
+_TASK_DEFAULTS: dict[str, dict[str, Any]] = {
+    "segmentation": {"num_classes": 1},  # one logit for two classes, as in Ulku's paper
+    "classification": {"num_classes": 1000, "resize": Resize(224)},
+    "superres": {"num_classes": 0, "classes": (), "tile": 256},
+}
 
 
 def default_spec(arch: Architecture) -> ModelSpec:
-    """Colour photos with ImageNet's normalisation, and one logit for two classes as in Ulku's paper."""
-    return ModelSpec(
-        architecture=arch.name,
-        task=arch.task,  # type: ignore[arg-type]
-        bands=RGB,
-        mean=(0.485, 0.456, 0.406),
-        std=(0.229, 0.224, 0.225),
-        classes=numbered_classes(1),
-        num_classes=1,
-    )
+    """For colour photos, with ImageNet's normalisation unless the task or the architecture has its own."""
+    fields: dict[str, Any] = {"bands": RGB} | _TASK_DEFAULTS[arch.task] | dict(arch.defaults)
+    count = len(fields["bands"])
+    mean, std = ((0.0,) * count, (1.0,) * count) if arch.task == "superres" else normalisation(fields["bands"])
+    fields = {"mean": mean, "std": std, "classes": numbered_classes(fields["num_classes"])} | fields
+    return ModelSpec(architecture=arch.name, task=arch.task, **fields)  # type: ignore[arg-type]
 
 
 def forgotten(spec: ModelSpec) -> ModelSpec:
@@ -36,17 +38,30 @@ def forgotten(spec: ModelSpec) -> ModelSpec:
 
 def build(spec: ModelSpec) -> Network:
     """A fresh network. Its spec lists every argument, so that no later change of a default alters a saved model."""
-    module, _, name = registry.find(spec.architecture)[0].network.partition(":")
-    network: Callable[..., Network] = getattr(import_module(f"agrizoo.models.{module}"), name)
-    parameters = list(inspect.signature(network).parameters.values())[2:]
-    defaults: dict[str, Any] = {parameter.name: parameter.default for parameter in parameters}
+    network = _constructor(registry.find(spec.architecture)[0])
+    parameters = inspect.signature(network).parameters
+    from_spec = {
+        "in_chans": len(spec.bands),
+        "bands": spec.bands,
+        "num_classes": spec.num_classes,
+        "classes": spec.classes,
+    }
+    defaults = {name: parameter.default for name, parameter in parameters.items() if name not in from_spec}
     for argument in spec.arch_args:
         require_choice(f"{spec.architecture} argument", argument, defaults)
     try:
         arch_args = json.loads(json.dumps(defaults | spec.arch_args))
-        model = network(len(spec.bands), spec.num_classes, **arch_args)
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"Cannot build {spec.architecture} with {spec.arch_args}: {error}") from error
-    model.spec = replace(spec, arch_args=arch_args)
+        model = network(**{name: value for name, value in from_spec.items() if name in parameters}, **arch_args)
+    except (TypeError, ValueError, RuntimeError, AttributeError) as error:
+        given = f" with {spec.arch_args}" if spec.arch_args else ""
+        raise UsageError(f"Cannot build {spec.architecture}{given}: {error}") from error
+    model.spec = replace(spec, arch_args=arch_args, scale=model.scale)
     model.fresh_head = head_digest(model)
     return model
+
+
+def _constructor(arch: Architecture) -> Callable[..., Network]:
+    if not arch.built_in:
+        return arch.network
+    module, _, name = arch.network.partition(":")
+    return getattr(import_module(f"agrizoo.models.{arch.task}.{module}"), name)

@@ -1,16 +1,19 @@
-"""`create_model`: one factory for architectures, released weights and saved folders."""
+"""`create_model`: one factory for architectures, released weights, saved folders and Hub repositories."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from agrizoo import registry
+from agrizoo.errors import WeightsError
 from agrizoo.files import FilePath
 from agrizoo.models.base import Network
+from agrizoo.spec import About, ModelSpec
 from agrizoo.store.folder import WEIGHTS, ModelFolder
-from agrizoo.store.names import resolve, trained_folder
+from agrizoo.store.names import Source, resolve, trained_folder
 from agrizoo.weights.adapting import adapt, with_bands, with_classes
 from agrizoo.weights.building import build, default_spec, forgotten
-from agrizoo.weights.tensors import head_digest, load_bytes
+from agrizoo.weights.tensors import from_bytes, head_digest, load_strictly
 
 
 def create_model(
@@ -25,7 +28,8 @@ def create_model(
     """Build a network, as an ordinary `nn.Module` with a `spec`. Loaded weights are in eval mode.
 
     Args:
-        name: an architecture (`reslmffnet`), released weights (`reslmffnet.canopy`) or a saved folder.
+        name: an architecture (`reslmffnet`), released weights (`reslmffnet.canopy`), a saved folder, or
+            `hf-hub:org/repo[@revision]`.
         pretrained: None loads weights if the name identifies any. True takes an architecture's default
             weights, and raises if it has none. False gives fresh weights.
         num_classes: the number of logits; 1 is one logit for two classes.
@@ -34,21 +38,60 @@ def create_model(
         bands: band names in order. Filters carry over by name.
         **arch_args: the architecture's own arguments, such as `dropout`.
     """
-    source = resolve(name)
-    folder = trained_folder(source) if pretrained else source.folder
-    saved = folder.spec if folder else default_spec(source.architecture)
+    return create_from(resolve(name), pretrained, num_classes, in_chans, classes, bands, **arch_args)
+
+
+def create_from(
+    source: Source,
+    /,
+    pretrained: bool | None = None,
+    num_classes: int | None = None,
+    in_chans: int | None = None,
+    classes: Sequence[str] | None = None,
+    bands: Sequence[str] | None = None,
+    **arch_args: Any,
+) -> Network:
+    """`create_model`, for a name that has been looked up."""
+    arch = source.architecture()
+    folder = trained_folder(source) if pretrained and not source.imagenet_body else source.folder
+    saved = folder.spec if folder else default_spec(arch)
     saved = replace(saved, arch_args=saved.arch_args | arch_args)
     spec = with_bands(with_classes(saved, num_classes, classes), in_chans, bands)
-    if folder is None or (pretrained is not None and not pretrained):
+    if (folder is None and not source.imagenet_body) or (pretrained is not None and not pretrained):
         return build(forgotten(spec))
-    model = load(replace(folder, spec=saved))
-    return model if spec == saved else adapt(model, spec)
+    model = load(replace(folder, spec=saved)) if folder else _on_imagenet_body(saved)
+    if folder and model.spec.arch_args != folder.spec.arch_args:
+        model.spec = replace(model.spec, scores=())  # They were measured with other arguments, such as another cut.
+    if spec == saved:
+        return model
+    return adapt(model, with_bands(with_classes(model.spec, num_classes, classes), in_chans, bands))
 
 
 def load(folder: ModelFolder) -> Network:
     """The model in a folder, in eval mode."""
-    weights = folder.read_weights()
+    source = str(folder.path / WEIGHTS)
+    tensors = from_bytes(folder.read_weights(), source)
     model = build(folder.spec)
-    load_bytes(model, weights, str(folder.path / WEIGHTS))
+    load_strictly(
+        model.stored(), tensors, f"{source} does not fit {model.spec.architecture} with {model.spec.arch_args}"
+    )
     model.fresh_head = head_digest(model)
+    return model.eval()
+
+
+def _on_imagenet_body(spec: ModelSpec) -> Network:
+    """A fresh network, but for its body. That takes its tensors, and its licence, from a classifier's weights."""
+    model = build(spec)
+    backbone = model.backbone()
+    assert backbone
+    name, body = f"{backbone[0]}.{registry.IMAGENET}", backbone[1]
+    if name not in registry.list_models(task="classification", pretrained=True):
+        raise WeightsError(
+            f"There are no ImageNet weights here for the encoder {backbone[0]}. "
+            f"Choose resnet18, resnet34 or resnet50, or start from {spec.architecture} without a tag."
+        )
+    folder = trained_folder(resolve(name))
+    tensors = from_bytes(folder.read_weights(), name)
+    load_strictly(body, {key: tensors[key] for key in body.state_dict().keys() & tensors}, f"{name} does not fit")
+    model.spec = replace(model.spec, about=About(license=folder.spec.about.license, credit=folder.spec.about.credit))
     return model.eval()

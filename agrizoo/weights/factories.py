@@ -34,5 +34,5 @@ def hub_entry(name: str) -> Factory:
 def _describe(function: Factory, name: str, weights: str) -> Factory:
     arch, _ = registry.find(name)
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"{arch.title} ({arch.paper}).\n\n{weights} Other arguments go to agrizoo.create_model."
+    function.__doc__ = f"{arch.title} ({arch.source}).\n\n{weights} Other arguments go to agrizoo.create_model."
     return function

@@ -20,7 +20,7 @@ def save_model(model: nn.Module, folder: FilePath) -> Path:
     weights = to_bytes(network)
     spec, sha256 = network.spec, checksum(weights)
     if sha256 != spec.sha256:
-        trained = spec.trained or head_digest(network) != network.fresh_head
+        trained = spec.trained or head_digest(network) != network.fresh_head or not list(network.parameters())
         spec = replace(spec, trained=trained, scores=(), training=None, sha256=sha256)
     path = as_path(folder)
     write_folder(path, spec, weights)

@@ -2,7 +2,7 @@
 
 import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from agrizoo.errors import WeightsError
 from agrizoo.models.base import Network
@@ -11,7 +11,7 @@ from agrizoo.store.folder import checksum
 
 def to_bytes(model: Network) -> bytes:
     """The same bytes for the same values, whatever their device, layout or floating-point type."""
-    return safetensors.torch.save({name: _stored(name, tensor) for name, tensor in model.state_dict().items()})
+    return safetensors.torch.save({name: _stored(name, tensor) for name, tensor in model.stored().state_dict().items()})
 
 
 def _stored(name: str, tensor: Tensor) -> Tensor:
@@ -32,22 +32,25 @@ def round_for_storage(model: Network) -> None:
             weight.copy_(weight.half())
 
 
-def load_bytes(model: Network, data: bytes, source: str) -> None:
-    """Load strictly: every tensor must be there, with its shape, and no other."""
+def from_bytes(data: bytes, source: str) -> dict[str, Tensor]:
     try:
-        tensors = safetensors.torch.load(data)
+        return safetensors.torch.load(data)
     except safetensors.SafetensorError as error:
         raise WeightsError(f"{source} is not a safetensors file ({error}).") from error
-    found, wanted = ({(name, t.shape) for name, t in state.items()} for state in (tensors, model.state_dict()))
+
+
+def load_strictly(module: nn.Module, tensors: dict[str, Tensor], complaint: str) -> None:
+    """Every tensor must be there, with its shape, and no other."""
+    found, wanted = ({(name, t.shape) for name, t in state.items()} for state in (tensors, module.state_dict()))
     if misfits := sorted({name for name, _ in found ^ wanted}):
         raise WeightsError(
-            f"{source} does not fit {model.spec.architecture} with {model.spec.arch_args}: {len(misfits)} tensors "
-            f"differ, such as {misfits[0]}. Keep its arguments, or pass pretrained=False."
+            f"{complaint}: {len(misfits)} tensors differ, such as {misfits[0]}. "
+            "Keep its arguments, or pass pretrained=False."
         )
-    model.load_state_dict(tensors, strict=True)
+    module.load_state_dict(tensors, strict=True)
 
 
 def head_digest(model: Network) -> str:
     """Changes when the head learns, but not when the model is merely run or cast to float16."""
-    weights = [weight.detach().cpu().half() for layer in model.head() for weight in layer.parameters()]
+    weights = [weight.detach().cpu().half() for layer in model.head() or [model] for weight in layer.parameters()]
     return checksum(b"".join(weight.numpy().tobytes() for weight in weights))

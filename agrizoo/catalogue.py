@@ -1,0 +1,293 @@
+"""The built-in architectures and their released weights. It holds import strings, so that listing imports no torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from agrizoo.spec import Resize
+
+OWN_CODE = "its user's own code"
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    task: str
+    title: str
+    network: Any
+    """Its class, as `module:name` under the task's folder in `agrizoo.models`; or a function, for a user's own."""
+    source: str
+    notes: tuple[str, ...] = ()
+    """For its card: where it differs from the paper or from the authors' code, and its limits."""
+    tags: Mapping[str, str | None] = field(default_factory=dict)
+    """Released weights, the default first. Each has a bundled spec, and its tensors are either bundled too (None) or
+    in a Hub repository (`org/repo@commit`)."""
+    imagenet_body: bool = False
+    """Whether `<name>.imagenet` is this network with a classifier's trained body, and the rest fresh."""
+    needs_float32: bool = False
+    """Whether fewer bits would spoil its result."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of a fresh model's spec."""
+
+    @property
+    def released(self) -> list[str]:
+        return [f"{self.name}.{tag}" for tag in self.tags]
+
+    @property
+    def built_in(self) -> bool:
+        return isinstance(self.network, str)
+
+
+def _entry(task: str, name: str, title: str, network: str, source: str, *notes: str, **more: Any) -> Architecture:
+    return Architecture(name, task, title, network, source, notes, **more)
+
+
+_segmenter, _classifier, _enlarger = (partial(_entry, task) for task in ("segmentation", "classification", "superres"))
+_EXTRA_UNITS = "Units beyond the default `depths` repeat the block's last dilation, since no others are published."
+_NO_DEAD_LAYER = "The 1x1 convolution that the reference code declares, and never uses to segment, is left out."
+_TIMM = "It is timm's network, unchanged."
+_RESNET = "He et al., CVPR 2016"
+_JI_AND_YANG = "Ji & Yang, Computers, Materials & Continua 84(2), 2025, doi 10.32604/cmc.2025.064166"
+_RECONSTRUCTION = (
+    "**It is a reconstruction** from the paper's text. The authors published no code, and the text does not give the "
+    "body's width, the shallow branches' layers, the fusion, the reduction ratio or the head.",
+    "We chose HRNet-W18, shallow maps carried forward unchanged, a sum, a reduction of 16 and a linear head. With "
+    "LapSRN and five classes that is 43.51 MB in float32, against the paper's 43.47: evidence, not proof.",
+    "Channel attention has two shared 1x1 convolutions, as in CBAM. One convolution and a ReLU, as the text has it, "
+    "would confine its weights to 0.5 to 1.",
+)
+
+ARCHITECTURES = (
+    _segmenter(
+        "reslmffnet",
+        "ResLMFFNet",
+        "reslmffnet:ResLMFFNet",
+        "Ulku, Journal of Real-Time Image Processing 21:101, 2024, doi 10.1007/s11554-024-01474-0",
+        "Its kernels are 3x3, as in the paper. `kernel_size=5` gives the larger network of the released code.",
+        "It returns logits. The released code ends in a sigmoid.",
+        "SEM-B units end in a 1x1 convolution, and fusions normalise before theirs. This follows the code; "
+        "the paper's text omits both.",
+        _EXTRA_UNITS,
+        tags={"canopy": None},
+    ),
+    _segmenter(
+        "lmffnet",
+        "LMFFNet",
+        "lmffnet:LMFFNet",
+        "Shi et al., IEEE Transactions on Neural Networks and Learning Systems, 2022",
+        "It has no dropout by default. The copy in Ulku's repository has.",
+        _EXTRA_UNITS,
+    ),
+    _segmenter(
+        "enet",
+        "ENet",
+        "enet:ENet",
+        "Paszke et al., arXiv:1606.02147, 2016",
+        "It is the PyTorch form that Ulku ran. The authors' Torch7 form has a PReLU slope for each channel, other "
+        "inner widths, some biases and a 2x2 head.",
+        "Its down blocks pool 2x2, as the authors' do. The PyTorch form's 3x3 windows overlap, which leaves the result "
+        "of unpooling undefined.",
+        _NO_DEAD_LAYER,
+        "It takes at most 15 bands.",
+    ),
+    _segmenter(
+        "segnet",
+        "SegNet",
+        "segnet:SegNet",
+        "Badrinarayanan et al., IEEE Transactions on Pattern Analysis and Machine Intelligence, 2017",
+        "It starts from no VGG weights, as in Ulku's code.",
+        "It has no dropout by default. `dropout=0.5` gives Ulku's, after each pooling and unpooling.",
+    ),
+    _segmenter(
+        "dfanet",
+        "DFANet",
+        "dfanet:DFANet",
+        "Li et al., CVPR 2019",
+        "It is the unofficial network of 2.18 M parameters that Ulku ran. It does not reproduce the DFANet paper's, "
+        "which has 7.8 M.",
+        "Each backbone's attention map has its own projection. The reference code sends two through the same one.",
+    ),
+    _segmenter(
+        "fassdnet",
+        "FASSD-Net",
+        "fassdnet:FASSDNet",
+        "Rosas-Arias et al., ICPR 2020",
+        "Its layers are those of the authors' code. It returns logits, where Ulku's copy ends in a sigmoid.",
+    ),
+    _segmenter(
+        "unetformer",
+        "UNetFormer",
+        "unetformer:UNetFormer",
+        "Wang et al., ISPRS Journal of Photogrammetry and Remote Sensing, 2022",
+        "`forward` returns one tensor. The auxiliary head, with its weight of 0.4, is in `training_outputs`, and "
+        "counts among the parameters.",
+        "Maps are reflected to whole windows, which the authors' code intends but fails to do at 224 px. A map too "
+        "small to reflect, from a side under 160 px, repeats its edge.",
+        "Its ImageNet body is timm's `resnet18.a1_in1k`. The authors start from semi-weakly supervised weights.",
+        imagenet_body=True,
+    ),
+    _segmenter(
+        "fsfnet",
+        "FSFNet",
+        "fsfnet:FSFNet",
+        "Kim, Park and Chi, IEEE Access, 2020",
+        "It is the authors' network. Ulku ran an adapted classifier without the decoder, so the FSFNet figures in "
+        "that paper are of another network.",
+        _NO_DEAD_LAYER,
+    ),
+    _segmenter(
+        "lednet",
+        "LEDNet",
+        "lednet:LEDNet",
+        "Wang et al., ICIP 2019",
+        "With one logit, its two class branches have no ReLU. With it, no probability could fall below 0.5.",
+        "In training on a batch of one, the global branch normalises with its running statistics.",
+        _NO_DEAD_LAYER,
+        "It takes at most 31 bands.",
+    ),
+    _segmenter(
+        "esnet",
+        "ESNet",
+        "esnet:ESNet",
+        "Wang et al., PRCV 2019",
+        "The three branches of a PFCU share one batch normalisation, as in the authors' code. So it normalises "
+        "differently in training and in evaluation.",
+        _NO_DEAD_LAYER,
+        "It takes at most 15 bands.",
+    ),
+    _segmenter(
+        "unet",
+        "U-Net",
+        "unet:UNet",
+        "Ronneberger et al., MICCAI 2015",
+        "It is the padded, batch-normalised and bilinear form that Ulku ran, not the original.",
+        "Ulku's 14.79 M parameters include four transposed convolutions that are never called. They are left out.",
+        "It has no dropout by default. `dropout=0.5` gives the second of Ulku's two versions.",
+    ),
+    _segmenter(
+        "unet_resnet18",
+        "U-Net/ResNet-18",
+        "smp_unet:SmpUNet",
+        "Iakubovskii, segmentation-models-pytorch",
+        "It is that library's U-Net, unchanged, and is in neither paper. `encoder=` takes any of its encoders.",
+        "The encoders `resnet18`, `resnet34` and `resnet50` have ImageNet bodies here.",
+        imagenet_body=True,
+    ),
+    _segmenter(
+        "threshold",
+        "Threshold",
+        "threshold:Threshold",
+        "common practice, with the excess green of Woebbecke et al., 1995, and the NDVI of Rouse et al., 1974",
+        "It is in neither paper, and has nothing to train. `index=` chooses the index or band, and `cut=` the cut.",
+        "Excess green is 2 green - red - blue on values from 0 to 1. Woebbecke et al. first divide by their sum.",
+        "It takes two classes.",
+        tags={"exg": None, "ndvi": None},
+        needs_float32=True,
+        defaults={"classes": ("soil", "plant"), "num_classes": 2, "mean": (0.0,) * 3, "std": (1.0,) * 3},
+    ),
+    _classifier(
+        "fehrnet",
+        "FEHRNet",
+        "fehrnet:FEHRNet",
+        _JI_AND_YANG,
+        *_RECONSTRUCTION,
+        "`channel_attention=False` and `spatial_attention=False` give the paper's ablations.",
+        imagenet_body=True,
+        defaults={"num_classes": 5, "resize": Resize(256)},
+    ),
+    _classifier(
+        "lap_fehrnet",
+        "Lap-FEHRNet",
+        "fehrnet:LapFEHRNet",
+        _JI_AND_YANG,
+        *_RECONSTRUCTION,
+        "It is one module: LapSRN enlarges 32 px to 256, and FEHRNet normalises and classifies that.",
+        imagenet_body=True,
+        defaults={"num_classes": 5, "resize": Resize(32), "mean": (0.0,) * 3, "std": (1.0,) * 3},
+    ),
+    _classifier(
+        "hrnet_w18",
+        "HRNet-W18",
+        "baselines:HRNetW18",
+        "Wang et al., IEEE Transactions on Pattern Analysis and Machine Intelligence, 2020",
+        "It is timm's network, with the ImageNet head.",
+        tags={"imagenet": "timm/hrnet_w18.ms_aug_in1k@7e2c5583769f54514fd87e3ba9de408e33eaba0f"},
+    ),
+    _classifier(
+        "vgg16",
+        "VGG16",
+        "baselines:VGG16",
+        "Simonyan and Zisserman, ICLR 2015",
+        "It is timm's network, whose first two dense layers are convolutions. At 224 px that is the same function.",
+        tags={"imagenet": "timm/vgg16.tv_in1k@b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"},
+    ),
+    _classifier(
+        "googlenet",
+        "GoogLeNet",
+        "baselines:GoogLeNet",
+        "Szegedy et al., CVPR 2015",
+        "It is torchvision's network, which has batch normalisation, and 3x3 kernels where the paper has 5x5.",
+        "The two auxiliary heads are left out.",
+    ),
+    _classifier(
+        "resnet18",
+        "ResNet-18",
+        "baselines:ResNet18",
+        _RESNET,
+        _TIMM,
+        tags={"imagenet": "timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf"},
+    ),
+    _classifier(
+        "resnet34",
+        "ResNet-34",
+        "baselines:ResNet34",
+        _RESNET,
+        _TIMM,
+        tags={"imagenet": "timm/resnet34.a1_in1k@0e8757122c4c09b15fb9300c0fd09b3fe89e28bf"},
+    ),
+    _classifier(
+        "resnet50",
+        "ResNet-50",
+        "baselines:ResNet50",
+        _RESNET,
+        "It is timm's network, whose bottlenecks take their stride in the 3x3 convolution and not in the first 1x1.",
+        tags={"imagenet": "timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef"},
+    ),
+    _classifier(
+        "mobilenetv3",
+        "MobileNetV3",
+        "baselines:MobileNetV3",
+        "Howard et al., ICCV 2019",
+        "It is timm's MobileNetV3-Large, at width 1.0.",
+        tags={"imagenet": "timm/mobilenetv3_large_100.ra_in1k@96f46a1c52932f27492dff66c72378eb99b443a7"},
+    ),
+    _enlarger(
+        "lapsrn",
+        "LapSRN",
+        "lapsrn:LapSRN",
+        "Lai et al., CVPR 2017",
+        "It has the layout of the PyTorch port, which fits the size that Ji & Yang give. The authors' own has biases, "
+        "3x3 feature upsamplers, and five convolutions a level at x8.",
+        "The feature upsamplers start like the other convolutions. The port's bilinear start makes outputs explode.",
+        "Colour goes in and out: it enlarges luminance, and the chroma bicubically. Other bands are enlarged one by "
+        "one. `luminance=False` gives it a channel for each band.",
+        "`forward` returns the last level. `training_outputs` has them all. `scale` is 2, 4 or 8.",
+    ),
+    _enlarger(
+        "srcnn",
+        "SRCNN",
+        "srcnn:SRCNN",
+        "Dong et al., IEEE Transactions on Pattern Analysis and Machine Intelligence, 2016",
+        "It is the 9-5-5 network on all bands, which fits the size that Ji & Yang give.",
+        "The bicubic enlargement is part of it, and its convolutions are padded. `scale` is 2 to 8.",
+    ),
+    _enlarger(
+        "edsr",
+        "EDSR",
+        "edsr:EDSR",
+        "Lim et al., CVPR Workshops, 2017",
+        'It is the authors\' baseline model. `size="full"` gives their large one. Ji & Yang do not say which they ran.',
+        "Values run from 0 to 1, not to 255. `scale` is 2, 3, 4 or 8; the authors list no x8.",
+    ),
+)

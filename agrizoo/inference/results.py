@@ -1,0 +1,44 @@
+"""What a `Predictor` returns for each task."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agrizoo.imagery.masks import Mask, count_values
+from agrizoo.imagery.picture import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    mask: Mask = field(repr=False)
+    """H x W class indices, with 255 where the image has no data."""
+    classes: tuple[str, ...]
+
+    @cached_property
+    def cover(self) -> dict[str, float]:
+        """Each class's share, from 0 to 1, of the pixels that have data. NaN if none has."""
+        counts = count_values(self.mask)[: len(self.classes)].tolist()
+        total = sum(counts) or math.nan
+        return {name: count / total for name, count in zip(self.classes, counts, strict=True)}
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    label: str
+    """The likeliest class."""
+    scores: dict[str, float] = field(repr=False)
+    """Each class's probability, in the model's order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Enlargement:
+    image: Array = field(repr=False)
+    """The model's bands as H x W x C, in the type and scale of the input. It is 0 where that has no data."""
+    valid: NDArray[np.bool_] | None = field(repr=False)
+    """H x W, False where the input has no data. None if it has data everywhere."""
+
+
+Result = Segmentation | Classification | Enlargement

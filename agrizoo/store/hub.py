@@ -1,0 +1,78 @@
+"""The Hugging Face Hub: the only connection that agrizoo opens. Only a spec, tensors and a card ever travel."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from agrizoo.errors import HubError
+
+PREFIX = "hf-hub:"
+
+
+@dataclass(frozen=True)
+class Repository:
+    id: str
+    revision: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From `org/repo` or `org/repo@revision`."""
+        repo_id, _, revision = text.removeprefix(PREFIX).partition("@")
+        return cls(repo_id, revision or None)
+
+    def download(self, file: str) -> Path:
+        """The file in the Hub's cache. At a full commit hash, a cached file needs no request."""
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        with self._explained(file):
+            # Even for such a file, hf_hub_download may ask the Hub for what it puts in its user agent.
+            pinned = re.fullmatch("[0-9a-f]{40}", self.revision or "")
+            if pinned and isinstance(cached := try_to_load_from_cache(self.id, file, revision=self.revision), str):
+                return Path(cached)
+            return Path(hf_hub_download(self.id, file, revision=self.revision, library_name="agrizoo"))
+
+    def upload(self, files: Mapping[str, bytes | Path], private: bool) -> str:
+        """Create the repository if it is new, write the files in one commit, and return `org/repo@commit`."""
+        from huggingface_hub import CommitOperationAdd, HfApi
+
+        api = HfApi(library_name="agrizoo")
+        with self._explained(""):
+            repo_id = api.create_repo(self.id, private=private or None, exist_ok=True).repo_id
+            if private and not api.model_info(repo_id).private:
+                raise HubError(f"{repo_id} exists and is public, so nothing was sent. Choose another name.")
+            operations = [CommitOperationAdd(name, contents) for name, contents in files.items()]
+            commit = api.create_commit(repo_id, operations, commit_message="Add the model", revision=self.revision)
+        return f"{repo_id}@{commit.oid}"
+
+    @contextmanager
+    def _explained(self, file: str) -> Iterator[None]:
+        from huggingface_hub import errors
+
+        login = "log in with `hf auth login`"
+        try:
+            yield
+        except HubError:
+            raise
+        except Exception as error:  # A broken connection raises the errors of whichever HTTP library the client has.
+            match error:
+                case errors.HFValidationError():
+                    problem = "this is not a repository's name. Write it as org/repo."
+                case errors.GatedRepoError():
+                    problem = f"the repository is gated. Ask for access on its page on the Hub, then {login}."
+                case errors.RepositoryNotFoundError():
+                    problem = f"there is no such repository. Check the name, or {login} if it is private."
+                case errors.RevisionNotFoundError():
+                    problem = f"it has no revision '{self.revision}'. Give a branch, a tag or a commit."
+                case errors.LocalEntryNotFoundError():
+                    problem = f"the Hub cannot be reached, and {file} is not cached. Go online once to download it."
+                case errors.EntryNotFoundError():
+                    problem = f"it has no {file}. Give a repository that `agrizoo push` wrote."
+                case errors.HfHubHTTPError() if error.response.status_code in (401, 403):
+                    problem = f"the Hub refused access. Get a token with the rights to it, and {login}."
+                case _:
+                    cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+                    problem = f"the transfer failed ({cause}). Check the connection and the disk, and try again."
+            raise HubError(f"{PREFIX}{self.id}: {problem}") from error

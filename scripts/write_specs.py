@@ -1,0 +1,73 @@
+"""Write the specs of the released tags that we did not train: the thresholds, and timm's ImageNet weights."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+
+from huggingface_hub import ModelCard
+from timm.data import ImageNetInfo
+
+import agrizoo
+from agrizoo.catalogue import ARCHITECTURES, Architecture
+from agrizoo.models.segmentation.threshold import INDICES
+from agrizoo.spec import About, Resize
+from agrizoo.store.folder import CARD, CONFIG, WEIGHTS, checksum
+from agrizoo.store.hub import Repository
+from agrizoo.store.names import BUNDLED
+from agrizoo.weights.building import default_spec
+
+SPDX = {"apache-2.0": "Apache-2.0", "mit": "MIT", "bsd-3-clause": "BSD-3-Clause"}
+THRESHOLDS = {
+    "exg": About(
+        "Nothing. The cut of 0.1 was the best of nine on the training photos of Eschikon Wheat Segmentation.",
+        "Anything green counts as plant, and plants that are yellow, dark or in deep shade count as soil.",
+    ),
+    "ndvi": About(
+        "Nothing. The cut of 0.5 is a rule of thumb.",
+        "It needs reflectance, with red and near infrared on one scale. It is wrong on bands that were stretched "
+        "apart, and sparse or stressed plants may fall below the cut.",
+    ),
+}
+
+
+def imagenet_classes() -> tuple[str, ...]:
+    """The first name of each class, with its WordNet number where two share one, as the two cranes do."""
+    info = ImageNetInfo()
+    names = [description.split(",")[0] for description in info.label_descriptions()]
+    uses = Counter(map(str.casefold, names))
+    pairs = zip(names, info.label_names(), strict=True)
+    return tuple(name if uses[name.casefold()] == 1 else f"{name} ({number})" for name, number in pairs)
+
+
+def write_imagenet(arch: Architecture, repository: Repository) -> None:
+    config = json.loads(repository.download(CONFIG).read_bytes())["pretrained_cfg"]
+    spec = replace(
+        default_spec(arch),
+        mean=tuple(config["mean"]),
+        std=tuple(config["std"]),
+        resize=Resize(config["input_size"][-1], config["crop_pct"], config["interpolation"]),
+        classes=imagenet_classes(),
+        trained=True,
+        about=About(
+            f"ImageNet-1k, by others. The file is fetched from {repository.id} on the Hub, at {repository.revision}.",
+            "It knows ImageNet's 1,000 everyday classes, and no crop disease. It is a start for fine-tuning.",
+            SPDX[ModelCard.load(repository.download(CARD)).data.license],
+            f"ImageNet weights from timm (Wightman), {repository.id}. ImageNet's own terms are for non-commercial "
+            "research.",
+        ),
+        sha256=checksum(repository.download(WEIGHTS).read_bytes()),
+    )
+    folder = BUNDLED / f"{arch.name}.imagenet"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / CONFIG).write_text(spec.to_json(), "utf-8")
+
+
+if __name__ == "__main__":
+    for index, about in THRESHOLDS.items():
+        bands, cut = INDICES[index]
+        model = agrizoo.create_model("threshold", bands=bands, index=index, cut=cut)
+        model.spec = replace(model.spec, about=replace(about, license="Apache-2.0", credit="None is owed."))
+        agrizoo.save_model(model, BUNDLED / f"threshold.{index}")
+    for arch in ARCHITECTURES:
+        if source := arch.tags.get("imagenet"):
+            write_imagenet(arch, Repository.parse(source))
