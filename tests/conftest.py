@@ -26,8 +26,9 @@ def _own_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _seed():
+def _clean_start(monkeypatch):
     torch.manual_seed(0)
+    monkeypatch.setattr("agrizoo.registry._own", {})
 
 
 @pytest.fixture(scope="session")

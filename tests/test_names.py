@@ -10,6 +10,8 @@ from agrizoo.errors import UnknownModelError, WeightsError
 def test_listing():
     assert agrizoo.list_models("*lmffnet") == ["lmffnet", "reslmffnet"]
     assert agrizoo.list_models("Res*", task="segmentation") == ["reslmffnet"]
+    assert agrizoo.list_models("FASSD-Net") == ["fassdnet"]
+    assert agrizoo.list_models(task="superres") == ["edsr", "lapsrn", "srcnn"]
     assert agrizoo.list_models("reslmffnet", pretrained=True) == ["reslmffnet.canopy"]
     assert agrizoo.list_models("*lmffnet", task="classification") == []
 
@@ -46,6 +48,7 @@ def test_the_default_tag_is_announced(capsys):
     [
         ("reslmfnet", "Did you mean 'reslmffnet'"),
         ("reslmffnet.canpy", "Did you mean 'reslmffnet.canopy'"),
+        ("lmffnet.imagenet", "Did you mean"),
         ("", "Choose from"),
         ("runs/none", "not a folder"),
     ],
@@ -72,3 +75,5 @@ def test_hub_offers_the_architectures_and_nothing_else(root):
 def test_cards_are_current(root):
     cards = runpy.run_path(str(root / "scripts" / "write_cards.py"))["cards"]()
     assert {path: path.read_text("utf-8") for path in cards} == cards, "Run python scripts/write_cards.py"
+    assert set((root / "model_cards").glob("*.md")) <= set(cards)
+    assert "reconstruction" in cards[root / "model_cards" / "fehrnet.md"]

@@ -72,6 +72,7 @@ def test_hub_needs_only_what_it_declares(root, python):
 
 def test_info_lists_layers(cli):
     assert "Total params: 1,341,166" in cli("info", "reslmffnet", "--layers").stdout
+    assert "GMACs at 224 x 224: 0.362" in cli("info", "enet", "--layers").stdout  # torchinfo's own count is wrong
 
 
 def test_the_readmes_python_runs(root, field, tmp_path, monkeypatch):

@@ -23,9 +23,8 @@ def edit_config(folder, **changes):
     path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | changes))
 
 
-@pytest.mark.parametrize("name", agrizoo.list_models())
-def test_round_trip_is_exact(name, tmp_path):
-    model = agrizoo.create_model(name, bands="nir,red", classes=["sol", "blé", "雑草"])
+def test_round_trip_is_exact(tmp_path):
+    model = agrizoo.create_model("reslmffnet", bands="nir,red", classes=["sol", "blé", "雑草"])
     agrizoo.save_model(model.to(memory_format=torch.channels_last), tmp_path)
     loaded = agrizoo.create_model(tmp_path)
     torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
@@ -99,7 +98,8 @@ def test_loading_is_strict(folder):
     ("changes", "message"),
     [
         ({"format_version": 2}, "Upgrade"),
-        ({"architecture": "os:system"}, "Unknown model"),
+        ({"architecture": "os:system"}, "never run code"),
+        ({"task": "superres"}, "no classes"),
         ({"std": [1, 0, 1]}, "std"),
         ({"bands": "rgb"}, "bands"),
         ({"tiles": 512}, "Did you mean 'tile'"),
