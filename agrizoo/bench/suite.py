@@ -29,7 +29,7 @@ from agrizoo.notes import progress
 from agrizoo.store.names import Source, resolve
 from agrizoo.version import __version__
 from agrizoo.weights.adapting import adapt, with_bands, with_classes
-from agrizoo.weights.creating import create_from
+from agrizoo.weights.creating import create_model
 from agrizoo.weights.registering import as_network
 from agrizoo.weights.tensors import to_bytes
 
@@ -104,7 +104,7 @@ def _name(source: Source | nn.Module) -> str:
 
 def _prepare(source: Source | nn.Module, in_chans: int | None, num_classes: int | None) -> Network:
     """A model of our own to change, in eval mode on the CPU."""
-    model = create_from(source) if isinstance(source, Source) else as_network(copy.deepcopy(source).float().cpu())
+    model = create_model(source) if isinstance(source, Source) else as_network(copy.deepcopy(source).float().cpu())
     spec = with_bands(model.spec, in_chans, None)
     spec = with_classes(spec, num_classes, None) if spec.classes else spec
     return (model if spec == model.spec else adapt(model, spec)).eval()

@@ -28,9 +28,9 @@ def command(
         from torchinfo import summary
 
         from agrizoo.bench.complexity import count_macs, usual_size
-        from agrizoo.weights.creating import create_from
+        from agrizoo.weights.creating import create_model
 
-        built = create_from(source, pretrained=False).eval()
+        built = create_model(source, pretrained=False).eval()
         size = usual_size(built)
         table = summary(built, (1, len(built.spec.bands), size, size), depth=2, device="cpu", verbose=0)
         # torchinfo miscounts transposed convolutions and matrix products, so its total gives way to ours.

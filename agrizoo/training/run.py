@@ -30,7 +30,7 @@ from agrizoo.training.loop import fit
 from agrizoo.training.recipe import Recipe
 from agrizoo.weights.adapting import adapt, with_bands, with_classes
 from agrizoo.weights.building import build, forgotten
-from agrizoo.weights.creating import create_from
+from agrizoo.weights.creating import create_model
 from agrizoo.weights.saving import save_model
 from agrizoo.weights.tensors import round_for_storage, to_bytes
 
@@ -136,7 +136,7 @@ def _starting_point(name: ModelLike, scratch: bool) -> tuple[str, Network, bool]
         return ("MODULE", build(forgotten(model.spec)), False) if scratch else ("MODULE", model, model.spec.trained)
     source = resolve(name) if scratch else with_default_tag(resolve(name))
     try:
-        model = create_from(source, pretrained=False if scratch else None)
+        model = create_model(source, pretrained=False if scratch else None)
     except HubError as error:
         raise HubError(f"{error} Or pass --scratch, to start from fresh weights.") from error
     title = source.name if source.name.startswith(PREFIX) else Path(source.name).name

@@ -17,7 +17,7 @@ from agrizoo.weights.tensors import from_bytes, head_digest, load_strictly
 
 
 def create_model(
-    name: FilePath,
+    name: FilePath | Source,
     pretrained: bool | None = None,
     num_classes: int | None = None,
     in_chans: int | None = None,
@@ -38,20 +38,7 @@ def create_model(
         bands: band names in order. Filters carry over by name.
         **arch_args: the architecture's own arguments, such as `dropout`.
     """
-    return create_from(resolve(name), pretrained, num_classes, in_chans, classes, bands, **arch_args)
-
-
-def create_from(
-    source: Source,
-    /,
-    pretrained: bool | None = None,
-    num_classes: int | None = None,
-    in_chans: int | None = None,
-    classes: Sequence[str] | None = None,
-    bands: Sequence[str] | None = None,
-    **arch_args: Any,
-) -> Network:
-    """`create_model`, for a name that has been looked up."""
+    source = name if isinstance(name, Source) else resolve(name)
     arch = source.architecture()
     folder = trained_folder(source) if pretrained and not source.imagenet_body else source.folder
     saved = folder.spec if folder else default_spec(arch)
