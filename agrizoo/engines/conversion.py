@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.engines.runtime import core, openvino
+from agrizoo.engines.unpooling import replace_unpooling
 from agrizoo.errors import ConversionError
 from agrizoo.models.base import Network
 
@@ -22,7 +23,7 @@ TRACED, CHECKED = (1, 67, 83), (2, 101, 38)
 def convert(network: Network) -> tuple[bytes, bytes]:
     """The graph's XML and its weights, in float32."""
     graph = PixelsToResult(copy.deepcopy(network)).eval().to("cpu", torch.float32)
-    _replace_unpooling(graph)
+    replace_unpooling(graph)
     resize, bands = network.spec.resize, len(network.spec.bands)
     traced, checked, free = (
         [count, *([resize.size] * 2 if resize else sides), bands] for count, *sides in (TRACED, CHECKED, (-1, -1, -1))
@@ -48,22 +49,3 @@ def _check(model: Any, graph: PixelsToResult, batch: Tensor) -> None:
     found = core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(batch.numpy())[1]
     if found.shape != expected.shape or np.isclose(found, expected, 1e-4, 1e-3 * expected.std()).mean() < 0.99:
         raise ValueError("its result differs from torch's")
-
-
-class _ScatterUnpool(nn.Module):
-    """`nn.MaxUnpool2d(2)`, in operations that OpenVINO has."""
-
-    def forward(self, x: Tensor, indices: Tensor, output_size: torch.Size | None = None) -> Tensor:
-        height, width = (2 * x.shape[2], 2 * x.shape[3]) if output_size is None else output_size[-2:]
-        flat = x.new_zeros(x.shape[0], x.shape[1], height * width).scatter(2, indices.flatten(2), x.flatten(2))
-        return flat.reshape(x.shape[0], x.shape[1], height, width)
-
-
-def _replace_unpooling(graph: nn.Module) -> None:
-    for name, layer in list(graph.named_modules()):
-        if isinstance(layer, nn.MaxUnpool2d) and (layer.kernel_size, layer.stride, layer.padding) == (
-            (2, 2),
-            (2, 2),
-            (0, 0),
-        ):
-            graph.set_submodule(name, _ScatterUnpool())
