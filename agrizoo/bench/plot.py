@@ -5,13 +5,13 @@ from typing import Any
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
 from agrizoo.bench.tables import Document
 
 _STYLES = {"segmentation": ("#0072b2", "o"), "classification": ("#d55e00", "s"), "superres": ("#009e73", "^")}
-_PLACES = [(dx, dy) for dy in (0, 8, -8, 16, -16) for dx in (6, -6)]
+_PLACES = [(dx, dy) for dy in (0, -9, 9, -18, 18) for dx in (7, -7)]
 
 
 def plot(document: Document, kind: str) -> bytes:
@@ -24,10 +24,12 @@ def plot(document: Document, kind: str) -> bytes:
     engines = ", ".join(sorted({f"{row['engine']} {row['precision']}" for row in rows}))
     axes.set(xlabel="GMACs for one image", ylabel="Images a second (FPS)", xscale="log", yscale="log")
     axes.set_title(f"{machine['gpu'] or machine['processor']}: {engines}")
-    axes.margins(0.12)
+    axes.margins(0.15)
     axes.grid(color="0.9")
     axes.set_axisbelow(True)
     for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_minor_formatter(NullFormatter())
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     for task, (colour, marker) in _STYLES.items():
         if points := [(row["gmacs"], row["fps"]) for row in rows if row["task"] == task]:
@@ -52,5 +54,9 @@ def _label(axes: Any, rows: list[dict[str, Any]]) -> None:
             label.set(position=place, ha="left" if place[0] > 0 else "right")
             return label.get_window_extent().count_overlaps(taken)
 
-        overlaps(min(_PLACES, key=overlaps))
+        place = min(_PLACES, key=overlaps)
+        overlaps(place)
         taken.append(label.get_window_extent())
+        if place[1]:  # A name that is not level with its point could be taken for another's.
+            line = {"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0}
+            axes.annotate("", point, place, textcoords="offset points", arrowprops=line)

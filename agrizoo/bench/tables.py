@@ -77,7 +77,7 @@ def _latex(document: Document) -> str:
     top = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table*}",
-        r"\centering\footnotesize",
+        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
         rf"\caption{{{escaped(caption)}}}",
     ]
     return "\n".join([*top, *tabular, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
