@@ -26,7 +26,7 @@ class Architecture:
     imagenet_body: bool = False
     """Whether `<name>.imagenet` is this network with a classifier's trained body, and the rest fresh."""
     needs_float32: bool = False
-    """Whether fewer bits would spoil its result."""
+    """Whether fewer bits would spoil its result, by moving a cut or the maxima that it unpools to."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Fields of a fresh model's spec."""
 
@@ -90,6 +90,7 @@ ARCHITECTURES = (
         "of unpooling undefined.",
         _NO_DEAD_LAYER,
         "It takes at most 15 bands.",
+        needs_float32=True,
     ),
     _segmenter(
         "segnet",
@@ -98,6 +99,7 @@ ARCHITECTURES = (
         "Badrinarayanan et al., IEEE Transactions on Pattern Analysis and Machine Intelligence, 2017",
         "It starts from no VGG weights, as in Ulku's code.",
         "It has no dropout by default. `dropout=0.5` gives Ulku's, after each pooling and unpooling.",
+        needs_float32=True,
     ),
     _segmenter(
         "dfanet",

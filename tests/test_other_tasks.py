@@ -152,3 +152,7 @@ def test_enlargements_read_back_with_their_bands_and_gaps(bands, ending, cli):
     scene = prepare(read_image(f"out/a.{ending}"), ("red", "blue"))
     assert (scene.pixels[:, 20:] == (200, 50)).all()
     np.testing.assert_array_equal(scene.valid, np.broadcast_to(np.arange(60) >= 20, (40, 60)))
+
+
+def test_unpooling_stays_in_float32():
+    assert agrizoo.Predictor(agrizoo.enet(), "cpu").engine.precision == "float32"

@@ -142,3 +142,20 @@ def test_a_file_is_measured(engine, cli):
 def test_a_bad_file_is_named(name, message, cli):
     done = cli("info", name)
     assert done.exit_code == 2 and message in done.stderr
+
+
+def test_narrow_strided_projections_train_without_corrupting_memory(python, write_set):
+    write_set(Path("data"), {"train": 1, "val": 1})
+    code = """
+import agrizoo
+from agrizoo.training.recipe import Recipe
+from torch import nn
+
+@agrizoo.register_model
+def narrow():
+    return nn.Sequential(nn.Conv2d(3, 8, 1), nn.Conv2d(8, 48, 1, 2), nn.ConvTranspose2d(48, 2, 2, 2))
+
+for name, crop in (("narrow", 96), ("dfanet", 192)):
+    print(agrizoo.train(name, "data", name, recipe=Recipe(steps=4, batch_size=2, crop=crop)).spec.trained)
+"""
+    assert python("-c", code) == "True\nTrue\n"

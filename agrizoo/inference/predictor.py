@@ -37,7 +37,7 @@ class Predictor:
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         engine: `openvino` or `torch`. `auto` is OpenVINO on a CPU and torch on CUDA.
         precision: `float32`, `bfloat16` or `float16`. `auto` is bfloat16 in OpenVINO where the processor has it,
-            and else float32. Super-resolution and thresholds take float32.
+            and else float32. Networks whose results it would change take float32.
         bands: the names of the images' bands in order, where the images do not give them.
         full_scale: the value of full brightness, where it is not 255 in uint8, 65535 in uint16 or 1 in floats.
     """

@@ -27,7 +27,8 @@ def fit(
     device: str,
 ) -> int:
     """Train in float32 until `share_done(steps so far)` reaches 1, and return the number of steps."""
-    model.to(device, torch.float32, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    layout = _layout(model, device)
+    model.to(device, torch.float32, memory_format=layout).train()  # type: ignore[call-overload]
     normalise = Normalise(model.spec).to(device)
     groups = [
         {"params": [weight for weight in model.parameters() if weight.ndim > 1], "weight_decay": weight_decay},
@@ -45,7 +46,7 @@ def fit(
                 for layer in norms:
                     layer.momentum = 1 / (settled + 4)
             images, labels = (part.to(device) for part in next(batches))
-            outputs = model.training_outputs(normalise(images).contiguous(memory_format=torch.channels_last))
+            outputs = model.training_outputs(normalise(images).contiguous(memory_format=layout))
             loss = torch.stack([weight * segmentation_loss(logits, labels) for logits, weight in outputs]).sum()
             optimiser.zero_grad()
             loss.backward()
@@ -67,6 +68,16 @@ def fit(
     model.zero_grad()
     model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     return steps
+
+
+def _layout(model: Network, device: str) -> torch.memory_format:
+    """Channels-last is faster. But on a CPU, torch 2.14's gradient of a narrow, strided 1x1 corrupts memory in it."""
+    at_risk = any(
+        layer.kernel_size == (1, 1) and layer.stride != (1, 1) and layer.in_channels // layer.groups < 16
+        for layer in model.modules()
+        if isinstance(layer, nn.Conv2d)
+    )
+    return torch.contiguous_format if at_risk and device == "cpu" else torch.channels_last
 
 
 def schedule(done: float) -> float:

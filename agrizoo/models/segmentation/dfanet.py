@@ -31,10 +31,11 @@ class XceptionBlock(nn.Module):
         self.branch = nn.Sequential(
             separable(in_chans, inner, stride), separable(inner, inner), separable(inner, out_chans)
         )
-        self.project = conv(in_chans, out_chans, 1, stride=stride)
+        self.project, self.stride = conv(in_chans, out_chans, 1), stride
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.branch(x) + self.project(x)
+        # As a strided convolution, the first projection would corrupt memory in torch 2.14's channels-last gradient.
+        return self.branch(x) + self.project(x if self.stride == 1 else x[..., :: self.stride, :: self.stride])
 
 
 def stage(in_chans: int, width: int, depth: int) -> nn.Sequential:
