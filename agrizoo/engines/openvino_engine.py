@@ -11,6 +11,7 @@ from agrizoo.engines.runtime import core, has_bfloat16, openvino
 from agrizoo.errors import UsageError
 
 _HINTS = {"float32": "f32", "bfloat16": "bf16"}
+_KERNELS = 1000  # Each input size leaves its own. At OpenVINO's 5000, photos of mixed sizes take over a gigabyte.
 _TINY = 8  # In bfloat16, OpenVINO 2026.5 crashes on the 1 x 1 maps that such an image gives in LMFFNet.
 
 
@@ -32,7 +33,7 @@ class OpenVinoEngine:
 
     def _compile(self, precision: str) -> Any:
         settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": _HINTS[precision]}
-        return core().compile_model(self._graph, "CPU", settings)
+        return core().compile_model(self._graph, "CPU", settings | {"CPU_RUNTIME_CACHE_CAPACITY": str(_KERNELS)})
 
     @cached_property
     def _float32_request(self) -> Any:
