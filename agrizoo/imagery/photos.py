@@ -1,6 +1,7 @@
 """Photos, through Pillow: upright, in sRGB, with any transparency as an alpha band."""
 
 import io
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,17 @@ from agrizoo.imagery.picture import Array, Picture, require_size
 # Pillow's other formats are not photos, and some start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _PILLOW_LIMIT = threading.Lock()
+_DECODER_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    Image.DecompressionBombError,
+    LookupError,
+    TypeError,
+    struct.error,
+)
 
 
 def open_photo(path: Path) -> Image.Image:
@@ -33,7 +45,7 @@ def decoding(name: str) -> Iterator[None]:
     """Turn the many errors of a decoder into one that names the image."""
     try:
         yield
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
+    except _DECODER_ERRORS as error:
         if isinstance(error, OSError) and error.strerror:
             raise ImageError(f"{name}: {error.strerror}.") from error
         raise ImageError(f"{name}: it is damaged or cut short ({error}). Copy it again from its source.") from error
