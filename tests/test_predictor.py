@@ -22,8 +22,10 @@ def test_the_released_weights_find_drawn_plants(predictor, field):
     pixels, plants = field
     result = predictor(pixels)
     assert (result.mask.shape, result.mask.dtype, predictor.engine.name) == (plants.shape, np.uint8, "openvino")
-    assert (result.mask & plants).sum() / (result.mask | plants).sum() > 0.8
     assert result.cover == pytest.approx({"soil": 1 - result.mask.mean(), "plant": result.mask.mean()})
+    scenes = [draw_field(203, 251, seed) for seed in (1, 2, 3)]
+    ious = [(mask & true).sum() / (mask | true).sum() for mask, true in ((predictor(x).mask, y) for x, y in scenes)]
+    assert np.mean(ious) > 0.8 and min(ious) > 0.78
 
 
 @pytest.mark.parametrize(
