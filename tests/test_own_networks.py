@@ -158,4 +158,4 @@ def narrow():
 for name, crop in (("narrow", 96), ("dfanet", 192)):
     print(agrizoo.train(name, "data", name, recipe=Recipe(steps=4, batch_size=2, crop=crop)).spec.trained)
 """
-    assert python("-c", code) == "True\nTrue\n"
+    assert python("-c", code, env={"OMP_NUM_THREADS": "2"}) == "True\nTrue\n"

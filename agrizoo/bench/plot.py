@@ -11,7 +11,7 @@ from matplotlib.transforms import Bbox
 from agrizoo.bench.tables import Document
 
 _STYLES = {"segmentation": ("#0072b2", "o"), "classification": ("#d55e00", "s"), "superres": ("#009e73", "^")}
-_PLACES = [(dx, dy) for dy in (0, -9, 9, -18, 18) for dx in (7, -7)]
+_PLACES = [(dx, dy) for dy in (0, -9, 9, -18, 18, -27, 27) for dx in (7, -7)]
 
 
 def plot(document: Document, kind: str) -> bytes:
