@@ -104,6 +104,16 @@ def test_each_failure_has_its_own_line(hub, command, folder):
     assert "never run code" in command("predict", "hf-hub:farm/code", "a.png", "--out", "out").stderr
 
 
+def test_without_a_network_the_cache_serves_and_the_rest_fails_in_one_line(hub, command, folder):
+    command("push", folder, "farm/m")
+    online = command("info", "hf-hub:farm/m").stdout
+    hub.shutdown()
+    hub.server_close()
+    assert command("info", "hf-hub:farm/m").stdout == online and "plant" in online
+    [line] = command("info", "hf-hub:farm/other").stderr.splitlines()
+    assert "cannot be reached" in line
+
+
 def test_a_users_own_network_is_pushed_without_its_code(hub, command, tmp_path):
     model = agrizoo.create_model(agrizoo.register_model(Identity).__name__)
     assert command("push", agrizoo.save_model(model, tmp_path / "own"), "farm/own").returncode == 0

@@ -44,7 +44,9 @@ class ModelFolder:
         try:
             return cls.open(snapshot, Repository(repository.id, snapshot.name))
         except WeightsError as error:
-            raise WeightsError(f"{PREFIX}{repository.id}: {CONFIG}: {error.__cause__}") from error
+            raise WeightsError(
+                f"{PREFIX}{repository.id}: {CONFIG}: {error.__cause__} `agrizoo list --pretrained` has our weights."
+            ) from error
 
     def read_weights(self) -> bytes:
         """The weights file, checked against the spec. safetensors itself would load a flipped bit."""

@@ -32,7 +32,21 @@ class Repository:
             pinned = re.fullmatch("[0-9a-f]{40}", self.revision or "")
             if pinned and isinstance(cached := try_to_load_from_cache(self.id, file, revision=self.revision), str):
                 return Path(cached)
-            return Path(hf_hub_download(self.id, file, revision=self.revision, library_name="agrizoo"))
+            offline = not self._answers(file)
+            return Path(
+                hf_hub_download(self.id, file, revision=self.revision, library_name="agrizoo", local_files_only=offline)
+            )
+
+    def _answers(self, file: str) -> bool:
+        """Ask once. Without a network, hf_hub_download would retry aloud for over twenty seconds."""
+        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+        url = hf_hub_url(self.id, file, revision=self.revision)
+        try:
+            get_hf_file_metadata(url, library_name="agrizoo")
+        except Exception as error:
+            return isinstance(error, errors.HfHubHTTPError)
+        return True
 
     def upload(self, files: Mapping[str, bytes | Path], private: bool) -> str:
         """Create the repository if it is new, write the files in one commit, and return `org/repo@commit`."""
