@@ -105,6 +105,17 @@ def test_a_trace_that_would_be_wrong_gives_way_to_torch(field, eager, capsys):
         agrizoo.Predictor(model, "cpu", "openvino")
 
 
+def test_a_network_that_cannot_be_traced_runs_in_torch():
+    @agrizoo.register_model
+    class Strict(nn.Identity):
+        def forward(self, x):
+            if not isinstance(x.shape[-1], int):
+                raise AssertionError
+            return x
+
+    assert agrizoo.Predictor(agrizoo.create_model("strict"), "cpu").engine.name == "torch"
+
+
 def test_a_file_trains_and_its_folder_never_runs_it(cli, write_set, monkeypatch):
     write_set(Path("data"), {"train": 4, "val": 2})
     Path("recipe.json").write_text('{"steps": 150, "crop": 32, "learning_rate": 0.05}')

@@ -35,7 +35,7 @@ def convert(network: Network) -> tuple[bytes, bytes]:
         if not network.traces_exactly:
             _check(model, graph, torch.rand(checked, generator=torch.Generator().manual_seed(0)))
     except Exception as error:  # OpenVINO's errors have no class in common.
-        cause = str(error).strip().rpartition("Summary:")[2].strip().splitlines()[0].strip("- ")
+        cause = str(error).strip().rpartition("Summary:")[2].strip().partition("\n")[0].strip("- ") or repr(error)
         raise ConversionError(f"OpenVINO cannot run {network.spec.architecture} ({cause}).") from error
     model.remove_result(model.get_results()[1])
     with tempfile.TemporaryDirectory() as folder:
