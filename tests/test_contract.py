@@ -19,7 +19,10 @@ TASK = {arch.name: arch.task for arch in ARCHITECTURES}
 
 @pytest.fixture(scope="module", params=TASK)
 def name(request):
-    return request.param
+    with pytest.MonkeyPatch.context() as patch:
+        # Narrower dense layers spare 450 MB of random numbers in each test. test_sizes.py builds the full ones.
+        patch.setattr("agrizoo.models.classification.baselines.VGG16.options", {"mlp_ratio": 1 / 16})
+        yield request.param
 
 
 def create(name, **options):

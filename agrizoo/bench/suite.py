@@ -135,6 +135,8 @@ def _measure_apart(
         engine, precision = "openvino" if graph else "torch", choose_precision(model.spec, precision)
         settings = {"shape": shape, "device": device, "engine": engine, "precision": precision, "seconds": seconds}
         command = [sys.executable, "-P", "-m", "agrizoo.bench.worker", folder, json.dumps(settings)]
+        if not graph:
+            command += {type(layer).__module__ for layer in model.modules()} & sys.modules.keys()
         # The worker must find this very copy of the package, installed or not, and the user's own modules.
         env = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *map(str, sys.path)])}
         done = subprocess.run(command, capture_output=True, text=True, env=env, check=False)

@@ -1,6 +1,7 @@
 """Measures one model's speed and memory, in a process of its own so that no other model can affect them.
 
-Its arguments are a folder and a JSON object of settings, and it prints one of figures.
+Its arguments are a folder, a JSON object of settings, and modules to import before memory is counted. It prints a JSON
+object of figures.
 """
 
 import json
@@ -67,7 +68,6 @@ def _import_engine(folder: Path, device: str, engine: str, precision: str) -> Ca
         with (folder / MODULE).open("rb") as file:
             return pickle.load(file)
 
-    import_module("segmentation_models_pytorch")  # and with it timm and torchvision
     return lambda: TorchEngine(load(), device, precision)
 
 
@@ -97,6 +97,8 @@ class _MemoryWatch(threading.Thread):
 
 if __name__ == "__main__":
     try:
+        for name in sys.argv[3:]:
+            import_module(name)
         print(json.dumps(measure(Path(sys.argv[1]), **json.loads(sys.argv[2]))))
     except AgrizooError as error:
         sys.exit(str(error))
