@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from torch import nn
@@ -50,6 +51,11 @@ class ConvBnRelu(ConvBn):
     def __init__(self, in_chans: int, out_chans: int, kernel_size: Kernel = 3, **options: Any) -> None:
         super().__init__(in_chans, out_chans, kernel_size, **options)
         self.relu = nn.ReLU(inplace=True)
+
+
+def conv_chain(*widths: int) -> nn.Sequential:
+    """A 3x3 `ConvBnRelu` with a bias from each width to the next, as in SegNet and U-Net."""
+    return nn.Sequential(*(ConvBnRelu(before, after, bias=True) for before, after in pairwise(widths)))
 
 
 class BnPrelu(nn.Sequential):

@@ -4,16 +4,10 @@ The five stages of VGG16, 64 to 512 wide, each end in max pooling. Five more mir
 its values back where that pooling found its maxima.
 """
 
-from itertools import pairwise
-
 from torch import Tensor, nn
 
 from agrizoo.models.base import Network
-from agrizoo.models.layers.conv import ConvBnRelu, conv
-
-
-def stage(*widths: int) -> nn.Sequential:
-    return nn.Sequential(*(ConvBnRelu(before, after, bias=True) for before, after in pairwise(widths)))
+from agrizoo.models.layers.conv import conv, conv_chain
 
 
 class SegNet(Network):
@@ -28,8 +22,8 @@ class SegNet(Network):
     def __init__(self, in_chans: int, num_classes: int, dropout: float = 0) -> None:
         super().__init__()
         widths = [(64, 128, 128), (128, 256, 256, 256), (256, 512, 512, 512), (512, 512, 512, 512)]
-        self.encoder = nn.ModuleList([stage(in_chans, 64, 64), *(stage(*each) for each in widths)])
-        self.decoder = nn.ModuleList([*(stage(*reversed(each)) for each in reversed(widths)), stage(64, 64)])
+        self.encoder = nn.ModuleList([conv_chain(in_chans, 64, 64), *(conv_chain(*each) for each in widths)])
+        self.decoder = nn.ModuleList([*(conv_chain(*reversed(each)) for each in reversed(widths)), conv_chain(64, 64)])
         self.score = conv(64, num_classes, 3, bias=True)
         self.pool = nn.MaxPool2d(2, return_indices=True)
         self.unpool = nn.MaxUnpool2d(2)

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from agrizoo.models.base import Network
-from agrizoo.models.layers.conv import ConvBnRelu, conv
+from agrizoo.models.layers.conv import conv, conv_chain
 
 
 def pair(in_chans: int, out_chans: int) -> nn.Sequential:
-    return nn.Sequential(ConvBnRelu(in_chans, out_chans, bias=True), ConvBnRelu(out_chans, out_chans, bias=True))
+    return conv_chain(in_chans, out_chans, out_chans)
 
 
 class UNet(Network):
