@@ -44,6 +44,11 @@ class TrainingError(AgrizooError):
     """A training run went wrong, and nothing was saved."""
 
 
+def first_line(message: object) -> str:
+    """As much of a library's error as fits in one of ours."""
+    return str(message).strip().partition("\n")[0]
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or all of them when none is near."""
     choices = sorted(known)

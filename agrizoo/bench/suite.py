@@ -22,7 +22,7 @@ from agrizoo.bench.worker import MODULE
 from agrizoo.engines.choosing import choose_engine, choose_precision, graph_for
 from agrizoo.engines.converted import GRAPH_FILES
 from agrizoo.engines.devices import device_name
-from agrizoo.errors import AgrizooError, UsageError
+from agrizoo.errors import AgrizooError, UsageError, first_line
 from agrizoo.inference.predictor import ModelLike
 from agrizoo.models.base import Network
 from agrizoo.notes import progress
@@ -78,7 +78,7 @@ def benchmark(
                 row |= _measure_apart(model, row["input_shape"], device, engine, precision, seconds)
             except Exception as error:  # A user's network may raise anything, and must not cost the other rows.
                 kind = "" if isinstance(error, AgrizooError) else f"{type(error).__name__}: "
-                row["error"] = kind + str(error).strip().partition("\n")[0]
+                row["error"] = kind + first_line(error)
             results.append(row)
             show(len(results))
     return {"machine": describe_machine(device), "results": results}

@@ -13,7 +13,7 @@ from torch import Tensor
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.engines.runtime import core, openvino
 from agrizoo.engines.unpooling import replace_unpooling
-from agrizoo.errors import ConversionError
+from agrizoo.errors import ConversionError, first_line
 from agrizoo.models.base import Network
 
 TRACED, CHECKED = (1, 67, 83), (2, 101, 38)
@@ -35,7 +35,7 @@ def convert(network: Network) -> tuple[bytes, bytes]:
         if not network.traces_exactly:
             _check(model, graph, torch.rand(checked, generator=torch.Generator().manual_seed(0)))
     except Exception as error:  # OpenVINO's errors have no class in common.
-        cause = str(error).strip().rpartition("Summary:")[2].strip().partition("\n")[0].strip("- ") or repr(error)
+        cause = first_line(str(error).rpartition("Summary:")[2]).strip("- ") or repr(error)
         raise ConversionError(f"OpenVINO cannot run {network.spec.architecture} ({cause}).") from error
     model.remove_result(model.get_results()[1])
     with tempfile.TemporaryDirectory() as folder:

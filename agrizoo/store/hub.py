@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from agrizoo.errors import HubError
+from agrizoo.errors import HubError, first_line
 
 PREFIX = "hf-hub:"
 
@@ -87,6 +87,6 @@ class Repository:
                 case errors.HfHubHTTPError() if error.response.status_code in (401, 403):
                     problem = f"the Hub refused access. Get a token with the rights to it, and {login}."
                 case _:
-                    cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+                    cause = first_line(error).rstrip(".") or type(error).__name__
                     problem = f"the transfer failed ({cause}). Check the connection and the disk, and try again."
             raise HubError(f"{PREFIX}{self.id}: {problem}") from error
