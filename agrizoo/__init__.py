@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from agrizoo.spec import ModelSpec as ModelSpec
     from agrizoo.store.pushing import push_to_hub as push_to_hub
     from agrizoo.training.evaluation import evaluate as evaluate
+    from agrizoo.training.repeats import cross_validate as cross_validate
     from agrizoo.training.run import train as train
     from agrizoo.weights.creating import create_model as create_model
     from agrizoo.weights.registering import register_model as register_model
@@ -24,6 +25,7 @@ _HOMES = {
     "Predictor": "inference.predictor",
     "benchmark": "bench.suite",
     "create_model": "weights.creating",
+    "cross_validate": "training.repeats",
     "evaluate": "training.evaluation",
     "list_models": "registry",
     "predict": "inference.folders",

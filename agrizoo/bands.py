@@ -8,7 +8,11 @@ from agrizoo.errors import UsageError
 RGB = ("red", "green", "blue")
 GRAY = ("gray",)
 ALPHA = "alpha"
-KNOWN = (*RGB, *GRAY, "rededge", "nir")
+INDICES = {"ndvi": ("nir", "red"), "gndvi": ("nir", "green"), "ndre": ("nir", "rededge")}
+"""Bands that are derived where an image lacks them, each as (a - b) / (a + b), from -1 to 1."""
+KNOWN = (*RGB, *GRAY, "rededge", "nir", *INDICES)
+LUMA = dict(zip(RGB, (65.481 / 255, 128.553 / 255, 24.966 / 255), strict=True))
+BLACK, LUMA_RANGE = 16 / 255, 219 / 255  # the studio range of BT.601
 
 _IMAGENET = {"red": (0.485, 0.229), "green": (0.456, 0.224), "blue": (0.406, 0.225)}
 _ALIASES = {

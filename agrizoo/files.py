@@ -1,6 +1,7 @@
 """Small files: records read with their types checked, and writes that never leave half a file."""
 
 import dataclasses
+import json
 import os
 import secrets
 from collections.abc import Iterator
@@ -62,6 +63,21 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    """As UTF-8. A file's name in it may hold bytes that are not."""
+    with replacing(path) as partial:
+        partial.write_bytes(text.encode(errors="backslashreplace"))
+
+
+def write_json(path: Path, values: Any) -> None:
+    write_text(path, json.dumps(values, indent=2) + "\n")
+
+
+def is_partial(path: Path) -> bool:
+    """Whether a file is one that `replacing` was writing when its process was killed."""
+    return path.name.startswith(".") and path.suffix == ".partial"
 
 
 def require_writable(folder: Path) -> None:

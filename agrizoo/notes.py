@@ -20,6 +20,16 @@ log.propagate = False
 
 
 @contextmanager
+def quiet(really: bool = True) -> Iterator[None]:
+    level = log.level
+    log.setLevel(max(level, logging.WARNING) if really else level)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+@contextmanager
 def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
     """Show a progress bar, and yield a function that sets how much of `total` is done."""
     from rich.console import Console

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache
 
-from agrizoo.catalogue import ARCHITECTURES, Architecture
+from agrizoo.architecture import Architecture
+from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.errors import UnknownModelError, UsageError, require_choice, suggest
 from agrizoo.spec import TASKS
 

@@ -70,6 +70,8 @@ class ModelSpec:
     std: tuple[float, ...]
     tile: int = 1024
     """Images keep their scale, and one with a longer side than this is cut into overlapping tiles."""
+    whole: int | None = None
+    """For a segmenter of one object, such as a leaf: an image is first resized so that its longer side is this."""
     resize: Resize | None = None
     """For a classifier, whose images are resized whole instead."""
     scale: int = 1
@@ -80,6 +82,8 @@ class ModelSpec:
     classes: tuple[str, ...]
     num_classes: int
     """The number of logits: one for each class, or a single one for two classes. 0 in super-resolution."""
+    cover_of: dict[str, str] | None = field(default=None, hash=False)
+    """Classes that are a part of another, such as `{"lesion": "leaf"}`, and are also reported as a share of it."""
 
     trained: bool = False
     about: About = About()
@@ -103,6 +107,11 @@ class ModelSpec:
         low, high = self.value_range
         if not all(map(math.isfinite, (*self.mean, *self.std, low, high))) or min(self.std) <= 0 or low >= high:
             raise UsageError("mean, std and value_range must be finite, with std above 0 and the range rising.")
+        if self.whole is not None and not (self.task == "segmentation" and 32 <= self.whole <= 4096):
+            raise UsageError(f"whole is for segmentation, and from 32 to 4096 pixels, not {self.whole}.")
+        for part, thing in (self.cover_of or {}).items():
+            if self.task != "segmentation" or part == thing or not {part, thing} <= set(self.classes):
+                raise UsageError(f"cover_of needs two of a segmenter's classes, not '{part}' and '{thing}'.")
         if not 128 <= self.tile <= 4096:
             raise UsageError(f"tile must be from 128 to 4096 pixels, not {self.tile}.")
 

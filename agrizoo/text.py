@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 Lines = Sequence[Sequence[str]]
@@ -33,8 +33,12 @@ def markdown_table(lines: Lines, left: int) -> str:
 
 def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:
     """Rows that have the same keys, under those keys. Fractions have five significant digits."""
+    return csv_lines([rows[0], *(row.values() for row in rows)])
+
+
+def csv_lines(lines: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows(map(_csv_cell, line) for line in [rows[0], *(row.values() for row in rows)])
+    csv.writer(text).writerows(map(_csv_cell, line) for line in lines)
     return text.getvalue()
 
 

@@ -8,7 +8,8 @@ from huggingface_hub import ModelCard
 from timm.data import ImageNetInfo
 
 import agrizoo
-from agrizoo.catalogue import ARCHITECTURES, Architecture
+from agrizoo.architecture import Architecture
+from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.models.segmentation.threshold import INDICES
 from agrizoo.spec import About, Resize
 from agrizoo.store.folder import CARD, CONFIG, WEIGHTS, checksum

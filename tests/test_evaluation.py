@@ -1,14 +1,18 @@
+import csv
 import json
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torchmetrics import functional as reference
 
 import agrizoo
 from agrizoo.errors import DatasetError
-from agrizoo.training.metrics import confusion, scores
+from agrizoo.training.fidelity import fidelity
+from agrizoo.training.metrics import classification_scores, confusion, segmentation_scores
 
 CANOPY = "reslmffnet.canopy"
 
@@ -74,7 +78,7 @@ def test_splits_inside_the_images_folder(write_set, plant_iou, tmp_path):
 def test_scores_follow_their_definition(seed, classes):
     truth, predicted = np.random.default_rng(seed).integers(classes, size=(2, 20, 30), dtype=np.uint8)
     truth[:5] = 255
-    iou = scores(confusion(truth, predicted, classes + 1), [*range(classes), "absent"])["iou"]
+    iou = segmentation_scores(confusion(truth, predicted, classes + 1), [*range(classes), "absent"])["iou"]
     assert iou.pop("absent") is None
     for index, value in iou.items():
         a, b = truth[5:] == index, predicted[5:] == index
@@ -103,3 +107,49 @@ def test_a_bad_mask_is_named(spoil, message, write_set, cli, tmp_path):
 def test_other_classes_than_the_models_are_named(write_set, tmp_path):
     with pytest.raises(DatasetError, match="lists leaf, lesion, but the model knows soil, plant"):
         agrizoo.evaluate(CANOPY, write_set(tmp_path, {"": 1}, classes="leaf\nlesion"))
+
+
+@given(st.integers(0, 2**16), st.integers(2, 6))
+def test_classification_scores_are_those_of_torchmetrics(seed, classes):
+    pairs = np.random.default_rng(seed).integers(classes, size=(2, 1, 200), dtype=np.uint8)
+    found = classification_scores(confusion(*pairs, classes), range(classes))
+    truth, predicted = torch.tensor(pairs[:, 0]).long()
+    given = {"preds": predicted, "target": truth, "task": "multiclass", "num_classes": classes}
+    assert found["accuracy"] == pytest.approx(reference.accuracy(**given).item())
+    assert found["macro_f1"] == pytest.approx(reference.f1_score(**given, average="macro").item())
+    for name in ("precision", "recall"):
+        assert list(found[name].values()) == pytest.approx(getattr(reference, name)(**given, average=None).tolist())
+
+
+def test_fidelity_is_that_of_torchmetrics_on_luminance(field):
+    truth = np.tile(field[0], (2, 1, 1)) / np.float32(255)
+    image = truth + np.random.default_rng(0).normal(0.01, 0.05, truth.shape).astype(np.float32)
+    found = fidelity(image, truth, ("red", "green", "blue"), border=4)
+    ours, true = (
+        torch.tensor((16 + x @ [65.481, 128.553, 24.966]) / 255)[None, None, 4:-4, 4:-4] for x in (image, truth)
+    )
+    assert found["psnr"] == pytest.approx(reference.image.peak_signal_noise_ratio(ours, true, 1.0).item(), abs=1e-4)
+    _, ssim = reference.image.structural_similarity_index_measure(ours, true, data_range=1.0, return_full_image=True)
+    assert found["ssim"] == pytest.approx(ssim[..., 5:-5, 5:-5].mean().item(), abs=1e-5)
+    assert found["noise_variance"] == pytest.approx(0.05**2 * (65.481**2 + 128.553**2 + 24.966**2), rel=0.02)
+    assert found["snr"] == pytest.approx(10 * np.log10(255**2 * true.var().item() / found["noise_variance"]), abs=1e-3)
+
+
+def test_out_has_the_confusion_matrix_and_shows_each_outcome(cli, tmp_path):
+    """The left half is green, and the top half is labelled as plant."""
+    for part in ("images", "masks"):
+        (tmp_path / "data" / part).mkdir(parents=True)
+    pixels, label = np.full((200, 300, 3), 60, np.uint8), np.zeros((200, 300), np.uint8)
+    pixels[:, :100, 1], label[:120] = 120, 1
+    Image.fromarray(pixels).save(tmp_path / "data/images/a.png")
+    Image.fromarray(label).save(tmp_path / "data/masks/a.png")
+    command = ("eval", "threshold.exg", tmp_path / "data", "--engine", "torch", "--out", tmp_path / "out")
+    assert cli(*command).exit_code == 0
+    assert list(csv.reader((tmp_path / "out/confusion.csv").open()))[1:] == [
+        ["soil", "16000", "8000"],
+        ["plant", "24000", "12000"],
+    ]
+    shown = np.asarray(Image.open(tmp_path / "out/pictures/0001-a.jpg"))[-200:, 300:]
+    assert [shown[y, x].argmax() for y, x in ((60, 50), (60, 200), (160, 50))] == [1, 2, 0]  # hit, miss, false alarm
+    assert Image.open(tmp_path / "out/confusion.png").width > 300
+    assert "not overwritten" in cli(*command).stderr

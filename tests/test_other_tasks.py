@@ -58,7 +58,6 @@ def test_the_cut_and_the_band_are_arguments():
     ("args", "message"),
     [
         (["train", "threshold", "data", "--out", "run"], "no weights to train"),
-        (["train", "srcnn", "data", "--out", "run"], "takes segmentation networks"),
         (["predict", "lapsrn", "data", "--out", "run"], "no released weights"),
     ],
 )

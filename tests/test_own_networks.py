@@ -159,7 +159,6 @@ def test_narrow_strided_projections_train_without_corrupting_memory(python, writ
     write_set(Path("data"), {"train": 1, "val": 1})
     code = """
 import agrizoo
-from agrizoo.training.recipe import Recipe
 from torch import nn
 
 @agrizoo.register_model
@@ -167,6 +166,6 @@ def narrow():
     return nn.Sequential(nn.Conv2d(3, 8, 1), nn.Conv2d(8, 48, 1, 2), nn.ConvTranspose2d(48, 2, 2, 2))
 
 for name, crop in (("narrow", 96), ("dfanet", 192)):
-    print(agrizoo.train(name, "data", name, recipe=Recipe(steps=4, batch_size=2, crop=crop)).spec.trained)
+    print(agrizoo.train(name, "data", name, recipe={"steps": 4, "batch_size": 2, "crop": crop}).spec.trained)
 """
     assert python("-c", code, env={"OMP_NUM_THREADS": "2"}) == "True\nTrue\n"

@@ -1,25 +1,18 @@
+import csv
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
-from torch.nn import functional as F
 
 import agrizoo
 from agrizoo.errors import DatasetError, OutputError, TrainingError, UsageError
-from agrizoo.imagery.scene import Scene
 from agrizoo.spec import About
-from agrizoo.training.augmenting import random_crop
-from agrizoo.training.batches import batches
-from agrizoo.training.dataset import TrainingSet
-from agrizoo.training.losses import segmentation_loss
-from agrizoo.training.recipe import Recipe
+from agrizoo.training.optimising import rate_share
+from agrizoo.training.recipe import read_recipe
 
-QUICK = Recipe(steps=2, batch_size=4, crop=32)
+QUICK = {"steps": 2, "batch_size": 4, "crop": 32}
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +25,21 @@ def small(**options):
 
 
 def test_a_fresh_network_learns_and_eval_confirms_its_scores(data, cli, tmp_path):
-    (tmp_path / "quick.json").write_text('{"steps": 150, "batch_size": 4, "crop": 64}')
-    done = cli("train", "lmffnet", data, "--out", tmp_path / "run", "--recipe", tmp_path / "quick.json", "--json")
+    (tmp_path / "quick.json").write_text('{"steps": 100, "batch_size": 4, "crop": 64}')
+    options = ["--recipe", tmp_path / "quick.json", "--scratch", "--arg", "depths=[1,1]", "--json"]
+    done = cli("train", "lmffnet", data, "--out", tmp_path / "run", *options)
     report = json.loads(done.stdout)
     [iou] = [score["value"] for score in report["scores"] if (score["metric"], score["class_name"]) == ("iou", "plant")]
     assert iou > 0.7
     assert agrizoo.evaluate(tmp_path / "run", data, engine="torch")["iou"]["plant"] == pytest.approx(iou, abs=1e-4)
-    assert report["training"]["command"] == f"agrizoo train lmffnet {data.name} --out RUN --recipe quick.json"
+    assert report["training"]["command"] == (
+        f"agrizoo train lmffnet {data.name} --out RUN --scratch --arg 'depths=[1, 1]' --recipe quick.json"
+    )
+    files = {"README.md", "config.json", "model.safetensors", "curves.csv", "curves.png", "recipe.json", "scores.json"}
+    assert {path.name for path in (tmp_path / "run").iterdir()} == files
+    assert read_recipe(tmp_path / "run/recipe.json", "segmentation") == read_recipe(
+        tmp_path / "quick.json", "segmentation"
+    )
     assert not any(str(tmp_path.parent).encode() in path.read_bytes() for path in (tmp_path / "run").iterdir())
 
 
@@ -50,12 +51,6 @@ def test_val_never_reaches_the_weights(write_set, tmp_path):
     second = agrizoo.train(start, data, tmp_path / "b", recipe=QUICK, device="cpu").spec
     assert first.sha256 == second.sha256 and first.scores != second.scores
     assert agrizoo.train(start, data, tmp_path / "c", recipe=QUICK, seed=1).spec.sha256 != first.sha256
-
-
-def test_without_val_some_images_are_held_out(write_set, tmp_path):
-    dataset = TrainingSet(write_set(tmp_path, {"": 10}, classes=None), None, None, None)
-    assert (len(dataset.train), len(dataset.val), len({*dataset.train, *dataset.val})) == (8, 2, 10)
-    assert dataset.labels.classes == ("background", "foreground")
 
 
 def test_fine_tuning_takes_the_sets_classes_and_bands_and_inherits_the_licence(write_set, tmp_path):
@@ -79,7 +74,7 @@ def test_a_module_is_copied_and_keeps_its_single_logit(data, tmp_path):
 
 def test_a_run_that_diverges_saves_nothing(data, tmp_path):
     with pytest.raises(TrainingError, match="not finite"):
-        agrizoo.train(small(), data, tmp_path, recipe=replace(QUICK, steps=20, learning_rate=1e30))
+        agrizoo.train(small(), data, tmp_path, recipe=QUICK | {"steps": 20, "learning_rate": 1e30})
     assert list(tmp_path.iterdir()) == []
 
 
@@ -99,44 +94,81 @@ def test_mistakes_are_caught_before_the_first_step(write_set, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@given(st.integers(0, 2**16), st.integers(1, 150), st.integers(1, 150))
-def test_labels_follow_their_pixels_through_augmentation(seed, height, width):
-    rng = np.random.default_rng(seed)
-    mask = rng.integers(2, size=(10, 10), dtype=np.uint8).repeat(15, 0).repeat(15, 1)[:height, :width]
-    scene = Scene(mask[..., None] * 255, ("gray",), 255, None)
-    image, label = random_crop(scene, mask, [0.25], Recipe(crop=64, light=0), rng)
-    assert image.shape == (1, 64, 64)
-    assert (image[0][label == 255] == 0.25).all()
-    assert ((image[0] - label).abs()[label != 255] < 0.501).all()
+def test_minutes_hold_the_whole_run(data, tmp_path):
+    """By the run's own clock, which here takes a second at each look."""
+    ticks = iter(range(10**6))
+    with pytest.MonkeyPatch.context() as patch:
+        clock = type("Clock", (), {"monotonic": staticmethod(lambda: next(ticks))})
+        for module in ("run", "pacing"):
+            patch.setattr(f"agrizoo.training.{module}.time", clock)
+        agrizoo.train(small(), data, tmp_path, recipe=QUICK, minutes=1)
+    last = list(csv.DictReader((tmp_path / "curves.csv").open()))[-1]
+    assert 0.75 < float(last["minutes"]) <= 1 and float(last["learning_rate"]) < 1e-4
 
 
-def test_mosaics_keep_labels_with_their_pixels(write_set, tmp_path):
-    data = write_set(tmp_path, {"": 3})
-    for index in range(3):
-        Image.open(data / f"masks/{index}.png").point(lambda value: 255 * value).save(data / f"images/{index}.png")
-    stream = batches(TrainingSet(data, None, None, None), [0.5], Recipe(crop=32, light=0, mosaic=1), seed=0)
-    images, labels = next(stream)
-    assert images.shape == (2, 1, 64, 64) and ((images[:, 0] - labels).abs() < 0.501).all()
+def test_a_model_takes_ndvi_alone_and_derives_it_when_it_predicts(tmp_path):
+    rng = np.random.default_rng(0)
+    for part in ("images", "masks"):
+        (tmp_path / "data" / part).mkdir(parents=True)
+    for index in range(4):
+        plant = rng.integers(2, size=(4, 4), dtype=np.uint8).repeat(16, 0).repeat(16, 1)
+        red = rng.integers(20, 60, plant.shape)
+        pixels = np.dstack([red * (1 + 3 * plant), rng.integers(255, size=plant.shape), red]).astype(np.uint8)
+        Image.fromarray(pixels).save(tmp_path / f"data/images/{index}.png")
+        Image.fromarray(plant).save(tmp_path / f"data/masks/{index}.png")
+    options = {"bands": "nir,green,red", "recipe": QUICK | {"steps": 40, "scale": [1, 1]}}
+    model = agrizoo.train(small(), tmp_path / "data", tmp_path / "run", use="ndvi", **options)
+    assert model.spec.bands == ("ndvi",) and "--use ndvi" in model.spec.training["command"]
+    predictor = agrizoo.Predictor(model, engine="torch", bands="nir,green,red")
+    assert (predictor(pixels).mask == plant).mean() > 0.85
+    ndvi = (pixels[..., 0] - red) / (pixels[..., 0] + red)
+    assert np.array_equal(agrizoo.Predictor(model, engine="torch", bands="ndvi")(ndvi).mask, predictor(pixels).mask)
+    options["recipe"] = QUICK
+    assert agrizoo.train(small(bands="red,ndvi"), tmp_path / "data", tmp_path / "b", **options).spec.bands == (
+        "red",
+        "ndvi",
+    )
 
 
-def test_the_loss_follows_its_definition():
-    logit, labels = torch.randn(2, 1, 8, 8), torch.randint(2, (2, 8, 8))
-    labels[:, :2] = 255
-    chance, truth = logit[:, 0, 2:].sigmoid(), labels[:, 2:].float()
-    dice = sum(2 * (p * t).sum() / (p + t).sum() for p, t in [(chance, truth), (1 - chance, 1 - truth)]) / 2
-    expected = F.binary_cross_entropy(chance, truth) + 1 - dice
-    torch.testing.assert_close(segmentation_loss(logit, labels), expected)
-    torch.testing.assert_close(segmentation_loss(torch.cat([-logit, logit], 1) / 2, labels), expected)
-    assert segmentation_loss(logit, torch.full_like(labels, 255)) == 0
+def test_a_student_learns_from_its_teacher_and_takes_its_licence(write_set, tmp_path, field):
+    """The labels say that all is soil, and the teacher has its classes in the other order."""
+    data = write_set(tmp_path / "data", {"": 4}, mask=lambda mask: Image.fromarray(mask * 0))
+    teacher = agrizoo.create_model("threshold.exg", classes=["plant", "soil"])
+    teacher.register_forward_hook(lambda _, __, logits: 50 * logits)
+    recipe = QUICK | {"steps": 60, "distil": 30, "light": 0}
+    student = agrizoo.train(small(), data, tmp_path / "run", recipe=recipe, teacher=teacher)
+    assert (agrizoo.Predictor(student, engine="torch")(field[0]).mask[field[1] == 1] == 1).mean() > 0.5
+    assert student.spec.about.license == "Apache-2.0" and "Teacher" in student.spec.about.credit
+    with pytest.raises(UsageError, match="The teacher has the classes"):
+        agrizoo.train(small(), data, tmp_path / "other", teacher=small(classes=["leaf", "lesion"]))
 
 
-def test_channels_last_gives_the_gradients_of_plain_float32():
-    """The loop trains in this layout. In bfloat16, torch 2.14.1 gets dilated depthwise filters wrong in it."""
-    model, image = small(dropout=0), torch.randn(2, 3, 224, 224)
+def test_ulkus_recipe_is_the_papers(data, tmp_path):
+    recipe = {"base": "ulku", "crop": 32, "steps": 1, "l2": 1e-3, "scale": [0.95, 1.05]}
+    spec = agrizoo.train("reslmffnet", data, tmp_path, recipe=recipe, arch_args={"depths": [1, 1]}).spec
+    means = np.mean([Image.open(path) for path in data.glob("train/images/*")], (0, 1, 2)) / 255
+    assert spec.mean == pytest.approx(means, abs=1e-5) and spec.std == (1, 1, 1)
+    assert (spec.num_classes, spec.about.license) == (1, "")  # from fresh weights
+    paper = read_recipe("ulku", "segmentation")
+    assert (paper.epochs, paper.batch_size, paper.crop, paper.learning_rate) == (70, 8, 224, 1e-4)
+    assert [rate_share(paper, 0, epoch) for epoch in (0, 4.9, 5, 12)] == pytest.approx([1, 1, 0.9, 0.81])
+    paper = read_recipe("Ji-Yang", "classification")
+    assert (paper.epochs, paper.batch_size, paper.crop, paper.learning_rate) == (150, 32, 256, 5e-5)
+    with pytest.raises(UsageError, match="ulku is for segmentation"):
+        read_recipe("ulku", "classification")
 
-    def gradients(layout):
-        logits = model.to(memory_format=layout)(image.contiguous(memory_format=layout))
-        return torch.autograd.grad(segmentation_loss(logits, (image[:, 0] > 0).long()), list(model.parameters()))
 
-    for plain, fast in zip(gradients(torch.contiguous_format), gradients(torch.channels_last), strict=True):
-        assert (plain - fast).norm() <= 0.05 * plain.norm() + 1e-6
+def test_a_leaf_is_resized_whole_and_its_lesions_are_a_share_of_it(write_set, cli, tmp_path):
+    data = write_set(tmp_path / "data", {"": 2}, classes="paper\nleaf\nlesion")
+    recipe = QUICK | {"whole": 48, "cover_of": {"lesion": "leaf"}}
+    spec = agrizoo.train(small(), data, tmp_path / "run", recipe=recipe).spec
+    predictor = agrizoo.Predictor(tmp_path / "run", engine="torch")
+    seen = []
+    answer = np.repeat([[0] * 24 + [1] * 18 + [2] * 6], 24, 0).astype(np.uint8)
+    predictor.engine = lambda batch: seen.append(batch.shape) or answer[None]
+    result = predictor(np.zeros((240, 480, 3), np.uint8))
+    assert seen == [(1, 24, 48, 3)] and np.array_equal(result.mask, answer.repeat(10, 0).repeat(10, 1))
+    assert (result.cover["lesion"], result.severity) == (0.125, {"lesion": 0.25})
+    cli("predict", tmp_path / "run", data / "images", "--out", tmp_path / "out", "--engine", "torch")
+    assert "lesion_percent_of_leaf" in (tmp_path / "out/results.csv").read_text()
+    assert agrizoo.create_model(tmp_path / "run", classes=["a", "b"]).spec.cover_of is None is not spec.cover_of

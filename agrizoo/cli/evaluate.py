@@ -1,10 +1,23 @@
 """`agrizoo eval`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
-from agrizoo.cli.options import Bands, Data, Device, Engine, FullScale, Model, Network, Precision, model_name
+from agrizoo.cli.options import (
+    Bands,
+    ClassField,
+    Data,
+    Device,
+    Engine,
+    FullScale,
+    Labels,
+    Model,
+    Network,
+    Precision,
+    model_name,
+)
 from agrizoo.cli.reporting import Report
 from agrizoo.text import aligned, figure
 
@@ -13,6 +26,9 @@ def command(
     model: Model,
     data: Data,
     split: Annotated[str | None, Option(help="The split to score. By default val, or else everything.")] = None,
+    out: Annotated[Path | None, Option(help="A new folder for the confusion matrix and pictures of errors.")] = None,
+    labels: Labels = None,
+    class_field: ClassField = None,
     bands: Bands = None,
     full_scale: FullScale = None,
     engine: Engine = "auto",
@@ -20,13 +36,24 @@ def command(
     precision: Precision = "auto",
     network: Network = None,
 ) -> Report:
-    """Score a model on a labelled folder."""
+    """Score a model on a labelled set."""
     from agrizoo.training.evaluation import evaluate
 
-    model = model_name(model, network)
-    scores = evaluate(
-        model, data, split, bands=bands, full_scale=full_scale, engine=engine, device=device, precision=precision
-    )
-    rows = ([name, figure(iou), figure(scores["f1"][name])] for name, iou in scores["iou"].items())
-    summary = f"Mean IoU {figure(scores['miou'])} on {scores['images']} images ({scores['split']})."
-    return Report(scores, f"{aligned([['class', 'IoU', 'F1'], *rows])}\n{summary}")
+    options: dict[str, Any] = {"out": out, "labels": labels, "class_field": class_field, "bands": bands}
+    options |= {"full_scale": full_scale, "engine": engine, "device": device, "precision": precision}
+    scores = evaluate(model_name(model, network), data, split, **options)
+    return Report(scores, f"{_table(scores)} on {scores['images']} images ({scores['split']}).")
+
+
+def _table(scores: dict[str, Any]) -> str:
+    if "psnr" in scores:
+        titles = {"psnr": "PSNR, dB", "ssim": "SSIM", "noise_variance": "noise variance", "snr": "SNR, dB"}
+        rows = [[title, figure(scores[key]), figure(scores["bicubic"][key])] for key, title in titles.items()]
+        return f"{aligned([['', 'model', 'bicubic'], *rows])}\nPSNR {figure(scores['psnr'], '.2f')} dB"
+    if "iou" in scores:
+        titles, summary = {"iou": "IoU", "f1": "F1"}, f"Mean IoU {figure(scores['miou'])}"
+    else:
+        titles = {"precision": "precision", "recall": "recall", "f1": "F1"}
+        summary = f"Accuracy {figure(scores['accuracy'])} and macro F1 {figure(scores['macro_f1'])}"
+    rows = [[name, *(figure(scores[key][name]) for key in titles)] for name in scores["f1"]]
+    return f"{aligned([['class', *titles.values()], *rows])}\n{summary}"

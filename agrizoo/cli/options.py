@@ -10,7 +10,9 @@ Model = Annotated[
     str, Argument(help="An architecture, released weights, a model folder, hf-hub:org/repo or file.py:factory.")
 ]
 Network = Annotated[str | None, Option(help="file.py:factory, for a model that was saved from your own network.")]
-Data = Annotated[Path, Argument(help="A folder with images/ and masks/, in splits or not, and classes.txt.")]
+Data = Annotated[Path, Argument(help="A labelled folder, in splits or not, or a GeoTIFF with --labels.")]
+Labels = Annotated[Path | None, Option(help="A file of polygons, where DATA is a GeoTIFF.")]
+ClassField = Annotated[str | None, Option(help="The polygons' attribute that names their class.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Engine = Annotated[str, Option(help="openvino or torch. auto is OpenVINO on a CPU and torch on CUDA.")]
 Precision = Annotated[str, Option(help="auto, float32, bfloat16 or float16.")]

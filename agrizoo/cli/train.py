@@ -1,13 +1,16 @@
 """`agrizoo train`."""
 
+import json
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from agrizoo.cli.options import Bands, Data, Device, FullScale, Model, Network, model_name
+from agrizoo.cli.options import Bands, ClassField, Data, Device, FullScale, Labels, Model, Network, model_name
 from agrizoo.cli.reporting import Report
+from agrizoo.errors import UsageError
 from agrizoo.text import aligned, figure
 
 
@@ -18,32 +21,53 @@ def command(
     epochs: Annotated[float | None, Option(help="Train on the pixels this many times.")] = None,
     minutes: Annotated[float | None, Option(help="Fit the whole run into this time.")] = None,
     scratch: Annotated[bool, Option("--scratch", help="Start from fresh weights.")] = False,
-    recipe: Annotated[Path | None, Option(help="A JSON file of training settings.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint in --out.")] = False,
+    recipe: Annotated[str | None, Option(help="ours, ulku, ji_yang, or a JSON file of settings.")] = None,
+    arg: Annotated[list[str] | None, Option(help="An argument of the architecture, such as scale=2.")] = None,
+    teacher: Annotated[str | None, Option(help="A trained model to learn from, beside the labels.")] = None,
+    labels: Labels = None,
+    class_field: ClassField = None,
     about: Annotated[Path | None, Option(help="A JSON file with trained_on, limits, license and credit.")] = None,
     bands: Bands = None,
+    use: Annotated[str | None, Option(help="The bands that the model takes, such as ndvi. By default all.")] = None,
     full_scale: FullScale = None,
     device: Device = "auto",
     seed: Annotated[int, Option(help="Of the fresh weights, the crops and the dropout.")] = 0,
+    folds: Annotated[int | None, Option(help="Train once for each of this many folds of train.")] = None,
+    seeds: Annotated[int | None, Option(help="Train once for each of this many seeds.")] = None,
     network: Network = None,
 ) -> Report:
-    """Train or fine-tune on a labelled folder."""
+    """Train or fine-tune on a labelled set."""
+    from agrizoo.training.repeats import cross_validate
     from agrizoo.training.run import train
 
-    spec = train(
-        model_name(model, network),
-        data,
-        out,
-        epochs=epochs,
-        minutes=minutes,
-        scratch=scratch,
-        recipe=recipe,
-        about=about,
-        bands=bands,
-        full_scale=full_scale,
-        device=device,
-        seed=seed,
-    ).spec
-    scores = aligned(
-        [["class", "IoU"], *([s.class_name or "", figure(s.value)] for s in spec.scores if s.metric == "iou")]
+    name = model_name(model, network)
+    options: dict[str, Any] = {"epochs": epochs, "minutes": minutes, "scratch": scratch, "resume": resume}
+    options |= {"recipe": recipe, "arch_args": dict(map(_argument, arg or ())), "about": about}
+    options |= {"teacher": teacher and model_name(teacher), "labels": labels, "class_field": class_field}
+    options |= {"bands": bands, "use": use, "full_scale": full_scale, "device": device, "seed": seed}
+    if folds is not None or seeds is not None:
+        summary = cross_validate(name, data, out, folds=folds, seeds=1 if seeds is None else seeds, **options)
+        return Report({"folder": str(out), **summary}, _table(summary["scores"], ["mean", "deviation"], out))
+    spec = train(name, data, out, **options).spec
+    document: dict[str, Any] = {"folder": str(out), **asdict(spec)}
+    return Report(document, _table(document["scores"], ["value"], out))
+
+
+def _table(scores: list[dict[str, Any]], columns: list[str], out: Path) -> str:
+    rows = (
+        [f"{score['metric']} {score['class_name'] or ''}", *(figure(score[column]) for column in columns)]
+        for score in scores
+        if score["metric"] != "f1"
     )
-    return Report({"folder": str(out), **asdict(spec)}, f"{scores}\nSaved in {out}.")
+    return f"{aligned([['score', *columns], *rows])}\nSaved in {out}."
+
+
+def _argument(text: str) -> tuple[str, Any]:
+    """A value is JSON, or else a word."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"--arg takes a name and a value, such as scale=2, not '{text}'.")
+    with suppress(ValueError):
+        return name, json.loads(value)
+    return name, value

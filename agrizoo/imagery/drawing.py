@@ -30,8 +30,8 @@ def mask_image(mask: Mask) -> Image.Image:
     return image
 
 
-def overlay(scene: Scene, mask: Mask) -> Image.Image:
-    """The scene with each class but the first tinted, and gray where it has no data."""
+def as_photo(scene: Scene) -> Image.Image:
+    """In true colour if it has the bands, and else in the false colour or the gray of its first ones."""
     names = RGB if set(RGB) <= set(scene.bands) else (scene.bands if len(scene.bands) > 2 else scene.bands[:1] * 3)[:3]
     shown = scene.pixels if names == scene.bands else scene.pixels[..., [scene.bands.index(name) for name in names]]
     if shown.dtype != np.uint8 or scene.full_scale != 255:
@@ -39,7 +39,12 @@ def overlay(scene: Scene, mask: Mask) -> Image.Image:
         for row, values in zip(scaled, shown, strict=True):  # by rows, so that no float copy of it all is made
             row[:] = np.nan_to_num(values).clip(0, scene.full_scale) * (255 / scene.full_scale)
         shown = scaled
-    image = Image.fromarray(shown)
+    return Image.fromarray(shown)
+
+
+def overlay(scene: Scene, mask: Mask) -> Image.Image:
+    """The scene with each class but the first tinted, and gray where it has no data."""
+    image = as_photo(scene)
     image.paste(mask_image(mask), mask=Image.fromarray(mask).point(_OPACITY))
     return image
 

@@ -64,7 +64,8 @@ def from_pillow(image: Image.Image, name: str, indices: bool = False) -> Picture
         image = _as_srgb(image, mode) if not (gray or indices) else _as_mode(image, mode)
     pixels = np.atleast_3d(np.asarray(image))
     count = pixels.shape[2]
-    return Picture(name, upright(pixels, turn), (*(GRAY if count < 3 else RGB), ALPHA)[:count])
+    palette = np.resize(np.array(image.getpalette(), np.uint8), (256, 3)) if image.mode == "P" else None
+    return Picture(name, upright(pixels, turn), (*(GRAY if count < 3 else RGB), ALPHA)[:count], palette=palette)
 
 
 def _is_packed_gray(image: Image.Image) -> bool:

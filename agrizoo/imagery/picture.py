@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from agrizoo.errors import ImageError
 
 Array = NDArray[Any]
+Window = tuple[slice, slice]
+WHOLE = (slice(None), slice(None))
 MAX_PIXELS = 400_000_000
 MAX_BYTES = 4_000_000_000
 
@@ -24,6 +26,10 @@ class Picture:
     """H x W, False where the file masks a pixel out. None where it masks none."""
     nodata: float | None = None
     georeferenced: bool = False
+    palette: Array | None = None
+    """256 x 3, for a label mask whose values are places in a palette."""
+    overview: "Picture | None" = None
+    """For a window, pixels from all over its raster, so that every window's alpha and scale are judged alike."""
 
 
 def require_size(name: str, height: int, width: int, bytes_per_pixel: int = 1) -> None:

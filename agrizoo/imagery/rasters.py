@@ -3,18 +3,23 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
+from rasterio import windows
 from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from agrizoo import bands
 from agrizoo.imagery.photos import upright
-from agrizoo.imagery.picture import Picture, require_size
+from agrizoo.imagery.picture import Picture, Window, require_size
 from agrizoo.imagery.scene import Scene
+
+OVERVIEW = 256
 
 
 @contextmanager
@@ -29,19 +34,59 @@ def _opened(path: Path, driver: str, mode: str = "r", **options: Any) -> Iterato
         raise OSError(str(error.__cause__ or error)) from error
 
 
+class Grid(NamedTuple):
+    shape: tuple[int, int]
+    crs: Any
+    """None if it is not georeferenced."""
+    transform: Any
+    paletted: bool
+
+
+def read_grid(path: Path) -> Grid:
+    with _opened(path, "GTiff") as source:
+        crs = source.crs if _is_georeferenced(source) else None
+        return Grid(source.shape, crs, source.transform, source.colorinterp[0].name == "palette")
+
+
 def read_raster(path: Path, driver: str, orientation: int = 1) -> Picture:
     """Read a whole file."""
     with _opened(path, driver) as source:
-        require_size(str(path), source.height, source.width, source.count * np.dtype(source.dtypes[0]).itemsize)
-        masked = source.mask_flag_enums[0] == [MaskFlags.per_dataset]
-        return Picture(
-            str(path),
-            upright(np.moveaxis(source.read(), 0, 2), orientation),
-            _band_names(source),
-            valid=upright(source.read_masks(1) > 0, orientation) if masked else None,
-            nodata=source.nodata,
-            georeferenced=bool(source.crs) and not source.transform.is_identity,
-        )
+        return _picture(path, source, source.shape, orientation)
+
+
+def read_window(path: Path, window: Window, indices: bool) -> Picture:
+    """Read a part of a TIFF. With `indices` it is a label mask, whose palette is kept."""
+    with _opened(path, "GTiff") as source:
+        part = windows.Window.from_slices(*window)
+        picture = _picture(path, source, (part.height, part.width), window=part)
+        if not indices:
+            return replace(picture, overview=_overview(path, path.stat().st_mtime_ns))
+        colours = source.colormap(1) if source.colorinterp[0].name == "palette" else None
+        return replace(picture, palette=np.array([colours[n][:3] for n in range(256)], np.uint8) if colours else None)
+
+
+@lru_cache(1)
+def _overview(path: Path, changed: int) -> Picture:
+    with _opened(path, "GTiff") as source:
+        shape = min(source.height, OVERVIEW), min(source.width, OVERVIEW)
+        return _picture(path, source, shape, out_shape=shape)
+
+
+def _picture(path: Path, source: Any, shape: tuple[int, int], orientation: int = 1, **part: Any) -> Picture:
+    require_size(str(path), *shape, source.count * np.dtype(source.dtypes[0]).itemsize)
+    masked = source.mask_flag_enums[0] == [MaskFlags.per_dataset]
+    return Picture(
+        str(path),
+        upright(np.moveaxis(source.read(**part), 0, 2), orientation),
+        _band_names(source),
+        valid=upright(source.read_masks(1, **part) > 0, orientation) if masked else None,
+        nodata=source.nodata,
+        georeferenced=_is_georeferenced(source),
+    )
+
+
+def _is_georeferenced(source: Any) -> bool:
+    return bool(source.crs) and not source.transform.is_identity
 
 
 def write_raster(scene: Scene, path: Path, comment: str) -> None:

@@ -12,7 +12,7 @@ from agrizoo import bands as band_names
 from agrizoo.errors import ImageError
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.photos import decoding, from_pillow, open_photo, orientation
-from agrizoo.imagery.picture import Array, Picture
+from agrizoo.imagery.picture import Array, Picture, Window
 from agrizoo.spec import MAX_BANDS
 
 ImageLike = FilePath | Image.Image | Array
@@ -22,10 +22,13 @@ _GIS_TAGS = {34735, 42112, 42113}  # a CRS, band names, nodata
 _PNG_DEPTH = 24  # the offset of the bit depth in a PNG file
 
 
-def read_image(image: ImageLike, bands: Sequence[str] | None = None) -> Picture:
-    """An image with its bands named and its alpha turned into `valid`. `bands` overrides the file's own names."""
+def read_image(image: ImageLike, bands: Sequence[str] | None = None, window: Window | None = None) -> Picture:
+    """An image with its bands named and its alpha turned into `valid`.
+
+    `bands` overrides the file's own names. `window` is for a file that has a `raster_shape`.
+    """
     if isinstance(image, str | os.PathLike):
-        picture = read_file(as_path(image))
+        picture = read_file(as_path(image), window=window)
     elif isinstance(image, Image.Image):
         name = str(getattr(image, "filename", "") or "The image")
         with decoding(name):
@@ -35,9 +38,26 @@ def read_image(image: ImageLike, bands: Sequence[str] | None = None) -> Picture:
     return _named(picture, bands)
 
 
-def read_file(path: Path, indices: bool = False) -> Picture:
+def raster_shape(path: Path, paletted: bool = False) -> tuple[int, int] | None:
+    """The height and width of a GeoTIFF that can be read in windows, and else None. Only a mask may be `paletted`."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return None
+    from agrizoo.imagery.rasters import read_grid
+
+    try:
+        grid = read_grid(path)
+    except OSError:
+        return None
+    return grid.shape if grid.crs and (paletted or not grid.paletted) else None
+
+
+def read_file(path: Path, indices: bool = False, window: Window | None = None) -> Picture:
     """A file's pixels, whatever its extension says. See `from_pillow` for `indices`."""
     with decoding(str(path)):
+        if window:
+            from agrizoo.imagery.rasters import read_window
+
+            return read_window(path, window, indices)
         with path.open("rb") as file:
             header = file.read(_PNG_DEPTH + 1)
         driver = None
@@ -76,9 +96,10 @@ def _from_array(array: object) -> Picture:
 
 def _named(picture: Picture, given: Sequence[str] | None) -> Picture:
     pixels, names, valid = picture.pixels, picture.bands, picture.valid
+    last_band = (picture.overview or picture).pixels[..., -1]
     if given is not None and len(given) == len(names):
         names = tuple(given)
-    elif len(names) > 3 and names[-1] == band_names.numbered(len(names))[-1] and _looks_like_alpha(pixels[..., -1]):
+    elif len(names) > 3 and names[-1] == band_names.numbered(len(names))[-1] and _looks_like_alpha(last_band):
         names = (*names[:-1], band_names.ALPHA)
 
     if band_names.ALPHA in names and len(names) > 1:
@@ -94,7 +115,8 @@ def _named(picture: Picture, given: Sequence[str] | None) -> Picture:
         names = named
     elif names == band_names.numbered(len(names)):
         names = band_names.by_count(len(names))
-    return replace(picture, pixels=pixels, bands=names, valid=valid)
+    overview = picture.overview and _named(picture.overview, given)
+    return replace(picture, pixels=pixels, bands=names, valid=valid, overview=overview)
 
 
 def _looks_like_alpha(band: Array) -> bool:

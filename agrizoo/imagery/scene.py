@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agrizoo import bands as band_names
+from agrizoo.bands import INDICES
 from agrizoo.errors import ImageError, UsageError
-from agrizoo.imagery.picture import Array, Picture
-
-Window = tuple[slice, slice]
-WHOLE = (slice(None), slice(None))
+from agrizoo.imagery.picture import Array, Picture, Window
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,28 @@ class Scene:
 
 
 def prepare(picture: Picture, bands: tuple[str, ...], full_scale: float | None = None) -> Scene:
-    """Select `bands` by name, find the pixels that have data, and settle the value of full brightness."""
+    """Select or derive `bands` by name, find the pixels that have data, and settle the value of full brightness."""
+    derived = {band: INDICES[band] for band in bands if band in INDICES and band not in picture.bands}
+    stored = tuple(dict.fromkeys(part for band in bands for part in derived.get(band, [band])))
+    pixels, valid = _stored(picture, stored)
+    sample, sample_valid = _stored(picture.overview, stored) if picture.overview else (pixels, valid)
+    if not INDICES.keys() & bands:
+        return Scene(pixels, bands, _scale(picture.name, sample, sample_valid, full_scale), valid)
+
+    lit = [stored.index(band) for band in bands if band not in INDICES]  # An index alone needs no scale.
+    scale = _scale(picture.name, sample[..., lit], sample_valid, full_scale) if lit else 1
+    values = np.empty((*pixels.shape[:2], len(bands)), np.float32)
+    with np.errstate(all="ignore"):  # Pixels without data may hold anything.
+        for place, band in enumerate(bands):
+            first, *second = (pixels[..., stored.index(part)].astype(np.float32) for part in derived.get(band, [band]))
+            if second:
+                values[..., place] = np.nan_to_num((first - second[0]) / (first + second[0])).clip(-1, 1)
+            else:
+                values[..., place] = _as_index(picture.name, band, first, valid) if band in INDICES else first / scale
+    return Scene(values, bands, 1, valid)
+
+
+def _stored(picture: Picture, bands: tuple[str, ...]) -> tuple[Array, NDArray[np.bool_] | None]:
     pixels = _select(picture, bands)
     if pixels.dtype.kind not in "uif":
         raise ImageError(f"{picture.name}: its values are {pixels.dtype}. Pass integers or floats.")
@@ -49,11 +68,22 @@ def prepare(picture: Picture, bands: tuple[str, ...], full_scale: float | None =
         valid = (pixels != picture.nodata).any(2) & (True if valid is None else valid)
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         valid = np.isfinite(pixels).all(2) & (True if valid is None else valid)
-    if valid is not None and valid.all():
-        valid = None
+    return pixels, None if valid is None or valid.all() else valid
+
+
+def _scale(name: str, pixels: Array, valid: NDArray[np.bool_] | None, given: float | None) -> float:
     if pixels.dtype == np.uint8:  # so that a scale given for a folder's 12-bit files does not darken its JPEGs
-        full_scale = min(full_scale or 255, 255)
-    return Scene(pixels, bands, full_scale or _full_scale(picture.name, pixels, valid), valid)
+        return min(given or 255, 255)
+    return given or _full_scale(name, pixels, valid)
+
+
+def _as_index(name: str, band: str, values: Array, valid: NDArray[np.bool_] | None) -> Array:
+    if (peak := np.abs(values if valid is None else values[valid]).max(initial=0)) > 1.5:
+        raise ImageError(
+            f"{name}: its {band} reaches {peak:g}, and an index runs from -1 to 1. "
+            f"Save it as floats in that range, or give the bands {' and '.join(INDICES[band])} in its place."
+        )
+    return values
 
 
 def require_full_scale(full_scale: float | None) -> None:

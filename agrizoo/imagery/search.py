@@ -1,6 +1,7 @@
 """Finding the images in a folder."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 _READABLE = "jpg jpeg jpe jfif mpo png tif tiff webp avif bmp gif jp2 ppm pgm"
@@ -10,7 +11,11 @@ _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informat
 
 
 def find_images(folder: Path) -> list[Path]:
-    """Every image under `folder`, in order, without hidden files. A linked folder is searched once."""
+    return find_files(folder, _SUFFIXES)
+
+
+def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """Those under `folder` that have a suffix in any case, in order, without hidden ones. A link is followed once."""
     found: list[Path] = []
     seen = set()
 
@@ -25,5 +30,5 @@ def find_images(folder: Path) -> list[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
         paths = (Path(parent, name) for name in files if not name.startswith("."))
-        found += (path for path in paths if path.suffix.lower() in _SUFFIXES)
+        found += (path for path in paths if path.suffix.lower() in suffixes)
     return sorted(found)

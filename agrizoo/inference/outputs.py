@@ -1,6 +1,7 @@
 """The files, and the cells of `results.csv`, that each task's result gives."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 from agrizoo.imagery.drawing import fits_png, overlay, write_enlarged, write_mask, write_picture
@@ -19,7 +20,11 @@ def paths(stem: Path, task: str) -> list[Path]:
 
 def empty_cells(spec: ModelSpec) -> Row:
     columns = ["label", "score"] if spec.task == "classification" else [f"{name}_percent" for name in spec.classes]
-    return dict.fromkeys(columns)
+    return dict.fromkeys([*columns, *_severity_columns(spec.cover_of or {}).values()])
+
+
+def _severity_columns(cover_of: Mapping[str, str]) -> dict[str, str]:
+    return {part: f"{part}_percent_of_{thing}" for part, thing in cover_of.items()}
 
 
 def write_result(result: Result, scene: Scene, stem: Path) -> Row:
@@ -30,8 +35,9 @@ def write_result(result: Result, scene: Scene, stem: Path) -> Row:
         mask_path, overlay_path = paths(stem, "segmentation")
         write_picture(overlay(scene, result.mask), overlay_path)
         write_mask(result.mask, mask_path)
-        cover = {f"{name}_percent": 100 * share for name, share in result.cover.items() if not math.isnan(share)}
-        return {"output": str(mask_path), **cover}
+        shares = {f"{name}_percent": share for name, share in result.cover.items()}
+        shares |= {column: result.severity[part] for part, column in _severity_columns(result.cover_of).items()}
+        return {"output": str(mask_path)} | {key: 100 * share for key, share in shares.items() if not math.isnan(share)}
     png, tiff = paths(stem, "superres")
     enlarged = Scene(result.image, scene.bands, scene.full_scale, result.valid)
     path = png if fits_png(enlarged) else tiff

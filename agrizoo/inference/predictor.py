@@ -10,9 +10,9 @@ from agrizoo import bands as band_names
 from agrizoo.engines.choosing import open_engine
 from agrizoo.errors import ImageError
 from agrizoo.files import FilePath
-from agrizoo.imagery.picture import require_size
+from agrizoo.imagery.picture import Picture, require_size
 from agrizoo.imagery.reading import ImageLike, read_image
-from agrizoo.imagery.resizing import resized
+from agrizoo.imagery.resizing import resampled, resize_mask, resized, with_longer_side
 from agrizoo.imagery.scene import Scene, prepare, require_full_scale
 from agrizoo.inference.results import Classification, Enlargement, Result, Segmentation
 from agrizoo.inference.tiling import enlarged, tiles
@@ -53,7 +53,7 @@ class Predictor:
         full_scale: float | None = None,
     ) -> None:
         require_full_scale(full_scale)
-        self._bands = None if bands is None else band_names.parse(bands)
+        self.bands = None if bands is None else band_names.parse(bands)
         self._full_scale = full_scale
         model = find_model(name_or_model)
         self.spec: ModelSpec = model.spec
@@ -73,15 +73,19 @@ class Predictor:
             return [self.run(self.read(each)) for each in image]
         return self.run(self.read(image))
 
-    def read(self, image: ImageLike, *, labelled: bool = False) -> Scene:
-        """The first half of a call. A `labelled` image is only compared with its mask, so it may be georeferenced."""
-        picture = read_image(image, self._bands)
-        if picture.georeferenced and not labelled:
+    def read(self, image: ImageLike) -> Scene:
+        """The first half of a call."""
+        picture = read_image(image, self.bands)
+        if picture.georeferenced:
             raise ImageError(
                 f"{picture.name}: it is georeferenced, and agrizoo predicts on photos alone: the result would lose "
                 "its place on the ground. To treat it as a photo, export it as PNG or pass its pixels as an array."
             )
-        if self.spec.scale > 1:
+        return self.prepare(picture)
+
+    def prepare(self, picture: Picture, enlarging: bool = True) -> Scene:
+        """The model's bands of a picture. One that is only compared with its label may be georeferenced."""
+        if self.spec.scale > 1 and enlarging:
             height, width = (side * self.spec.scale for side in picture.pixels.shape[:2])
             require_size(f"{picture.name}, enlarged", height, width, picture.pixels[0, 0].nbytes)
         scene = prepare(picture, self.spec.bands, self._full_scale)
@@ -96,13 +100,17 @@ class Predictor:
         return self.classify(scene) if self.spec.task == "classification" else self.enlarge(scene)
 
     def segment(self, scene: Scene) -> Segmentation:
-        mask = np.empty(scene.shape, np.uint8)
-        for tile in tiles(scene.shape, self.spec.tile):
-            if scene.valid is None or scene.valid[tile.write].any():
-                mask[tile.write] = self.engine(scene.values(tile.read, self.spec.neutral)[None])[0][tile.keep]
+        if self.spec.whole:
+            values = resampled(scene, with_longer_side(scene.shape, self.spec.whole), self.spec.neutral)
+            mask = resize_mask(np.array(self.engine(values[None])[0]), scene.shape)
+        else:
+            mask = np.empty(scene.shape, np.uint8)
+            for tile in tiles(scene.shape, self.spec.tile):
+                if scene.valid is None or scene.valid[tile.write].any():
+                    mask[tile.write] = self.engine(scene.values(tile.read, self.spec.neutral)[None])[0][tile.keep]
         if scene.valid is not None:
             mask[~scene.valid] = NODATA
-        return Segmentation(mask, self.spec.classes)
+        return Segmentation(mask, self.spec.classes, self.spec.cover_of or {})
 
     def classify(self, scene: Scene) -> Classification:
         assert self.spec.resize

@@ -1,6 +1,7 @@
 """What a `Predictor` returns for each task."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -16,6 +17,8 @@ class Segmentation:
     mask: Mask = field(repr=False)
     """H x W class indices, with 255 where the image has no data."""
     classes: tuple[str, ...]
+    cover_of: Mapping[str, str] = field(default_factory=dict)
+    """The class that each part, such as a lesion, is a part of."""
 
     @cached_property
     def cover(self) -> dict[str, float]:
@@ -23,6 +26,14 @@ class Segmentation:
         counts = count_values(self.mask)[: len(self.classes)].tolist()
         total = sum(counts) or math.nan
         return {name: count / total for name, count in zip(self.classes, counts, strict=True)}
+
+    @cached_property
+    def severity(self) -> dict[str, float]:
+        """Each part's share, from 0 to 1, of its whole: of the leaf with its lesions, for a lesion. NaN if none."""
+        things = {thing: self.cover[thing] for thing in self.cover_of.values()}
+        for part, thing in self.cover_of.items():
+            things[thing] += self.cover[part]
+        return {part: self.cover[part] / (things[thing] or math.nan) for part, thing in self.cover_of.items()}
 
 
 @dataclass(frozen=True, eq=False)

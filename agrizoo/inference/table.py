@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agrizoo.errors import OutputError
-from agrizoo.files import replacing
+from agrizoo.files import write_text
 from agrizoo.text import csv_text
 
 Row = dict[str, Any]
@@ -21,5 +21,4 @@ def require_replaceable(path: Path) -> None:
 
 
 def write_table(rows: Sequence[Row], path: Path) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(csv_text(rows).encode(errors="backslashreplace"))
+    write_text(path, csv_text(rows))

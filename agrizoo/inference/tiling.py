@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from agrizoo.imagery.scene import Window
+from agrizoo.imagery.picture import Window
 
 MARGIN = 32
 """The context on each inner side of a tile, whose own prediction is thrown away."""

@@ -2,8 +2,9 @@
 
 import json
 
+from agrizoo.architecture import OWN_CODE, Architecture
 from agrizoo.bands import RGB
-from agrizoo.catalogue import ARCHITECTURES, OWN_CODE, Architecture
+from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.spec import ModelSpec
 from agrizoo.text import markdown, markdown_table
 
@@ -79,6 +80,8 @@ def _scores(spec: ModelSpec) -> str:
 
 def _input(spec: ModelSpec) -> list[str]:
     size, resolution = f"A side over {spec.tile} px is tiled.", spec.ground_resolution_m
+    if spec.whole:
+        size = f"The image is resized so that its longer side is {spec.whole} px, and the mask is resized back."
     if resize := spec.resize:
         part = f"A square at the centre, {resize.crop:.1%} of the shorter side," if resize.crop else "The whole image"
         size = f"{part} is resized to {resize.size} x {resize.size} px ({resize.interpolation})."

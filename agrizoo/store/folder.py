@@ -25,6 +25,8 @@ class ModelFolder:
     spec: ModelSpec
     hub: Repository | None = None
     """Where the weights are, if not in the folder. They are fetched only when they are read."""
+    parts: "tuple[tuple[str, ModelFolder], ...]" = ()
+    """For a network that is two others joined, each submodule's name and the folder that has its weights."""
 
     @classmethod
     def open(cls, path: Path, hub: Repository | None = None) -> Self:
@@ -50,6 +52,11 @@ class ModelFolder:
 
     def read_weights(self) -> bytes:
         """The weights file, checked against the spec. safetensors itself would load a flipped bit."""
+        if self.parts:
+            import safetensors.numpy
+
+            parts = {module: safetensors.numpy.load(part.read_weights()) for module, part in self.parts}
+            return safetensors.numpy.save({f"{m}.{name}": parts[m][name] for m in parts for name in parts[m]})
         file = self.hub.download(WEIGHTS) if self.hub else self.path / WEIGHTS
         try:
             data = file.read_bytes()

@@ -1,11 +1,13 @@
 """What a model's name refers to: an architecture, released weights, a saved folder or a Hub repository."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from agrizoo import registry
-from agrizoo.catalogue import Architecture
+from agrizoo.architecture import Architecture
 from agrizoo.errors import UnknownModelError, WeightsError
 from agrizoo.files import FilePath, as_path
 from agrizoo.notes import log
@@ -70,28 +72,36 @@ def _registered(arch: Architecture, tag: str | None) -> Source:
     name = f"{arch.name}.{tag}" if tag else arch.name
     if tag is None or tag not in arch.tags:
         return Source(name, arch.name, imagenet_body=tag is not None)
-    hub = arch.tags[tag]
-    return Source(name, arch.name, ModelFolder.open(BUNDLED / name, Repository.parse(hub) if hub else None))
+    home = arch.tags[tag]
+    folder = ModelFolder.open(BUNDLED / name, Repository.parse(home) if isinstance(home, str) else None)
+    if isinstance(home, Mapping):
+        folder = replace(folder, parts=tuple((module, trained_folder(resolve(part))) for module, part in home.items()))
+    return Source(name, arch.name, folder)
 
 
 def _saved(name: str, folder: ModelFolder) -> Source:
     return Source(name, folder.spec.architecture, folder)
 
 
-def with_default_tag(source: Source) -> Source:
-    """For a bare architecture, its default weights or else its ImageNet body, with a note that says which."""
+def with_default_tag(source: Source, arch_args: Mapping[str, Any] = {}, body: bool = True) -> Source:
+    """For a bare architecture, its first weights with those arguments, or else its ImageNet `body`, or else its first.
+
+    A note says which.
+    """
     arch = source.architecture()
     if source.name != arch.name or source.folder or not (arch.tags or arch.imagenet_body):
         return source
-    default = _registered(arch, next(iter(arch.tags), registry.IMAGENET))
+    choices = [_registered(arch, tag) for tag in [*arch.tags, *[registry.IMAGENET] * (body and arch.imagenet_body)]]
+    fitting = (each for each in choices if not each.folder or arch_args.items() <= each.folder.spec.arch_args.items())
+    default = next(fitting, choices[0])
     log.info("Using %s, the default weights of %s.", default.name, source.name)
     return default
 
 
-def trained_folder(source: Source) -> ModelFolder:
+def trained_folder(source: Source, arch_args: Mapping[str, Any] = {}) -> ModelFolder:
     """The trained weights that a source stands for. Random ones are refused."""
     arch = source.architecture()
-    folder = with_default_tag(source).folder if arch.tags else source.folder
+    folder = with_default_tag(source, arch_args, body=False).folder if arch.tags else source.folder
     if folder is None and not source.imagenet_body:
         others = ", ".join(registry.list_models(task=arch.task, pretrained=True))
         body = f" {arch.name}.{registry.IMAGENET} has a trained body to start from." * arch.imagenet_body

@@ -1,65 +1,122 @@
-"""Random crops of a labelled scene, as other cameras, heights and skies would have shown it."""
+"""Random crops of a scene, as other cameras, heights and skies would have shown it.
+
+It uses NumPy and Pillow alone, so that a thread can work ahead without starting torch's own threads.
+"""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional as F
-from torchvision.transforms.v2 import functional as transforms
+from numpy.random import Generator
+from numpy.typing import NDArray
 
-from agrizoo.bands import RGB
+from agrizoo.bands import INDICES, RGB
 from agrizoo.imagery.masks import Mask
+from agrizoo.imagery.picture import Array
+from agrizoo.imagery.resizing import resample, resampled, resize_mask
 from agrizoo.imagery.scene import Scene
 from agrizoo.spec import NODATA
 from agrizoo.training.recipe import Recipe
 
-
-def random_crop(
-    scene: Scene, mask: Mask, fill: Sequence[float], recipe: Recipe, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
-    """C x crop x crop values from 0 to 1, and their labels. Past the edge of a small scene there is no label."""
-    zoom = math.exp(rng.uniform(*np.log(recipe.scale)))
-    rows, columns = (_span(side, max(1, round(recipe.crop / zoom)), rng) for side in scene.shape)
-    image = torch.from_numpy(scene.values((rows, columns), fill)).permute(2, 0, 1)
-    label = torch.tensor(mask[rows, columns])[None]
-    size = [recipe.crop if side >= round(recipe.crop / zoom) else max(1, int(side * zoom)) for side in label.shape[1:]]
-    image = transforms.resize(image, size)
-    label = _resize_labels(label, size)
-    if recipe.light:
-        image = _relight(image, scene.bands == RGB, recipe.light, rng)
-
-    canvas = torch.tensor(fill).view(-1, 1, 1).repeat(1, recipe.crop, recipe.crop)
-    canvas[:, : size[0], : size[1]] = image
-    label = F.pad(label, (0, recipe.crop - size[1], 0, recipe.crop - size[0]), value=NODATA)
-    turns, flip = int(rng.integers(4)), [2] * int(rng.integers(2))
-    return canvas.rot90(turns, (1, 2)).flip(flip), label.rot90(turns, (1, 2)).flip(flip)[0]
+Values = NDArray[np.float32]
+_ROUND_GRAY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)  # its exponential turns the hue
 
 
-def _span(length: int, size: int, rng: np.random.Generator) -> slice:
-    start = int(rng.integers(max(0, length - size) + 1))
-    return slice(start, start + size)
+class Augmenter:
+    """Makes one sample at a time. Images are side x side x C values, with `fill` where there is no data."""
 
+    def __init__(self, recipe: Recipe, side: int, fill: Sequence[float], rng: Generator) -> None:
+        self.recipe, self.side, self.fill, self.rng = recipe, side, fill, rng
 
-def _resize_labels(label: Tensor, size: list[int]) -> Tensor:
-    """Resize each class as the image is resized, which keeps thin leaves smoother than nearest neighbours do."""
-    values = label.unique()
-    return values[transforms.resize((label == values.view(-1, 1, 1)).float(), size).max(0, keepdim=True).indices]
+    def for_segmentation(self, scene: Scene, mask: Mask) -> tuple[Values, Mask]:
+        """A crop and its labels. Past the edge of a small scene there is no label."""
+        zoom = self._log_uniform(*self.recipe.scale)
+        reach = max(1, round(self.side / zoom))
+        window = self._span(scene.shape[0], reach), self._span(scene.shape[1], reach)
+        height, width = (self.side if side >= reach else max(1, int(side * zoom)) for side in scene.shape)
+        values = self._spoil(resampled(scene, (height, width), self.fill, self._method(), window), scene.bands)
+        label = np.full((self.side, self.side), NODATA, np.uint8)
+        label[:height, :width] = resize_mask(np.ascontiguousarray(mask[window]), (height, width))
+        image, label = self._turn(self._on_canvas(values, self.side), label)
+        return image, label
 
+    def for_classification(self, scene: Scene, label: Array) -> tuple[Values, Array]:
+        """A part of the picture, squeezed to a square as the whole one is in prediction."""
+        low, high = self.recipe.scale
+        zoom = self._log_uniform(low, high)
+        stretch = self._log_uniform(0.87, 1.15) if low < high else 1
+        rows, columns = (
+            self._span(side, max(1, round(side / factor)))
+            for side, factor in zip(scene.shape, (zoom * stretch, zoom / stretch), strict=True)
+        )
+        side = max(1, round(self.side * min(zoom, 1)))
+        values = self._spoil(resampled(scene, (side, side), self.fill, "bicubic", (rows, columns)), scene.bands)
+        return self._turn(self._on_canvas(values, self.side))[0], label
 
-def _relight(image: Tensor, is_rgb: bool, strength: float, rng: np.random.Generator) -> Tensor:
-    def factor(spread: float) -> float:
-        return math.exp(strength * rng.uniform(-spread, spread))
+    def for_superres(self, scene: Scene, scale: int) -> tuple[Values, Values]:
+        """A crop reduced bicubically and rounded as a file would be, and the crop. No crop is enlarged or blurred."""
+        small = max(1, self.side // scale)
+        side = small * scale
+        reach = min(round(side / min(1, self._log_uniform(*self.recipe.scale))), *scene.shape)
+        window = self._span(scene.shape[0], reach), self._span(scene.shape[1], reach)
+        sharp = resampled(scene, (min(side, reach),) * 2, self.fill, "lanczos", window)
+        sharp = np.pad(sharp, [(0, side - len(sharp))] * 2 + [(0, 0)], "symmetric")
+        [sharp] = self._turn(self._relight(sharp, scene.bands))
+        low = resample(np.ascontiguousarray(sharp), (small, small))
+        return ((low * 255).round().clip(0, 255) / 255 if scene.pixels.dtype == np.uint8 else low), sharp
 
-    if is_rgb and rng.random() < 0.5:
-        image = transforms.adjust_hue(image.clamp(0, 1), strength * rng.uniform(-0.03, 0.03))
-    image = torch.lerp(image.mean(0, keepdim=True), image, factor(0.35))  # saturation
-    image = torch.lerp(image.mean(), image, factor(0.25))  # contrast
-    balance = torch.tensor([factor(0.08) for _ in image]).view(-1, 1, 1)
-    image = (image * balance * factor(0.35)).clamp(0, 1) ** factor(0.25)
-    if rng.random() < 0.25 and min(image.shape[1:]) > 3:
-        image = transforms.gaussian_blur(image, [7, 7], [strength * rng.uniform(0.3, 1.4)])
-    if rng.random() < 0.25:
-        image = image + strength * rng.uniform(0, 0.03) * torch.from_numpy(rng.standard_normal(image.shape, np.float32))
-    return image.clamp(0, 1)
+    def _log_uniform(self, low: float, high: float) -> float:
+        return math.exp(self.rng.uniform(math.log(low), math.log(high)))
+
+    def _method(self) -> str:
+        return ("bilinear", "bicubic")[self.rng.integers(2)]
+
+    def _span(self, length: int, size: int) -> slice:
+        start = int(self.rng.integers(max(0, length - size) + 1))
+        return slice(start, start + size)
+
+    def _on_canvas(self, values: Values, side: int) -> Values:
+        if values.shape[:2] == (side, side):
+            return values
+        canvas = np.tile(np.array(self.fill, np.float32), (side, side, 1))
+        canvas[: values.shape[0], : values.shape[1]] = values
+        return canvas
+
+    def _turn(self, *images: Array) -> list[Array]:
+        turns, step = (int(self.rng.integers(4)), self.rng.choice((1, -1))) if self.recipe.turn else (0, 1)
+        return [np.rot90(image, turns)[::step] for image in images]
+
+    def _spoil(self, values: Values, bands: tuple[str, ...]) -> Values:
+        """Other light, and on some crops lost detail or noise."""
+        values, (height, width) = self._relight(values, bands), values.shape[:2]
+        if self.recipe.blur > 1 and self.rng.random() < 0.3:
+            loss = self.rng.uniform(1, self.recipe.blur)
+            coarse = resample(values, (math.ceil(height / loss), math.ceil(width / loss)))
+            values = resample(coarse, (height, width), self._method())
+        if self.recipe.light and self.rng.random() < 0.2:
+            strength = self.recipe.light * self.rng.uniform(0, 0.1)
+            values = values + strength * (self.rng.random(values.shape, np.float32) - 0.5)
+        return values
+
+    def _relight(self, values: Values, bands: tuple[str, ...]) -> Values:
+        """Other hue, saturation, white balance, exposure, contrast and gamma. An index does not change with those."""
+        lit = [index for index, band in enumerate(bands) if band not in INDICES]
+        if not self.recipe.light or not lit:
+            return values
+        if len(lit) < len(bands):
+            values = values.copy()
+            values[..., lit] = self._relight(values[..., lit], tuple(bands[index] for index in lit))
+            return values
+
+        def factor(spread: float) -> float:
+            return math.exp(self.recipe.light * self.rng.uniform(-spread, spread))
+
+        gray = np.full((len(bands),) * 2, 1 / len(bands))
+        colour = np.eye(len(bands)) - gray
+        if bands == RGB:
+            angle = math.log(factor(0.2))
+            colour = math.cos(angle) * colour + math.sin(angle) * _ROUND_GRAY
+        gains, contrast = np.array([factor(0.08) for _ in bands]) * factor(0.35), factor(0.25)
+        mixing = ((gray + factor(0.35) * colour) * gains * contrast).astype(np.float32)
+        lifted = values @ mixing + np.float32((1 - contrast) * values.mean() * gains.mean())
+        return np.power(lifted.clip(1e-6, 1, out=lifted), np.float32(factor(0.25)), out=lifted)

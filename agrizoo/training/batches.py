@@ -1,29 +1,94 @@
-"""An endless stream of augmented batches from labelled pairs."""
+"""Augmented batches, made ahead in threads. Each depends on the seed and its number alone, so a run can resume."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
+from itertools import count
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from agrizoo.training.augmenting import random_crop
+from agrizoo.imagery.picture import Array
+from agrizoo.spec import ModelSpec
+from agrizoo.training.augmenting import Augmenter
 from agrizoo.training.dataset import TrainingSet
 from agrizoo.training.recipe import Recipe
+from agrizoo.training.sets.example import Example
+
+Batch = tuple[Tensor, Tensor]
+"""N x C x H x W values, and their labels or sharp images."""
+GROWN = 0.8
+"""The share of the run after which growing pictures have their full size."""
 
 
-def batches(dataset: TrainingSet, fill: Sequence[float], recipe: Recipe, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """N x C x H x W values from 0 to 1, with N x H x W labels. Images are drawn in proportion to their size."""
-    rng = np.random.default_rng(seed)
-    chances = np.divide(dataset.train_pixels, sum(dataset.train_pixels))
-    while True:
-        drawn = rng.choice(len(chances), recipe.batch_size, p=chances)
-        crops = [random_crop(*dataset.read(dataset.train[index]), fill, recipe, rng) for index in drawn]
-        images, labels = (torch.stack(part) for part in zip(*crops, strict=True))
-        if recipe.batch_size % 4 == 0 and rng.random() < recipe.mosaic:
+class Batches:
+    def __init__(self, dataset: TrainingSet, spec: ModelSpec, recipe: Recipe, seed: int) -> None:
+        self.dataset, self.spec, self.recipe, self.seed = dataset, spec, recipe, seed
+        self.side: int = spec.resize.size if spec.resize else recipe.crop  # type: ignore[assignment]
+        crops = self._crops(dataset.train)
+        self._deck = np.repeat(np.arange(len(crops)), np.maximum(1, np.round(crops / np.median(crops))).astype(int))
+        self._shuffled = lru_cache(4)(lambda turn: np.random.default_rng([seed, 0, turn]).permutation(self._deck))
+
+    def _crops(self, examples: Sequence[Example]) -> NDArray[np.float64]:
+        """How many samples cover each example once."""
+        if self.spec.task == "classification":
+            return np.ones(len(examples))
+        return np.array([self.dataset.pixels(example) for example in examples]) / self.side**2
+
+    def steps_over(self, examples: Sequence[Example]) -> float:
+        """How many batches cover some examples once."""
+        return float(self._crops(examples).sum() / self.recipe.batch_size)
+
+    def batch(self, number: int, done: float = 1) -> Batch:
+        """Examples are dealt from a shuffled deck, in which larger ones have more cards."""
+        size, side = self.recipe.batch_size, self.side
+        cards = (divmod(card, len(self._deck)) for card in range(number * size, (number + 1) * size))
+        examples = [self.dataset.train[self._shuffled(turn)[place]] for turn, place in cards]
+        if done < GROWN:
+            share = self.recipe.grow + (1 - self.recipe.grow) * (done / GROWN) ** 2
+            side = side if share == 1 else min(side, 32 * max(2, round(side * share / 32)))
+        return self._make(examples, self.recipe, side, np.random.default_rng([self.seed, 1, number]))
+
+    def for_watching(self, batches: int) -> list[Batch]:
+        """Plain samples of val, for its loss curve."""
+        plain = replace(self.recipe, scale=(1, 1), turn=False, light=0, blur=1, mosaic=False)
+        rng = np.random.default_rng(0)
+        drawn = np.resize(rng.permutation(len(self.dataset.val)), (batches, plain.batch_size))
+        return [self._make([self.dataset.val[index] for index in row], plain, self.side, rng) for row in drawn]
+
+    def _make(self, examples: list[Example], recipe: Recipe, side: int, rng: np.random.Generator) -> Batch:
+        augmenter, task = Augmenter(recipe, side, self.spec.neutral, rng), self.spec.task
+        samples = [
+            getattr(augmenter, f"for_{task}")(scene, self.spec.scale if label is None else label)
+            for scene, label in map(self.dataset.read, examples)
+        ]
+        images, labels = (np.stack(part) for part in zip(*samples, strict=True))
+        if task == "segmentation" and recipe.mosaic and len(images) % 4 == 0:
             images, labels = _join(images), _join(labels)
-        yield images, labels.long()
+        return _as_tensor(images), _as_tensor(labels)
+
+    def stream(self, first: int, stride: int, done: Callable[[int], float]) -> Generator[Batch, None, None]:
+        """Every `stride`th batch from `first`. `done(number)` is the share of the run that is over by then."""
+        workers = min(4, max(1, (os.cpu_count() or 1) // 4))
+        with ThreadPoolExecutor(workers) as pool:
+            ahead: deque[Future[Batch]] = deque()
+            for number in count(first, stride):
+                ahead.append(pool.submit(self.batch, number, done(number)))
+                if len(ahead) > workers:
+                    yield ahead.popleft().result()
 
 
-def _join(crops: Tensor) -> Tensor:
+def _join(crops: Array) -> Array:
     """A quarter as many pictures, each of two by two crops."""
-    return torch.cat(torch.cat(crops.chunk(2), -1).chunk(2), -2)
+    return np.concatenate(np.split(np.concatenate(np.split(crops, 2), 2), 2), 1)
+
+
+def _as_tensor(array: Array) -> Tensor:
+    """Images keep their memory, which makes them channels-last."""
+    tensor = torch.from_numpy(np.ascontiguousarray(array))
+    return tensor.permute(0, 3, 1, 2) if tensor.ndim == 4 else tensor

@@ -1,69 +1,123 @@
-"""A labelled folder made ready for training. All of it is read first, so that bad files cost no training time."""
+"""A labelled set made ready for training. All of it is read first, so that bad files cost no training time."""
 
 import math
-import random
-from collections.abc import Sequence
+import zlib
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from agrizoo.bands import INDICES, RGB
 from agrizoo.errors import DatasetError
-from agrizoo.imagery.masks import Mask
-from agrizoo.imagery.reading import read_image
+from agrizoo.imagery.masks import count_values
+from agrizoo.imagery.picture import WHOLE, Array
+from agrizoo.imagery.resizing import Shape, resampled, resize_mask, with_longer_side
 from agrizoo.imagery.scene import Scene, prepare
-from agrizoo.training.labels import for_each, survey
-from agrizoo.training.layout import WHOLE, Pair, find_pairs, find_splits, read_classes
+from agrizoo.spec import NODATA, ModelSpec
+from agrizoo.training.recipe import Recipe
+from agrizoo.training.sets.dividing import Division
+from agrizoo.training.sets.example import Example, Reading, for_each
+from agrizoo.training.sets.labels import Labels
+from agrizoo.training.shelf import Shelf, Slot
 
-HELD_OUT = 0.15
-MEMORY = 2_000_000_000
-"""Bytes of decoded images and masks to keep. The rest are read again each time."""
+
+class _Kept(NamedTuple):
+    pixels: Slot
+    full_scale: float
+    valid: Slot | None
+    label: Slot | None
 
 
 class TrainingSet:
-    """The pairs to train on and those to score. `classes` stand in where there is no `classes.txt`."""
+    """The examples to train on and those to score, decoded for a model like `spec`."""
 
     def __init__(
-        self, root: Path, classes: tuple[str, ...] | None, bands: Sequence[str] | None, full_scale: float | None
+        self, division: Division, labels: Labels, reading: Reading, spec: ModelSpec, recipe: Recipe, beside: Path
     ) -> None:
-        self.name = root.resolve().name
-        self.train, self.val, self.val_name = _divide(root)
-        self.labels = survey(self.train + self.val, read_classes(root) or classes)
-        self._given_bands, self._full_scale = bands, full_scale
-        self.bands: tuple[str, ...] = ()
-        """Those of the first image."""
-        self._kept: dict[Pair, tuple[Scene, Mask]] = {}
-        self._room = MEMORY
-        pixels = for_each(self.train + self.val, lambda pair: self.read(pair)[1].size)
-        self.train_pixels, self.val_pixels = pixels[: len(self.train)], pixels[len(self.train) :]
+        self.name, self.val_name, self.labels, self.classes = division.name, division.val_name, labels, labels.classes
+        self.bands = reading.use or ()
+        """By default, all those of the first image."""
+        # A model that was made for some bands, or that takes an index, keeps its bands if the images can give them.
+        chosen = INDICES.keys() & spec.bands or (not spec.trained and spec.bands != RGB)
+        self._preferred = spec.bands if chosen else ()
+        same_job = self.classes == spec.classes
+        self.whole = (recipe.whole or (spec.whole if same_job else None)) if spec.task == "segmentation" else None
+        self._largest = spec.resize and math.ceil((recipe.crop or spec.resize.size) * max(1, recipe.scale[1]))
+        self._reading, self._shelf = reading, Shelf(beside)
+        self._counts = np.zeros(max(256, len(self.classes)), np.int64)
+        self.digest = 0
+        """A checksum of all the images and labels."""
+        examples = division.train + division.val
+        self._kept = dict(zip(examples, for_each(examples, self._keep, "Reading"), strict=True))
+        self.train, self.val = ([e for e in part if self._kept[e]] for part in (division.train, division.val))
+        if not self.train or not self.val:
+            part = "to score" if self.train else "to train on"
+            raise DatasetError(f"{self.name}: no pixel of the part {part} has both data and a label.")
+        if spec.resize and (absent := set(self.classes) - {self.classes[int(self.read(e)[1])] for e in self.train}):  # type: ignore[arg-type]
+            raise DatasetError(f"{self.name}: train has no picture of {', '.join(sorted(absent))}. Add some.")
 
-    def read(self, pair: Pair) -> tuple[Scene, Mask]:
-        if pair in self._kept:
-            return self._kept[pair]
-        picture = read_image(pair.image, self._given_bands)
-        self.bands = self.bands or picture.bands
-        scene = prepare(picture, self.bands, self._full_scale)
-        mask = self.labels.read(pair, scene)
-        self._room -= scene.pixels.nbytes + mask.nbytes
-        if self._room >= 0:
-            self._kept[pair] = scene, mask
-        return scene, mask
+    def _keep(self, example: Example) -> _Kept | None:
+        picture = example.read(self._reading.bands)
+        if not self.bands:
+            can_give = all(set(INDICES.get(band, [band])) <= set(picture.bands) for band in self._preferred)
+            self.bands = self._preferred if self._preferred and can_give else picture.bands
+        scene = prepare(picture, self.bands, self._reading.full_scale)
+        label = self.labels.read(example, scene)
+        if (scene.valid is not None and not scene.valid.any()) or (
+            label is not None and label.ndim and label.min() == NODATA
+        ):
+            return None
+        if label is not None:
+            self._counts[slice(256) if label.ndim else label] += count_values(label) if label.ndim else 1
+        if self.whole and label is not None:
+            shape = with_longer_side(scene.shape, self.whole)
+            scene, label = _at(scene, shape), resize_mask(label, shape)
+        elif self._largest:
+            scene = _at(scene, (min(scene.shape[0], self._largest), min(scene.shape[1], self._largest)))
+        valid, kept_label = (None if array is None else self._put(array) for array in (scene.valid, label))
+        return _Kept(self._put(scene.pixels), scene.full_scale, valid, kept_label)
+
+    def _put(self, array: Array) -> Slot:
+        array = np.asarray(array, order="C")
+        self.digest = zlib.crc32(array.data, self.digest)
+        return self._shelf.put(array)
+
+    def read(self, example: Example) -> tuple[Scene, Array | None]:
+        """The image, and its mask or the index of its class if it has either."""
+        kept = self._kept[example]
+        assert kept
+        valid, label = (slot and self._shelf.get(slot) for slot in (kept.valid, kept.label))
+        return Scene(self._shelf.get(kept.pixels), self.bands, kept.full_scale, valid), label
+
+    def pixels(self, example: Example) -> int:
+        return math.prod(self.read(example)[0].shape)
+
+    def band_means(self) -> tuple[float, ...]:
+        """Of the part to train on, from 0 to 1."""
+        means = [self.read(example)[0].values(WHOLE, None).mean((0, 1), np.float64) for example in self.train]
+        return tuple(np.average(means, 0, [self.pixels(example) for example in self.train]).round(5).tolist())
+
+    @property
+    def size(self) -> str:
+        return f"{len(self.train)} {'blocks' if self.train[0].window else 'images'}"
 
     def __str__(self) -> str:
-        shares = zip(self.labels.classes, self.labels.counts / self.labels.counts.sum(), strict=True)
+        counts = self._counts[: len(self.classes)]
+        shares = ", ".join(
+            f"{name} {count / counts.sum():.1%}" for name, count in zip(self.classes, counts, strict=True)
+        )
         return (
-            f"{len(self.train)} images to train on and {len(self.val)} to score ({self.val_name}). "
-            f"Bands: {', '.join(self.bands)}. Classes: {', '.join(f'{name} {share:.1%}' for name, share in shares)}."
+            f"{self.size} to train on and {len(self.val)} to score ({self.val_name}). "
+            f"Bands: {', '.join(self.bands)}.{f' Classes: {shares}.' if shares else ''}"
         )
 
 
-def _divide(root: Path) -> tuple[list[Pair], list[Pair], str]:
-    """The pairs to train on, those to score, and the name of the latter."""
-    splits = find_splits(root)
-    if not (split := splits.get("train") or splits.get(WHOLE)):
-        raise DatasetError(f"{root} has no train folder, only {', '.join(splits)}.")
-    pairs = find_pairs(split)
-    if "val" in splits:
-        return pairs, find_pairs(splits["val"]), "val"
-    if len(pairs) < 2:
-        raise DatasetError(f"{split.images} has one image. Add another, so that one can be held out for scoring.")
-    random.Random(0).shuffle(pairs)  # the same images for every seed, so that runs compare
-    held = math.ceil(HELD_OUT * len(pairs))
-    return pairs[held:], pairs[:held], "held out"
+def _at(scene: Scene, shape: Shape) -> Scene:
+    if shape == scene.shape:
+        return scene
+    values = resampled(scene, shape, None)
+    valid = None if scene.valid is None else resize_mask(scene.valid.view(np.uint8), shape) > 0
+    if scene.pixels.dtype == np.uint8:
+        return replace(scene, pixels=(values * scene.full_scale).round().clip(0, 255).astype(np.uint8), valid=valid)
+    return Scene(values, scene.bands, 1, valid)

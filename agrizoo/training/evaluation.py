@@ -1,67 +1,65 @@
-"""`evaluate`: a model's scores on a labelled folder, from the masks that `predict` would write."""
+"""`evaluate`: a model's scores on a labelled set."""
 
-from collections.abc import Sequence
-from itertools import count
 from typing import Any
 
-import numpy as np
-
-from agrizoo.errors import DatasetError, UsageError, require_choice
+from agrizoo.errors import DatasetError, require_choice
 from agrizoo.files import FilePath, as_path
 from agrizoo.inference.predictor import ModelLike, Predictor
-from agrizoo.notes import progress
-from agrizoo.spec import NODATA, ModelSpec, class_order
-from agrizoo.training import metrics
-from agrizoo.training.labels import Labels, for_each, survey
-from agrizoo.training.layout import WHOLE, Pair, find_pairs, find_splits, read_classes, split_name
+from agrizoo.spec import class_order
+from agrizoo.training.review import Review
+from agrizoo.training.scoring import Scores, score
+from agrizoo.training.sets.dividing import in_blocks
+from agrizoo.training.sets.example import EVERYTHING
+from agrizoo.training.sets.finding import find_set
+from agrizoo.training.sets.labels import survey
+from agrizoo.training.sets.layout import split_name
+
+BLOCK = 4096
+"""A georeferenced raster with a longer side is scored in blocks."""
 
 
-def evaluate(name: ModelLike, data: FilePath, split: str | None = None, **options: Any) -> dict[str, Any]:
-    """Score a model on the `val` split of a labelled folder, or else on all of it.
+def evaluate(
+    name: ModelLike,
+    data: FilePath,
+    split: str | None = None,
+    *,
+    out: FilePath | None = None,
+    labels: FilePath | None = None,
+    class_field: str | None = None,
+    **options: Any,
+) -> Scores:
+    """Score a model on the `val` split of a labelled set, or else on all of it.
 
     Args:
         name: as for `Predictor`.
-        data: a folder with `images` and `masks`, in splits or not.
+        data: a labelled folder, in splits or not, or a raster with `labels`.
         split: another split to score.
+        out: a new or empty folder for the scores, the confusion matrix, and pictures of what went right and wrong.
+        labels: a file of polygons, or a COCO file.
+        class_field: the polygons' attribute that names their class.
         **options: go to `Predictor`.
 
     Returns:
-        `iou` and `f1` by class name, `miou`, the `split`, and the number of `images`.
+        The `split` and the number of `images`, with `iou` and `f1` by class and `miou`; or `accuracy`, `macro_f1`,
+        and `precision`, `recall` and `f1` by class; or `psnr`, `ssim`, `noise_variance` and `snr`, and those of
+        `bicubic`. `confusion` has a row for each true class and a column for each predicted one.
     """
-    root = as_path(data)
-    splits = find_splits(root)
-    split = split_name(split.lower()) if split else "val" if "val" in splits else WHOLE
-    require_choice(f"split of {root}", split, {*splits, WHOLE})
-    pairs = [pair for part, folders in splits.items() if split in (part, WHOLE) for pair in find_pairs(folders)]
-    predictor = Predictor(name, **options)
-    require_segmentation(predictor.spec, "eval")
-    classes = read_classes(root) or predictor.spec.classes
-    if class_order(classes, predictor.spec.classes) is None:
+    root, predictor = as_path(data), Predictor(name, **options)
+    spec = predictor.spec
+    found = find_set(root, spec.task, labels, class_field)
+    split = split_name(split) if split else "val" if "val" in found.splits else EVERYTHING
+    require_choice(f"split of {root}", split, {*found.splits, EVERYTHING})
+    examples = [each for part, listing in found.splits.items() if split in (part, EVERYTHING) for each in listing()]
+    blocks = in_blocks(examples, BLOCK)
+    meaning = survey(found, blocks, spec.classes)
+    if class_order(meaning.classes, spec.classes) is None:
+        shown = ", ".join(spec.classes[:30]) + ", ..." * (len(spec.classes) > 30)
         raise DatasetError(
-            f"{root / 'classes.txt'} lists {', '.join(classes)}, but the model knows "
-            f"{', '.join(predictor.spec.classes)}. Use the model's names there, or train it on this set."
+            f"{root} lists {', '.join(meaning.classes)}, but the model knows {shown}. "
+            "Use the model's names there, or train it on this set."
         )
-    return score(predictor, pairs, survey(pairs, classes)) | {"split": split, "images": len(pairs)}
-
-
-def require_segmentation(spec: ModelSpec, command: str) -> None:
-    if spec.task != "segmentation":
-        raise UsageError(f"`{command}` takes segmentation networks, and {spec.architecture} is for {spec.task}.")
-
-
-def score(predictor: Predictor, pairs: Sequence[Pair], labels: Labels) -> dict[str, Any]:
-    """The scores on some pairs. The labels' classes are matched with the model's by name."""
-    classes = predictor.spec.classes
-    to_model = np.full(256, NODATA, np.uint8)
-    to_model[: len(labels.classes)] = np.array(class_order(labels.classes, classes))
-    counts = np.zeros((len(classes), len(classes)), np.int64)
-    done = count(1)
-
-    def add(pair: Pair) -> None:
-        scene = predictor.read(pair.image, labelled=True)
-        counts[:] += metrics.confusion(to_model[labels.read(pair, scene)], predictor.segment(scene).mask, len(classes))
-        show(next(done))
-
-    with progress("Scoring", len(pairs)) as show:
-        for_each(pairs, add)
-    return metrics.scores(counts, classes)
+    review = None if out is None else Review(as_path(out), root, spec)
+    scores = score(predictor, blocks, meaning, review) | {"split": split, "images": len(examples)}
+    if review:
+        review.finish(scores)
+    return scores

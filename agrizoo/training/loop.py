@@ -1,87 +1,136 @@
-"""The optimisation loop."""
+"""The one optimisation loop, for every task."""
 
 import math
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
+from contextlib import closing
+from statistics import fmean
 
 import torch
 from torch import Tensor, nn
 
-from agrizoo.engines.graph import Normalise
 from agrizoo.errors import TrainingError
 from agrizoo.models.base import Network
 from agrizoo.notes import log, progress
-from agrizoo.training.losses import segmentation_loss
+from agrizoo.training import speed
+from agrizoo.training.batches import Batch, Batches
+from agrizoo.training.checkpoints import Checkpoint, Progress
+from agrizoo.training.losses import Objective
+from agrizoo.training.optimising import optimisers, rate_share
+from agrizoo.training.pacing import Pace
+from agrizoo.training.team import Team
 
-WARM_UP = 0.1
+CHECKPOINT_SECONDS = 30.0
+POINTS, STEPS_A_POINT = 20, 25
+"""The curves have at most so many points, and so many steps at least between two."""
 SETTLING = 0.95
-"""From here the weights hardly move, and BatchNorm averages all batches instead of following the last few."""
+"""From here the weights hardly move, and BatchNorm's statistics are averaged instead of following the last batches."""
+_DROPOUT = (nn.Dropout, nn.Dropout2d)
 
 
-def fit(
-    model: Network,
-    batches: Iterator[tuple[Tensor, Tensor]],
-    share_done: Callable[[int], float],
-    *,
-    learning_rate: float,
-    weight_decay: float,
-    device: str,
-) -> int:
-    """Train in float32 until `share_done(steps so far)` reaches 1, and return the number of steps."""
-    layout = _layout(model, device)
-    model.to(device, torch.float32, memory_format=layout).train()  # type: ignore[call-overload]
-    normalise = Normalise(model.spec).to(device)
-    groups = [
-        {"params": [weight for weight in model.parameters() if weight.ndim > 1], "weight_decay": weight_decay},
-        {"params": [weight for weight in model.parameters() if weight.ndim <= 1], "weight_decay": 0},
-    ]
-    optimiser = torch.optim.AdamW(groups, fused=True)
-    norms = {layer: layer.momentum for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)}
-    steps, settled, done, losses = 0, 0, 0.0, []
-    with progress("Training", 1) as show:
-        while done < 1:
+class Loop:
+    """Trains `model` in place, from where `state` says that it stands."""
+
+    def __init__(
+        self, model: Network, batches: Batches, team: Team, peak_rate: float, teacher: nn.Module | None = None
+    ) -> None:
+        self.model, self.batches, self.team, self.peak_rate = model, batches, team, peak_rate
+        self.recipe, self.device = batches.recipe, team.device
+        self.precision = speed.choose_precision(self.recipe, self.device)
+        layout = speed.choose_layout(model, self.device)
+        self.objective = Objective(model, self.recipe, self.precision, layout)
+        self.objective.to(self.device, torch.float32, memory_format=layout)  # type: ignore[call-overload]
+        self.teacher = teacher and teacher.to(self.device)
+        self.optimisers = optimisers(model, self.recipe, self.precision)
+        self.scaler = torch.amp.GradScaler(enabled=self.precision == torch.float16)
+        self.compiles = False
+        self._statistics = [
+            buffer
+            for layer in model.modules()
+            if isinstance(layer, nn.BatchNorm2d)
+            for buffer in (layer.running_mean, layer.running_var)
+            if buffer is not None
+        ]
+
+    def run(self, pace: Pace, checkpoint: Checkpoint, state: Progress) -> None:
+        if state.steps:
+            checkpoint.load(self.model, self.optimisers)
+            log.info("Resuming after step %d.", state.steps)
+        # A pixel of a step takes about a microsecond.
+        seconds = pace.seconds or (pace.steps or 0) * self.recipe.batch_size * self.batches.side**2 / 1e6
+        self.compiles = speed.should_compile(self.model, self.recipe, self.device, seconds * (1 - state.done))
+        if self.compiles:
+            log.info("Compiling the network, which takes a minute or two the first time.")
+        self._train_mode()
+        with speed.float32_islands(self.model, self.device):
+            shared = self.team.share(self.objective)
+            self._steps(speed.compiled(shared) if self.compiles else shared, pace, checkpoint, state)
+        self.model.zero_grad()
+        self.model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+
+    def _steps(self, objective: Callable[..., Tensor], pace: Pace, checkpoint: Checkpoint, state: Progress) -> None:
+        team, watched = self.team, self.batches.for_watching(2)
+        epoch = self.batches.steps_over(self.batches.dataset.train) / team.size
+        first = state.steps * team.size + team.rank
+        stream = self.batches.stream(first, team.size, lambda number: pace.expected(number // team.size, state))
+        losses: list[float] = []
+        sums, settled, saved = [torch.zeros_like(buffer) for buffer in self._statistics], 0, time.monotonic()
+        with closing(stream), progress("Training", 1) as show:
+            while state.done < 1:
+                rate = self.peak_rate * rate_share(self.recipe, state.done, state.steps / epoch)
+                torch.manual_seed(self.batches.seed << 32 | state.steps * team.size + team.rank)  # for dropout
+                loss = self.step(objective, next(stream), rate)
+                state.steps += 1
+                loss, done = team.mean(loss, pace.done(state))
+                if not math.isfinite(loss):
+                    raise TrainingError(
+                        f"The loss is not finite at step {state.steps}, so these weights are not saved. "
+                        "Lower the learning rate in a recipe."
+                    )
+                state.done, state.seconds = done, pace.elapsed()
+                losses.append(loss)
+                if done > SETTLING:
+                    settled += 1
+                    for total, buffer in zip(sums, self._statistics, strict=True):
+                        total += buffer
+                        if done == 1:
+                            buffer.copy_(total / settled)
+                last = state.curve[-1]["done"] if state.curve else 0
+                if done == 1 or (len(losses) >= STEPS_A_POINT and done - last >= 1 / POINTS):
+                    self._add_point(state, rate, fmean(losses), watched)
+                    losses.clear()
+                # Averaged statistics are not in a checkpoint, so none is written while they gather.
+                if team.leads and time.monotonic() - saved >= CHECKPOINT_SECONDS and (not settled or done == 1):
+                    checkpoint.save(self.model, self.optimisers, state)
+                    saved = time.monotonic()
+                show(done)
+
+    def step(self, objective: Callable[..., Tensor], batch: Batch, rate: float) -> float:
+        """Learn from a batch, and return its loss. If that or its gradient is not finite, return NaN."""
+        values, target = (part.to(self.device, non_blocking=True) for part in batch)
+        loss = objective(values, target, self.teacher(values) if self.teacher else None)
+        self.model.zero_grad()
+        self.scaler.scale(loss).backward()
+        for optimiser in self.optimisers:
+            self.scaler.unscale_(optimiser)
+        sound = bool(nn.utils.clip_grad_norm_(self.model.parameters(), 5.0, foreach=True).isfinite())
+        for optimiser in self.optimisers if sound else ():
             for group in optimiser.param_groups:
-                group["lr"] = learning_rate * schedule(done)
-            if done >= SETTLING:
-                settled += 1
-                for layer in norms:
-                    layer.momentum = 1 / (settled + 4)
-            images, labels = (part.to(device) for part in next(batches))
-            outputs = model.training_outputs(normalise(images).contiguous(memory_format=layout))
-            loss = torch.stack([weight * segmentation_loss(logits, labels) for logits, weight in outputs]).sum()
-            optimiser.zero_grad()
-            loss.backward()
-            steps += 1
-            if not (loss + nn.utils.clip_grad_norm_(model.parameters(), 5.0)).isfinite():
-                raise TrainingError(
-                    f"The loss is not finite at step {steps}. Nothing was saved. Lower the learning rate."
-                )
+                group["lr"] = rate
             optimiser.step()
+        self.scaler.update()
+        # In float16 an overflow is routine: the step is skipped, and the loss is scaled less.
+        return loss.item() if sound or self.scaler.is_enabled() else math.nan
 
-            losses.append(loss.item())
-            before, done = done, min(1, share_done(steps))
-            if int(10 * done) > int(10 * before):
-                log.info("Step %d, %.0f%% done: loss %.3f", steps, 100 * done, sum(losses) / len(losses))
-                losses.clear()
-            show(done)
-    for layer, momentum in norms.items():
-        layer.momentum = momentum
-    model.zero_grad()
-    model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
-    return steps
+    def _train_mode(self) -> None:
+        for layer in self.objective.modules():
+            layer.training = self.recipe.dropout or not isinstance(layer, _DROPOUT)
 
-
-def _layout(model: Network, device: str) -> torch.memory_format:
-    """Channels-last is faster. But on a CPU, torch 2.14's gradient of a narrow, strided 1x1 corrupts memory in it."""
-    at_risk = any(
-        layer.kernel_size == (1, 1) and layer.stride != (1, 1) and layer.in_channels // layer.groups < 16
-        for layer in model.modules()
-        if isinstance(layer, nn.Conv2d)
-    )
-    return torch.contiguous_format if at_risk and device == "cpu" else torch.channels_last
-
-
-def schedule(done: float) -> float:
-    """The share of the peak learning rate: a linear rise, then half a cosine."""
-    if done < WARM_UP:
-        return 0.04 + 0.96 * done / WARM_UP
-    return (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
+    @torch.no_grad()
+    def _add_point(self, state: Progress, rate: float, loss: float, watched: list[Batch]) -> None:
+        self.objective.eval()
+        val_loss = fmean(self.objective(*(part.to(self.device) for part in batch)).item() for batch in watched)
+        self._train_mode()
+        point = {"step": state.steps, "done": state.done, "minutes": state.seconds / 60, "learning_rate": rate}
+        state.curve.append(point | {"loss": loss, "val_loss": val_loss})
+        log.info("Step %d, %.0f%% done: loss %.4g, on val %.4g", state.steps, 100 * state.done, loss, val_loss)

@@ -1,4 +1,4 @@
-"""Segmentation scores, pooled over all labelled pixels."""
+"""Scores from a confusion matrix of all labelled pixels, or of pictures."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,10 +17,30 @@ def confusion(truth: Mask, predicted: Mask, classes: int) -> NDArray[np.int64]:
     return counts
 
 
-def scores(counts: NDArray[np.int64], classes: Sequence[str]) -> dict[str, Any]:
+def segmentation_scores(counts: NDArray[np.int64], classes: Sequence[str]) -> dict[str, Any]:
     """IoU and F1 by class, and the mean IoU. A class that is neither labelled nor predicted has None."""
-    rows = list(zip(classes, counts.diagonal().tolist(), (counts.sum(0) + counts.sum(1)).tolist(), strict=True))
-    iou = {name: hits / (both - hits) if both else None for name, hits, both in rows}
-    f1 = {name: 2 * hits / both if both else None for name, hits, both in rows}
-    present = [value for value in iou.values() if value is not None]
-    return {"iou": iou, "f1": f1, "miou": sum(present) / len(present) if present else None}
+    hits, both = counts.diagonal(), counts.sum(0) + counts.sum(1)
+    iou = _shares(classes, hits, both - hits)
+    return {"iou": iou, "f1": _shares(classes, 2 * hits, both), "miou": _mean_of_present(iou)}
+
+
+def classification_scores(counts: NDArray[np.int64], classes: Sequence[str]) -> dict[str, Any]:
+    """Accuracy, and precision, recall and F1 by class. A share of no pictures is None."""
+    hits, f1 = counts.diagonal().tolist(), segmentation_scores(counts, classes)["f1"]
+    return {
+        "accuracy": sum(hits) / int(counts.sum()),
+        "macro_f1": _mean_of_present(f1),
+        "precision": _shares(classes, hits, counts.sum(0)),
+        "recall": _shares(classes, hits, counts.sum(1)),
+        "f1": f1,
+    }
+
+
+def _shares(classes: Sequence[str], parts: Any, wholes: NDArray[np.int64]) -> dict[str, float | None]:
+    rows = zip(classes, parts, wholes.tolist(), strict=True)
+    return {name: float(part / whole) if whole else None for name, part, whole in rows}
+
+
+def _mean_of_present(values: dict[str, float | None]) -> float | None:
+    present = [value for value in values.values() if value is not None]
+    return sum(present) / len(present) if present else None

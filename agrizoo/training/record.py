@@ -1,36 +1,42 @@
 """What a finished run writes in the spec: its scores, its terms, and how to run it again."""
 
-import os
 import shlex
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from agrizoo.spec import About, Score
-from agrizoo.training.dataset import TrainingSet
+from agrizoo.training.scoring import Scores
+
+_KEPT = ("iou", "f1", "miou", "accuracy", "macro_f1", "recall", "psnr", "ssim")
 
 
-def as_scores(scores: dict[str, Any], dataset: TrainingSet) -> tuple[Score, ...]:
-    figures = [(metric, name, value) for metric in ("iou", "f1") for name, value in scores[metric].items()]
+def as_scores(scores: Scores, dataset: str, split: str) -> tuple[Score, ...]:
+    """The figures for a card. A classifier has its recall by class, in place of F1."""
+    kept = {metric: scores[metric] for metric in scores if metric in _KEPT and (metric != "f1" or "iou" in scores)}
+    kept |= {f"bicubic_{metric}": value for metric, value in scores.get("bicubic", {}).items() if metric in _KEPT}
     return tuple(
-        Score(metric, round(value, 4), dataset.name, dataset.val_name, name)
-        for metric, name, value in [*figures, ("miou", None, scores["miou"])]
+        Score(metric, round(value, 4), dataset, split, name)
+        for metric, values in kept.items()
+        for name, value in (values if isinstance(values, dict) else {None: values}).items()
         if value is not None
     )
 
 
-def describe(about: About, start: About, dataset: TrainingSet) -> About:
-    """Weights are bound by the licence, and owe the credit, of the weights that they started from."""
-    licenses = dict.fromkeys(name for both in (start.license, about.license) for name in both.split(" AND ") if name)
-    credit = f"Starting weights: {start.credit}" if start.credit not in ("", about.credit) else ""
-    trained_on = about.trained_on or f"{len(dataset.train)} images of {dataset.name}."
-    return About(trained_on, about.limits, " AND ".join(licenses), f"{about.credit} {credit}".strip())
+def describe(about: About, forebears: Mapping[str, About], trained_on: str) -> About:
+    """Weights are bound by the licence, and owe the credit, of those that they started from and learned from."""
+    licenses = dict.fromkeys(name for each in (*forebears.values(), about) for name in each.license.split(" AND "))
+    credit = about.credit
+    for role, terms in forebears.items():
+        if owed := terms.credit.removeprefix(about.credit).strip():
+            credit += f" {owed}" if owed.startswith(tuple(forebears)) else f" {role}: {owed}"
+    return About(about.trained_on or trained_on, about.limits, " AND ".join(filter(None, licenses)), credit.strip())
 
 
-def command(model: str, dataset: TrainingSet, options: dict[str, Any], files: dict[str, Any]) -> str:
-    """The command line of a run. Files stand by their names alone, so that a card shows nobody's folders."""
-    names = {option: Path(file).name for option, file in files.items() if isinstance(file, str | os.PathLike)}
-    words = ["agrizoo", "train", model, dataset.name, "--out", "RUN"]
-    for option, value in (options | names).items():
-        if value:
-            words += [f"--{option}"] if value is True else [f"--{option}", str(value)]
+def command(model: str, data: str, options: Mapping[str, Any]) -> str:
+    words = ["agrizoo", "train", model, data, "--out", "RUN"]
+    for option, value in options.items():
+        for each in value if isinstance(value, list) else [value] if value else []:
+            words += (
+                [f"--{option}"] if each is True else [f"--{option}", f"{each:g}" if type(each) is float else str(each)]
+            )
     return shlex.join(words)

@@ -1,161 +1,166 @@
-"""`train`: from a labelled folder to a scored model folder."""
+"""`train`: from a labelled set to a scored model folder."""
 
+import json
 import math
-import os
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import nn
 
-from agrizoo import bands as band_names
 from agrizoo.engines.devices import choose_device, device_name
-from agrizoo.errors import HubError, OutputError, UsageError
-from agrizoo.files import FilePath, as_path, read_record, require_writable
-from agrizoo.imagery.scene import require_full_scale
+from agrizoo.errors import OutputError
+from agrizoo.files import FilePath, as_path, is_partial, require_writable, write_json, write_text
 from agrizoo.inference.predictor import ModelLike, Predictor
-from agrizoo.models.base import Network, require_network
-from agrizoo.notes import log
-from agrizoo.spec import About
-from agrizoo.store.folder import checksum
-from agrizoo.store.hub import PREFIX
-from agrizoo.store.names import resolve, with_default_tag
-from agrizoo.training import record
-from agrizoo.training.batches import batches
+from agrizoo.models.base import Network
+from agrizoo.notes import log, quiet
+from agrizoo.store.folder import CONFIG, checksum
+from agrizoo.text import csv_text
+from agrizoo.training import checkpoints, record
+from agrizoo.training.batches import Batches
+from agrizoo.training.charts import write_curves
+from agrizoo.training.checkpoints import Checkpoint, Progress
 from agrizoo.training.dataset import TrainingSet
-from agrizoo.training.evaluation import require_segmentation, score
-from agrizoo.training.loop import fit
-from agrizoo.training.recipe import Recipe
-from agrizoo.weights.adapting import adapt, with_bands, with_classes
-from agrizoo.weights.building import build, forgotten
+from agrizoo.training.loop import Loop
+from agrizoo.training.options import Options
+from agrizoo.training.pacing import Pace
+from agrizoo.training.recipe import Recipe, read_recipe
+from agrizoo.training.scoring import score
+from agrizoo.training.sets.dividing import Fold, divide
+from agrizoo.training.sets.finding import find_set
+from agrizoo.training.sets.labels import survey
+from agrizoo.training.starting import find_start, fitted, task_of
+from agrizoo.training.teaching import Teacher, open_teacher
+from agrizoo.training.team import Team
 from agrizoo.weights.creating import create_model
 from agrizoo.weights.saving import save_model
 from agrizoo.weights.tensors import round_for_storage, to_bytes
 
 
-def train(
-    name: ModelLike,
-    data: FilePath,
-    out: FilePath,
-    *,
-    epochs: float | None = None,
-    minutes: float | None = None,
-    scratch: bool = False,
-    recipe: Recipe | FilePath | None = None,
-    about: About | FilePath | None = None,
-    bands: Sequence[str] | None = None,
-    full_scale: float | None = None,
-    device: str = "auto",
-    seed: int = 0,
-) -> Network:
-    """Train on a labelled folder, score on its `val` split, save to `out`, and return the trained model.
+def train(name: ModelLike, data: FilePath, out: FilePath, **options: Any) -> Network:
+    """Train on a labelled set, score on its `val` split, save to `out`, and return the trained model.
 
     Args:
         name: the weights to start from. An architecture takes its default weights, if it has any. A module is copied.
-        data: a folder with `images` and `masks`, in splits or not, and `classes.txt`. Without `val`, some are held out.
+        data: a labelled folder, or a raster with `labels`. Without `val`, a part is held out.
         out: a new or empty folder.
-        epochs: the length, in crops enough to cover the training pixels that many times.
-        minutes: the length, by the clock.
-        scratch: start from fresh weights.
-        recipe: a `Recipe`, or a JSON file of its fields.
-        about: an `About` for the card, or a JSON file of its fields.
-        bands: as for `Predictor`. The model takes all the bands of the images.
-        full_scale: as for `Predictor`.
-        device: `auto`, `cpu`, `cuda` or `cuda:N`.
-        seed: of the fresh weights, the crops and the dropout.
+        **options: the fields of `agrizoo.training.options.Options`, such as `minutes`, `recipe` and `resume`.
     """
-    began = time.monotonic()
-    out, device = as_path(out), choose_device(device)
-    _check_options(out, epochs, minutes, seed)
-    require_full_scale(full_scale)
-    settings = recipe if isinstance(recipe, Recipe) else read_record(Recipe, recipe) if recipe else Recipe()
-    terms = about if isinstance(about, About) else read_record(About, about) if about else About()
-    given = None if bands is None else band_names.parse(bands)
-    torch.manual_seed(seed)
-    start_name, start, warm = _starting_point(name, scratch)
-    require_segmentation(start.spec, "train")
-    if not list(start.parameters()):
-        raise UsageError(f"{start.spec.architecture} has no weights to train.")
-
-    # An untrained module was given its classes for this run. Trained weights' classes may be for another job.
-    own_classes = start.spec.classes if isinstance(name, nn.Module) and not start.spec.trained else None
-    dataset = TrainingSet(as_path(data), own_classes, given, full_scale)
-    require_writable(out)
-    log.info("%s", dataset)
-
-    spec, classes = with_bands(start.spec, None, dataset.bands), dataset.labels.classes
-    model = adapt(start, spec if classes == spec.classes else with_classes(spec, None, classes))
-    steps = fit(
-        model,
-        batches(dataset, model.spec.neutral, settings, seed),
-        _length(dataset, settings, epochs, began + 60 * minutes if minutes else None),
-        learning_rate=settings.fine_tune_rate if warm else settings.learning_rate,
-        weight_decay=settings.weight_decay,
-        device=device,
-    )
-    round_for_storage(model)
-    scores = score(Predictor(model, device, "torch", bands=given, full_scale=full_scale), dataset.val, dataset.labels)
-
-    options = {"scratch": scratch, "epochs": epochs, "minutes": minutes, "bands": ",".join(given or ())}
-    options |= {"full-scale": full_scale, "seed": seed}
-    model.spec = replace(
-        model.spec,
-        trained=True,
-        ground_resolution_m=None,
-        about=record.describe(terms, start.spec.about, dataset),
-        scores=record.as_scores(scores, dataset),
-        training={
-            "command": record.command(start_name, dataset, options, {"recipe": recipe, "about": about}),
-            "recipe": asdict(settings) | {"steps": steps, "scale": list(settings.scale)},
-            "minutes": round((time.monotonic() - began) / 60, 1),
-            "device": device_name(device),
-        },
-        sha256=checksum(to_bytes(model)),
-    )
-    save_model(model, out)
-    return model
+    return Run(name, as_path(data), as_path(out), Options(**options)).finish()
 
 
-def _check_options(out: Path, epochs: float | None, minutes: float | None, seed: int) -> None:
-    if epochs is not None and minutes is not None:
-        raise UsageError("Give --epochs or --minutes, not both.")
-    if not all(length is None or 0 < length < math.inf for length in (epochs, minutes)):
-        raise UsageError("--epochs and --minutes must be above 0.")
-    if not 0 <= seed < 2**32:
-        raise UsageError(f"--seed must be from 0 to {2**32 - 1}.")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise OutputError(f"{out} exists, and is not overwritten. Choose a new or empty folder.")
+class Run:
+    """One run, with everything read and checked that can be before the first step."""
+
+    def __init__(self, name: ModelLike, data: Path, out: Path, options: Options, fold: Fold | None = None) -> None:
+        self.began, self.out, self.options = time.monotonic(), out, options
+        self.team = Team(choose_device(options.device))
+        require_room(out, options.resume)
+        self.recipe, self.terms = read_recipe(options.recipe, task_of(name)), options.terms()
+        torch.manual_seed(options.seed)
+        with quiet(not self.team.leads):
+            self.start = find_start(name, options.scratch or self.recipe.scratch, dict(options.arch_args))
+            self.teacher = None if options.teacher is None else open_teacher(options.teacher)
+            self.dataset = self._read(data, fold)
+            log.info("%s", self.dataset)
+        self.model = fitted(self.start, self.dataset, self.recipe)
+        flags = options.as_flags() | {"folds": fold and fold.of}
+        self.command = record.command(self.start.title, self.dataset.name, flags)
+        self.checkpoint = Checkpoint(out, self._settings())
+
+    def _read(self, data: Path, fold: Fold | None) -> TrainingSet:
+        options, spec = self.options, self.start.model.spec
+        found = find_set(data, spec.task, options.labels, options.class_field)
+        division = divide(found, fold)
+        # An untrained module was given its classes and bands for this run. Trained weights' may be for another job.
+        made_for_it = self.start.title == "MODULE" and not spec.trained
+        labels = survey(found, division.train + division.val, spec.classes if made_for_it else None)
+        return TrainingSet(division, labels, options.reading(), spec, self.recipe, self.out)
+
+    def _settings(self) -> dict[str, Any]:
+        spec = self.model.spec
+        return {
+            "the network": [spec.architecture, spec.arch_args, spec.classes, spec.bands, self.start.title],
+            "the data": self.dataset.digest,
+            "the recipe": asdict(self.recipe),
+            "the length": [self.options.epochs, self.options.minutes],
+            "the seed": self.options.seed,
+            "the teacher": self.teacher and self.teacher.spec.sha256,
+            "the number of processes": self.team.size,
+        }
+
+    def finish(self) -> Network:
+        """Train from the last checkpoint, score and save. A run that had finished is loaded."""
+        digest = checksum(json.dumps(self.checkpoint.settings).encode())[:16]
+        if (self.out / CONFIG).exists() and not self.checkpoint.path.exists():
+            model = create_model(self.out)
+            checkpoints.require_same(
+                self.out, {"its settings": (model.spec.training or {}).get("run")}, {"its settings": digest}
+            )
+            log.info("%s had finished.", self.out)
+            return model
+        teacher = self.teacher and Teacher(self.teacher, self.model.spec)
+        state, recipe = self.checkpoint.progress(), self.recipe
+        self.team.mean(0)  # All have looked at the folder before any writes in it.
+        require_writable(self.out)
+        batches = Batches(self.dataset, self.model.spec, recipe, self.options.seed)
+        loop = Loop(
+            self.model, batches, self.team, recipe.fine_tune_rate if self.start.warm else recipe.learning_rate, teacher
+        )
+        with quiet(not self.team.leads):
+            loop.run(self._pace(batches, state), self.checkpoint, state)
+        round_for_storage(self.model)
+        if self.team.leads:
+            how = f"{str(loop.precision).removeprefix('torch.')}{', compiled' * loop.compiles}"
+            device = device_name(self.team.device) + f", {self.team.size} processes" * (self.team.size > 1)
+            self._save(state, {"device": device, "precision": how, "run": digest})
+        self.team.mean(0)
+        return self.model if self.team.leads else create_model(self.out)
+
+    def _pace(self, batches: Batches, state: Progress) -> Pace:
+        minutes, epochs = self.options.minutes, self.options.epochs or self.recipe.epochs
+        steps = self.recipe.steps
+        if epochs:
+            steps = math.ceil(epochs * batches.steps_over(self.dataset.train) / self.team.size - 1e-9)
+        began, scoring = self.began - state.seconds, batches.steps_over(self.dataset.val)
+        return Pace(began, None, 60 * minutes, scoring) if minutes else Pace(began, max(1, steps), None, scoring)
+
+    def _save(self, state: Progress, machine: dict[str, str]) -> None:
+        model, dataset, reading = self.model, self.dataset, self.options.reading()
+        scoring = time.monotonic()
+        predictor = Predictor(model, self.team.device, "torch", bands=reading.bands, full_scale=reading.full_scale)
+        scores = score(predictor, dataset.val, dataset.labels)
+        recipe: Recipe = replace(self.recipe, steps=state.steps, epochs=None)
+        settings = json.loads(json.dumps(asdict(recipe)))
+        forebears = {"Starting weights": self.start.model.spec.about}
+        forebears |= {"Teacher": self.teacher.spec.about} if self.teacher else {}
+        minutes = round((state.seconds + time.monotonic() - scoring) / 60, 1)
+        model.spec = replace(
+            model.spec,
+            trained=True,
+            ground_resolution_m=None,
+            about=record.describe(self.terms, forebears, f"{dataset.size} of {dataset.name}."),
+            scores=record.as_scores(scores, dataset.name, dataset.val_name),
+            training={"command": self.command, "recipe": settings, "minutes": minutes} | machine,
+            sha256=checksum(to_bytes(model)),
+        )
+        if not self.checkpoint.path.exists():  # It marks the folder as a run's, until all is written.
+            self.checkpoint.save(model, [], state)
+        write_text(self.out / "curves.csv", csv_text(state.curve))
+        write_curves(self.out / "curves.png", state.curve)
+        write_json(self.out / "recipe.json", settings)
+        write_json(self.out / "scores.json", scores)
+        save_model(model, self.out)
+        for path in [*filter(is_partial, self.out.iterdir()), self.checkpoint.path]:
+            path.unlink()
 
 
-def _starting_point(name: ModelLike, scratch: bool) -> tuple[str, Network, bool]:
-    """What to call the starting weights on the card, a model that has them, and whether they have learned anything."""
-    if not isinstance(name, str | os.PathLike):
-        model = require_network(name)
-        return ("MODULE", build(forgotten(model.spec)), False) if scratch else ("MODULE", model, model.spec.trained)
-    source = resolve(name) if scratch else with_default_tag(resolve(name))
-    try:
-        model = create_model(source, pretrained=False if scratch else None)
-    except HubError as error:
-        raise HubError(f"{error} Or pass --scratch, to start from fresh weights.") from error
-    title = source.name if source.name.startswith(PREFIX) else Path(source.name).name
-    return title, model, model.spec.trained or (source.imagenet_body and not scratch)
-
-
-def _length(
-    dataset: TrainingSet, recipe: Recipe, epochs: float | None, deadline: float | None
-) -> Callable[[int], float]:
-    """A function from the steps taken to the share of the run that is done."""
-    step_pixels = recipe.batch_size * recipe.crop**2
-    if deadline is None:
-        total = math.ceil(epochs * sum(dataset.train_pixels) / step_pixels) if epochs else recipe.steps
-        return lambda steps: steps / total
-    scoring_steps = sum(dataset.val_pixels) / step_pixels / 2  # Scoring a pixel takes under half of training on it.
-    start = time.monotonic()
-
-    def share_done(steps: int) -> float:
-        elapsed = time.monotonic() - start
-        return elapsed / max(deadline - start - scoring_steps * elapsed / steps, 1e-9)
-
-    return share_done
+def require_room(out: Path, resume: bool) -> None:
+    """`out` must be new or empty, or hold a run that is being resumed."""
+    if not out.exists() or (out.is_dir() and all(map(is_partial, out.iterdir()))):
+        return
+    unfinished = (out / checkpoints.FILE).is_file()
+    if not (resume and (unfinished or (out / CONFIG).is_file())):
+        fix = "It holds an unfinished run: add --resume, or choose" if unfinished else "Choose"
+        raise OutputError(f"{out} exists, and is not overwritten. {fix} a new or empty folder.")

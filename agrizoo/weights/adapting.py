@@ -21,11 +21,14 @@ def with_classes(spec: ModelSpec, num_classes: int | None, classes: Sequence[str
     """`spec` with the classes that were asked for, by number, by name or both."""
     if classes is not None:
         names = tuple(name.strip() for name in classes.split(",")) if isinstance(classes, str) else tuple(classes)
-        return replace(spec, classes=names, num_classes=len(names) if num_classes is None else num_classes)
+        cover_of = spec.cover_of if set(names) == set(spec.classes) else None
+        return replace(
+            spec, classes=names, num_classes=len(names) if num_classes is None else num_classes, cover_of=cover_of
+        )
     if num_classes is None or num_classes == spec.num_classes:
         return spec
     _require_count("num_classes", num_classes, max(MAX_CLASSES.values()))  # The spec holds it to its task's limit.
-    return replace(spec, classes=numbered_classes(num_classes), num_classes=num_classes)
+    return replace(spec, classes=numbered_classes(num_classes), num_classes=num_classes, cover_of=None)
 
 
 def with_bands(spec: ModelSpec, in_chans: int | None, bands: Sequence[str] | None) -> ModelSpec:

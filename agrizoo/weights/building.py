@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import Any
 
 from agrizoo import registry
+from agrizoo.architecture import Architecture
 from agrizoo.bands import RGB, normalisation
-from agrizoo.catalogue import Architecture
 from agrizoo.errors import UsageError, require_choice
 from agrizoo.models.base import Network
 from agrizoo.spec import About, ModelSpec, Resize, numbered_classes

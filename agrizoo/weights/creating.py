@@ -40,7 +40,7 @@ def create_model(
     """
     source = name if isinstance(name, Source) else resolve(name)
     arch = source.architecture()
-    folder = trained_folder(source) if pretrained and not source.imagenet_body else source.folder
+    folder = trained_folder(source, arch_args) if pretrained and not source.imagenet_body else source.folder
     saved = folder.spec if folder else default_spec(arch)
     saved = replace(saved, arch_args=saved.arch_args | arch_args)
     spec = with_bands(with_classes(saved, num_classes, classes), in_chans, bands)

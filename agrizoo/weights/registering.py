@@ -14,7 +14,7 @@ from torch import nn
 
 from agrizoo import bands as band_names
 from agrizoo import registry
-from agrizoo.catalogue import OWN_CODE, Architecture
+from agrizoo.architecture import OWN_CODE, Architecture
 from agrizoo.errors import AgrizooError, UsageError, require_choice
 from agrizoo.files import as_path
 from agrizoo.models.base import Network

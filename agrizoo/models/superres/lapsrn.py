@@ -9,7 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from agrizoo.bands import RGB
+from agrizoo.bands import BLACK, LUMA, LUMA_RANGE, RGB
 from agrizoo.errors import require_choice
 from agrizoo.models.base import Channels, Network, Outputs
 from agrizoo.models.layers.conv import conv, initialise
@@ -17,8 +17,6 @@ from agrizoo.models.layers.resample import bicubic
 
 WIDTH = 64
 LEVELS = {2: 1, 4: 2, 8: 3}
-LUMA = dict(zip(RGB, (65.481 / 255, 128.553 / 255, 24.966 / 255), strict=True))
-BLACK, LUMA_RANGE = 16 / 255, 219 / 255  # the studio range of BT.601
 
 leaky = partial(nn.LeakyReLU, 0.2, inplace=True)
 upsampler = partial(nn.ConvTranspose2d, kernel_size=4, stride=2, padding=1, bias=False)

@@ -1,0 +1,39 @@
+"""How much of a run is over: by its steps, or by the clock."""
+
+import time
+from dataclasses import dataclass
+
+from agrizoo.training.checkpoints import Progress
+
+CLOSING = 3.0
+"""Seconds to save the model and draw its curves."""
+
+
+@dataclass
+class Pace:
+    began: float
+    """When the run would have begun, had it never been stopped."""
+    steps: int | None
+    seconds: float | None
+    scoring_steps: float
+    """How many steps take as long as scoring will."""
+    _first: tuple[float, int, float] | None = None
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.began
+
+    def done(self, progress: Progress) -> float:
+        """The share that is over after `progress.steps`. The first step, which compiles, does not count for time."""
+        if self.seconds is None:
+            return self.expected(progress.steps, progress)
+        if self._first is None:
+            self._first = self.elapsed(), progress.steps, progress.done
+            return progress.done
+        start, steps, done = self._first
+        spent = self.elapsed() - start
+        left = self.seconds - CLOSING - start - self.scoring_steps * spent / (progress.steps - steps)
+        return min(1, done + (1 - done) * spent / max(left, 1e-9))
+
+    def expected(self, steps: int, progress: Progress) -> float:
+        """The share that will be over after `steps`, as far as that is known."""
+        return min(1, steps / self.steps) if self.steps else progress.done

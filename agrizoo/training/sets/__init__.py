@@ -1,0 +1,1 @@
+"""Labelled sets as people have them: finding their parts, and reading their labels. It needs no torch."""

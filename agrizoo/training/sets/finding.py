@@ -1,0 +1,101 @@
+"""Which form a labelled set is in, told by the files that it holds."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from agrizoo.errors import DatasetError, UsageError
+from agrizoo.files import FilePath, as_path
+from agrizoo.imagery.search import find_files, find_images
+from agrizoo.imagery.vectors import VECTOR_SUFFIXES
+from agrizoo.training.sets import coco, folders, labelme, maps, yolo
+from agrizoo.training.sets.class_lists import read_classes
+from agrizoo.training.sets.example import EVERYTHING, Example, LabelledSet, for_each
+from agrizoo.training.sets.layout import MASK_SUFFIX, Split, find_splits, pair_up
+
+_LISTS = ("classes.txt", "labels.txt", "labelmap.txt", "train.txt", "val.txt", "test.txt")
+_MAP_SUFFIXES = VECTOR_SUFFIXES - {".json", ".zip"}
+
+
+def find_set(data: Path, task: str, labels: FilePath | None = None, class_field: str | None = None) -> LabelledSet:
+    """`data` is a folder, a set's `data.yaml` or COCO file, or a raster. `labels` is polygons or a COCO file."""
+    file = None if labels is None else as_path(labels)
+    for path in (data, file):
+        if path and not path.exists():
+            raise DatasetError(f"{path}: no such file or folder.")
+    if file and task != "segmentation":
+        raise UsageError(f"--labels is for segmentation, and this network is for {task}.")
+    name, root = data.resolve().name, data if data.is_dir() else data.parent
+    if data.is_file() and data.suffix.lower() == ".json":
+        file, root = data, root.resolve().parent if root.resolve().name.lower() == "annotations" else root
+    raster = data.is_file() and data.suffix.lower() not in (".json", ".yaml", ".yml")
+    if task == "classification" and raster:
+        raise DatasetError(f"{data} is a file. Pass a folder that has a folder of pictures for each class.")
+
+    splits: dict[str, Callable[[], list[Example]]]
+    if raster and task == "superres":
+        splits = {EVERYTHING: lambda: [Example(data)]}
+    elif raster:
+        splits = {EVERYTHING: partial(_on_maps, {data: file or _polygons_beside(data)}, class_field)}
+    elif task != "segmentation":
+        lister = _pictures if task == "superres" else folders.examples
+        splits = {part: partial(lister, split.images) for part, split in find_splits(root).items()}
+    elif file:
+        splits = coco.find_splits(root, [file])
+    else:
+        parts = find_splits(root)
+        splits = {part: partial(_segmented, root, split, class_field) for part, split in parts.items()}
+        if not any(_masks(split) for split in parts.values()) and (files := coco.find_files(root)):
+            splits = coco.find_splits(root, files)
+    return LabelledSet(name, splits, *(read_classes(root, task) if task != "superres" else ()))
+
+
+def _pictures(folder: Path) -> list[Example]:
+    if images := [Example(path) for path in find_images(folder) if not MASK_SUFFIX.search(path.stem)]:
+        return images
+    raise DatasetError(f"{folder} holds no images.")
+
+
+def _masks(split: Split) -> list[Path]:
+    images = find_images(split.labels)
+    return images if split.labels != split.images else [path for path in images if MASK_SUFFIX.search(path.stem)]
+
+
+def _segmented(root: Path, split: Split, class_field: str | None) -> list[Example]:
+    masks = _masks(split)
+    images = sorted(set(find_images(split.images)) - set(masks))
+    if masks:
+        return [Example(*pair) for pair in pair_up(split, images, masks, "mask").items()]
+    stems = {name.casefold() for image in images for name in (image.stem, image.name)}
+
+    def label_files(*suffixes: str) -> list[Path]:
+        """Beside the images lie other files too, so there only their namesakes count."""
+        found = [path for path in find_files(split.labels, suffixes) if path.name.lower() not in _LISTS]
+        return [path for path in found if split.labels != split.images or path.stem.casefold() in stems]
+
+    if files := label_files(".json"):
+        return labelme.examples(pair_up(split, images, files, "JSON file", optional=True))
+    if files := label_files(".txt"):
+        return yolo.examples(root, pair_up(split, images, files, "label file", optional=True))
+    if len(images) == 1 and len(files := find_files(root, _MAP_SUFFIXES)) == 1:
+        return _on_maps({images[0]: files[0]}, class_field)
+    if files := label_files(*_MAP_SUFFIXES):
+        pairs = pair_up(split, images, files, "file of polygons")
+        return _on_maps({image: file for image, file in pairs.items() if file}, class_field)
+    raise DatasetError(
+        f"{split.images} holds no {'labels' if images else 'images'}. Put images in images/ and masks of the same "
+        "names in masks/, or give COCO, YOLO or LabelMe labels."
+    )
+
+
+def _polygons_beside(raster: Path) -> Path:
+    beside = [
+        path for path in raster.parent.iterdir() if path.stem == raster.stem and path.suffix.lower() in _MAP_SUFFIXES
+    ]
+    if len(beside) != 1:
+        raise DatasetError(f"{raster} needs labels. Name a file of polygons with --labels, or pass a labelled folder.")
+    return beside[0]
+
+
+def _on_maps(pairs: dict[Path, Path], class_field: str | None) -> list[Example]:
+    return for_each(list(pairs), lambda raster: maps.example(raster, pairs[raster], class_field))

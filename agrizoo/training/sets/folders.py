@@ -1,0 +1,33 @@
+"""Pictures sorted into a folder for each class, or listed with their classes by Roboflow."""
+
+import csv
+from pathlib import Path
+
+from agrizoo.errors import DatasetError, ImageError
+from agrizoo.imagery.search import find_images
+from agrizoo.training.sets.class_lists import read_lines
+from agrizoo.training.sets.example import Example, for_each
+
+
+def examples(folder: Path) -> list[Example]:
+    images = find_images(folder)
+    if not images:
+        raise DatasetError(f"{folder} holds no images. Put them in a folder for each class.")
+    table = folder / "_classes.csv"
+    listed = _ticked(table) if table.is_file() else {}
+
+    def example(image: Path) -> Example:
+        first, *rest = image.relative_to(folder).parts
+        if len(names := [first] if rest else listed.get(first, [])) != 1:
+            cause = f"{table.name} gives it {len(names)} classes" if listed else "it is in no class's folder"
+            raise ImageError(f"{image}: {cause}. Give it one class, or remove it.")
+        return Example(image, names[0].strip())
+
+    return for_each(images, example)
+
+
+def _ticked(table: Path) -> dict[str, list[str]]:
+    header, *rows = list(csv.reader(read_lines(table), skipinitialspace=True)) or [[]]
+    return {
+        row[0]: [name for name, tick in zip(header[1:], row[1:], strict=False) if tick.strip() == "1"] for row in rows
+    }

@@ -1,0 +1,105 @@
+"""Finding the parts of a labelled folder: its splits, and which label file belongs to which image."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from agrizoo.errors import DatasetError
+from agrizoo.training.sets.example import EVERYTHING
+
+_SPLIT = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)(?:[_ -]?(?:\d{4}|set))?", re.IGNORECASE)
+_IMAGES = ("images", "image", "imgs", "img", "jpegimages")
+_LABELS = ("masks", "mask", "segmentationclass", "labels", "label", "annotations", "ann", "gt")
+MASK_SUFFIX = re.compile(r"[_.-](mask|label|gt|seg)$", re.IGNORECASE)
+_IMAGE_SUFFIX = re.compile(r"\.(jpe?g|png|tiff?)$")
+
+
+class Split(NamedTuple):
+    images: Path
+    labels: Path
+    """The same folder, where labels lie beside their images."""
+
+
+def as_split(name: str) -> str | None:
+    """`train`, `val` or `test`, for the ways in which those are spelled."""
+    match = _SPLIT.fullmatch(name)
+    return match[match.lastindex or 0].lower() if match else None
+
+
+def split_name(name: str) -> str:
+    return as_split(name) or name.lower()
+
+
+def find_splits(root: Path) -> dict[str, Split]:
+    """Splits laid out as `val`, `val/images` or `images/val`. A set without any has the one called `all`."""
+    found = [
+        (name, _split(folder))
+        for name, folder in subfolders(root).items()
+        if (as_split(name) and any(folder.iterdir())) or _split(folder).labels != folder
+    ]
+    whole = _split(root)
+    inner = subfolders(whole.images) if whole.images != root else {}
+    if inner and all(map(as_split, inner)):
+        labels = {split_name(name): folder for name, folder in subfolders(whole.labels).items()}
+        found += [(name, Split(folder, labels.get(split_name(name), folder))) for name, folder in inner.items()]
+    elif whole.images != root or not found:
+        found.append(("train" if found else EVERYTHING, whole))
+    splits: dict[str, Split] = {}
+    for name, split in found:
+        if (first := splits.setdefault(split_name(name), split)) != split:
+            raise DatasetError(f"{first.images} and {split.images} are both the {split_name(name)} split. Keep one.")
+    return splits
+
+
+def _split(folder: Path) -> Split:
+    folders = subfolders(folder)
+    images = next((folders[name] for name in _IMAGES if name in folders), folder)
+    return Split(images, next((folders[name] for name in _LABELS if name in folders), images))
+
+
+def subfolders(parent: Path) -> dict[str, Path]:
+    folders = (path for path in sorted(parent.iterdir()) if path.is_dir())
+    return {path.name.lower(): path for path in folders if not path.name.startswith((".", "__MACOSX", "@eaDir"))}
+
+
+def pair_up(
+    split: Split, images: Iterable[Path], labels: Iterable[Path], noun: str, optional: bool = False
+) -> dict[Path, Path | None]:
+    """Pair `images/a/x.jpg` with `labels/a/x.png` or `x_mask.png`, and name every file that has no single partner.
+
+    An image may lack a label if that is `optional`.
+    """
+    pictures, files = _by_stem(split.images, images), defaultdict[str, list[Path]](list)
+    for stem, paths in _by_stem(split.labels, labels).items():
+        files[stem if stem in pictures else _IMAGE_SUFFIX.sub("", MASK_SUFFIX.sub("", stem))] += paths
+    problems = []
+    for stem in sorted(pictures.keys() | files.keys()):
+        found = pictures[stem] + files[stem]
+        if len(pictures[stem]) > 1 or len(files[stem]) > 1:
+            problems.append(f"{', '.join(map(str, found))}: these share a name. Keep one image and one {noun}.")
+        elif not pictures[stem] or not (files[stem] or optional):
+            missing = noun if pictures[stem] else "image"
+            problems.append(f"{found[0]}: it has no {missing} of the same name. Add one, or remove this file.")
+    if problems or not pictures:
+        raise DatasetError("\n".join(problems) or f"{split.images} holds no images.")
+    return {pictures[stem][0]: next(iter(files[stem]), None) for stem in sorted(pictures)}
+
+
+def _by_stem(folder: Path, paths: Iterable[Path]) -> defaultdict[str, list[Path]]:
+    files = defaultdict(list)
+    for path in paths:
+        files[path.relative_to(folder).with_suffix("").as_posix().casefold()].append(path)
+    return files
+
+
+def find_file(root: Path, *names: str) -> Path | None:
+    """The first of some files that describe a set. A split that is passed on its own takes its set's."""
+    folders = [root, root.resolve().parent] if as_split(root.resolve().name) else [root]
+    folders += [folder for name, folder in subfolders(root).items() if as_split(name) or name in _LABELS]
+    for folder in folders:
+        files = {path.name.lower(): path for path in folder.iterdir()}
+        if name := next((name for name in names if name in files), None):
+            return files[name]
+    return None

@@ -1,0 +1,72 @@
+"""A GeoTIFF whose labels are polygons on a map, in any CRS."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from agrizoo.errors import ImageError, suggest
+from agrizoo.imagery.photos import decoding
+from agrizoo.imagery.rasters import read_grid
+from agrizoo.imagery.vectors import read_polygons
+from agrizoo.spec import numbered_classes
+from agrizoo.training.sets.example import Example
+from agrizoo.training.sets.outlines import Drawing, Shape
+
+_CLASS_FIELDS = ("class", "classname", "class_name", "label", "category", "class_id", "classvalue")
+_NOT_CLASSES = ("id", "fid", "objectid", "area", "shape_area", "shape_leng", "shape_length")
+_NOT_CLASSES_IN_KML = ("tessellate", "extrude", "visibility", "altitudemode", "draworder", "icon")
+
+
+def example(raster: Path, file: Path, class_field: str | None) -> Example:
+    with decoding(str(raster)):
+        grid = read_grid(raster)
+    if not grid.crs:
+        raise ImageError(f"{raster}: it has no CRS, so the polygons cannot be placed on it. Georeference it first.")
+    features = read_polygons(file, grid.crs)
+    inverse = ~grid.transform
+    in_pixels = shapely.transform(features.geometries, lambda xy: np.column_stack(inverse @ tuple(xy.T)))
+    names = _classes(file, features.attributes, class_field, len(in_pixels))
+    inside = shapely.intersects(in_pixels, shapely.box(0, 0, *grid.shape[::-1]))
+    left, top, right, bottom = shapely.total_bounds(in_pixels[inside]).round(3) if inside.any() else [0] * 4
+    rows, columns = (
+        slice(max(0, math.floor(start)), min(length, math.ceil(stop)))
+        for start, stop, length in ((top, bottom, grid.shape[0]), (left, right, grid.shape[1]))
+    )
+    if rows.start >= rows.stop or columns.start >= columns.stop:
+        raise ImageError(f"{file}: none of its polygons lies on {raster.name}. Check the CRS of both.")
+    shapes = [Shape(names[place], in_pixels[place]) for place in np.flatnonzero(inside)]
+    return Example(raster, Drawing(file, sorted({shape.name for shape in shapes}), shapes, extent=(rows, columns)))
+
+
+def _classes(file: Path, attributes: dict[str, list[Any]], field: str | None, count: int) -> list[str]:
+    """The class of each polygon. Without any attribute that could hold one, all are of one class."""
+    fields = {name.lower(): name for name in attributes}
+    if field is None:
+        field = next((name for name in _CLASS_FIELDS if name in fields), None)
+    if field is None:
+        filled = [
+            name
+            for key, name in fields.items()
+            if key not in _NOT_CLASSES + _NOT_CLASSES_IN_KML and any(attributes[name])
+        ]
+        if not filled:
+            return [numbered_classes(2)[1]] * count
+        if len(filled) > 1 or len(set(map(str, attributes[filled[0]]))) > max(1, count / 2):
+            raise ImageError(
+                f"{file}: which attribute is the class? Pass --class-field with one of {', '.join(filled)}, "
+                "or with 'none' if all polygons are of one class."
+            )
+        field = filled[0]
+    if field.lower() not in fields:
+        if field.lower() == "none":
+            return [numbered_classes(2)[1]] * count
+        raise ImageError(f"{file}: it has no attribute '{field}'. {suggest(field, attributes)}")
+    names = [
+        "" if value is None else str(value).strip().removesuffix(".0") for value in attributes[fields[field.lower()]]
+    ]
+    if not all(names):
+        raise ImageError(f"{file}: polygon {names.index('') + 1} has no {field}. Give it one, or delete it.")
+    return names

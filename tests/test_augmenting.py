@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import agrizoo
+from agrizoo.imagery.scene import Scene
+from agrizoo.training.augmenting import Augmenter
+from agrizoo.training.batches import Batches
+from agrizoo.training.options import Options
+from agrizoo.training.recipe import Recipe
+from agrizoo.training.run import Run
+
+RGB = ("red", "green", "blue")
+SEEDS, SIDES = st.integers(0, 2**16), st.integers(1, 150)
+
+
+@given(SEEDS, SIDES, SIDES)
+def test_labels_follow_their_pixels(seed, height, width):
+    rng = np.random.default_rng(seed)
+    mask = rng.integers(2, size=(10, 10), dtype=np.uint8).repeat(15, 0).repeat(15, 1)[:height, :width]
+    scene = Scene(mask[..., None] * 255, ("gray",), 255, None)
+    image, label = Augmenter(Recipe(light=0, blur=1), 64, [0.25], rng).for_segmentation(scene, mask)
+    assert image.shape == (64, 64, 1)
+    assert (image[label == 255] == 0.25).all()
+    assert (np.abs(image[..., 0] - label)[label != 255] < 0.57).all()
+
+
+@given(SEEDS, SIDES, SIDES, st.sampled_from([2, 3, 8]))
+def test_a_small_picture_is_the_sharp_one_reduced(seed, height, width, scale):
+    rng = np.random.default_rng(seed)
+    scene = Scene(rng.integers(256, size=(height, width, 3), dtype=np.uint8), RGB, 255, None)
+    small, sharp = Augmenter(Recipe(), 50, [0] * 3, rng).for_superres(scene, scale)
+    assert sharp.shape == (scale * len(small), scale * len(small), 3)
+    green = Image.fromarray(np.ascontiguousarray(sharp[..., 1])).resize(small.shape[:2], Image.Resampling.BICUBIC)
+    assert np.abs(np.clip(green, 0, 1) - small[..., 1]).max() < 0.51 / 255
+
+
+@given(SEEDS)
+def test_light_leaves_an_index_as_it_is(seed):
+    scene = Scene(np.tile(np.float32([0.4, -0.6]), (40, 40, 1)), ("red", "ndvi"), 1, None)
+    image, _ = Augmenter(Recipe(scale=(1, 1)), 32, [0, 0], np.random.default_rng(seed)).for_classification(scene, 0)
+    assert image[..., 1].mean() == pytest.approx(-0.6, abs=0.005) and image[..., 0].std() < 0.04
+
+
+def test_an_epoch_shows_each_image_once_and_mosaics_keep_their_labels(tmp_path):
+    for part in ("images", "masks"):
+        (tmp_path / "data" / part).mkdir(parents=True)
+        for index in range(10):
+            Image.new("L", (32, 32), index).save(tmp_path / f"data/{part}/{index}.png")
+    recipe = {"crop": 32, "light": 0, "blur": 1, "scale": [1, 1], "batch_size": 4}
+    run = Run(agrizoo.create_model("enet", num_classes=10), tmp_path / "data", tmp_path / "run", Options(recipe=recipe))
+    batches = Batches(run.dataset, run.model.spec, run.recipe, seed=0)
+    seen = []
+    for images, labels in map(batches.batch, (0, 1)):
+        assert images.shape == (1, 1, 64, 64) and ((255 * images[:, 0]).round() == labels).all()
+        seen += labels.unique().tolist()
+    assert sorted(seen + [int(example.image.stem) for example in run.dataset.val]) == list(range(10))

@@ -1,0 +1,192 @@
+"""Each way of saving one labelled picture gives the same mask."""
+
+import base64
+import io
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from agrizoo.errors import DatasetError
+from agrizoo.imagery.scene import prepare
+from agrizoo.training.sets.dividing import Fold, divide
+from agrizoo.training.sets.example import for_each
+from agrizoo.training.sets.finding import find_set
+from agrizoo.training.sets.labels import survey
+
+HEIGHT, WIDTH = 64, 72
+CLASSES = ("background", "leaf", "lesion")
+LEAF, LESION = [8, 4, 60, 4, 60, 50, 8, 50], [20, 10, 30, 10, 30, 16, 20, 16]
+TRUTH = np.zeros((HEIGHT, WIDTH), np.uint8)
+TRUTH[4:50, 8:60], TRUTH[10:16, 20:30] = 1, 2
+COLOURS = np.array([[90, 60, 30], [0, 200, 0], [255, 0, 0]], np.uint8)
+
+
+def write(root, files):
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if content is None or isinstance(content, np.ndarray):
+            Image.fromarray(np.full((HEIGHT, WIDTH, 3), 99, np.uint8) if content is None else content).save(path)
+        else:
+            path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+    return root
+
+
+def read(data, split=None, known=None, **options):
+    found = find_set(data, "segmentation", **options)
+    examples = found.splits[split or next(iter(found.splits))]()
+    labels = survey(found, examples, known)
+    masks = for_each(examples, lambda each: labels.read(each, prepare(each.read(None), ("red", "green", "blue"))))
+    return labels.classes, masks
+
+
+def coco(file_name="a.jpg", lesion=(LESION,), categories=(), width=WIDTH):
+    return {
+        "images": [{"id": 7, "file_name": file_name, "height": HEIGHT, "width": width}],
+        "annotations": [
+            {"image_id": 7, "category_id": 5, "segmentation": lesion},  # under the leaf, by its order
+            {"image_id": 7, "category_id": 3, "segmentation": [LEAF]},
+        ],
+        "categories": [*categories, {"id": 3, "name": "leaf"}, {"id": 5, "name": "lesion"}],
+    }
+
+
+def runs(mask):
+    changes = np.flatnonzero(np.diff(mask.ravel("F"), prepend=False, append=not mask[-1, -1]))
+    return {"size": mask.shape, "counts": np.diff(changes, prepend=0).tolist()}
+
+
+def yolo(*shapes):
+    return "".join(f"{n} {' '.join(map(str, np.divide(xy, [WIDTH, HEIGHT] * 4)))}\r\n" for n, xy in shapes)
+
+
+def labelme(lesion):
+    leaf = {"label": "leaf", "points": np.reshape(LEAF, (4, 2)).tolist(), "shape_type": "polygon"}
+    return {"shapes": [{"label": "lesion"} | lesion, leaf], "imageHeight": HEIGHT, "imageWidth": WIDTH}
+
+
+def as_png(pixels):
+    Image.fromarray(pixels).save(data := io.BytesIO(), "PNG")
+    return base64.b64encode(data.getvalue()).decode()
+
+
+YOLO = yolo((1, LESION), (0, LEAF))
+BOX = {"points": [[30, 16], [20, 10]], "shape_type": "rectangle"}
+BITMAP = {"points": [[20, 10], [29, 15]], "shape_type": "mask", "mask": as_png(np.ones((6, 10), np.uint8))}
+PAIR = {"images/a.jpg": None, "masks/a.png": COLOURS[TRUTH]}
+FORMS = {
+    "coco": {"images/a.jpg": None, "result.json": coco("C:\\upload\\a.jpg")},
+    "coco run lengths": {"a.jpg": None, "labels.json": coco(lesion=runs(TRUTH == 2))},
+    "coco's own layout": {
+        "annotations/instances_val2017.json": coco(),
+        "annotations/captions_val2017.json": coco(),
+        "train2017/a.jpg": np.zeros((9, 9), np.uint8),
+        "val2017/a.jpg": None,
+    },
+    "roboflow coco": {
+        "valid/a.jpg": None,
+        "valid/_annotations.coco.json": coco(categories=[{"id": 0, "name": "coffee", "supercategory": "none"}])
+        | {
+            "categories": [{"id": 0, "name": "coffee", "supercategory": "none"}]
+            + [each | {"supercategory": "coffee"} for each in coco()["categories"]]
+        },
+        "README.roboflow.txt": "Exported",
+    },
+    "roboflow yolo": {"valid/images/a.jpg": None, "valid/labels/a.txt": YOLO, "data.yaml": "names: ['leaf', 'lesion']"},
+    "ultralytics": {"images/val/a.jpg": None, "labels/val/a.txt": YOLO, "set.yaml": "names:\n  0: leaf\n  1: lesion"},
+    "yolo beside its images": {"a.jpg": None, "a.txt": "\ufeff" + YOLO, "classes.txt": "leaf\nlesion\n"},
+    "labelme": {"a.jpg": None, "a.json": labelme(BOX), "not yet labelled.jpg": None},
+    "labelme bitmap": {"images/a.jpg": None, "annotations/a.json": labelme(BITMAP)},
+    "roboflow masks": {
+        "valid/a.jpg": None,
+        "valid/a_mask.png": TRUTH,
+        "valid/_classes.csv": "Pixel Value, Class\n0, background\n1, leaf\n2, lesion",
+    },
+    "colours in classes.txt": PAIR | {"classes.txt": "background 90,60,30\nleaf #00C800\nlesion 255 0 0"},
+    "class_dict.csv": PAIR | {"class_dict.csv": "name,r,g,b\nbackground,90,60,30\nleaf, 0, 200, 0\nlesion,255,0,0"},
+    "cvat": {
+        "JPEGImages/a.jpg": None,
+        "SegmentationClass/a.png": COLOURS[TRUTH],
+        "labelmap.txt": "# label:color_rgb:parts:actions\nbackground:90,60,30::\nleaf:0,200,0::\nlesion:255,0,0::",
+    },
+    "pascal voc colours": {
+        "images/a.jpg": None,
+        "masks/a.png": np.uint8([[0, 0, 0], [128, 0, 0], [0, 128, 0]])[TRUTH],
+        "classes.txt": "\n".join(CLASSES),
+    },
+    "shades": PAIR | {"masks/a.png": TRUTH * 100, "classes.txt": "background #000000\nleaf #646464\nlesion #c8c8c8"},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_same_classes_and_mask(form, tmp_path):
+    classes, [mask] = read(write(tmp_path, FORMS[form]))
+    assert classes == CLASSES and np.array_equal(mask, TRUTH)
+
+
+@pytest.mark.parametrize("form", ["coco", "roboflow yolo", "labelme"])
+def test_between_the_shapes_lies_the_models_own_background(form, tmp_path):
+    classes, [mask] = read(write(tmp_path, FORMS[form]), known=("paper", "Lesion", "Leaf"))
+    assert classes == ("paper", "Lesion", "Leaf") and np.array_equal(mask, np.uint8([0, 2, 1])[TRUTH])
+
+
+def test_packed_run_lengths_are_read_as_pycocotools_wrote_them(tmp_path):
+    expected = np.zeros((HEIGHT, WIDTH), bool)
+    expected[5:60, 3:6], expected[20:22, 4:9], expected[1:3, 70] = True, False, True
+    labels = coco(lesion={"size": [HEIGHT, WIDTH], "counts": "U6g19hNIg07YOIg0SP4lNhSL"})
+    _, [mask] = read(write(tmp_path, {"a.jpg": None, "labels.json": labels}) / "labels.json")
+    assert np.array_equal(mask == 2, expected)
+
+
+def test_two_colours_or_a_black_and_white_jpeg_need_no_list(tmp_path):
+    plant = np.uint8(TRUTH > 0)
+    for name, mask in (("a.png", np.uint8([[0, 0, 0], [9, 200, 30]])[plant]), ("a.jpg", 255 * plant)):
+        classes, [found] = read(write(tmp_path / name, {"images/a.jpg": None, f"masks/{name}": mask}))
+        assert classes == ("background", "foreground") and np.array_equal(found, plant)
+
+
+def test_unnamed_colours_name_their_classes_and_a_model_knows_them_again(tmp_path):
+    classes, [mask] = read(write(tmp_path, PAIR))
+    assert [classes[value] for value in mask[(0, 5, 12), (0, 9, 22)]] == ["#5a3c1e", "#00c800", "#ff0000"]
+    assert np.array_equal(read(tmp_path, known=classes[::-1])[1][0], 2 - mask)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (PAIR | {"classes.txt": "a\nb\nc"}, r"a\.png: it is in colour.*#00c800.*classes\.txt"),
+        (PAIR | {"classes.txt": "a #5a3c1e\nb #00c800"}, r"a\.png: .*#ff0000"),
+        ({"a.jpg": None, "x.json": coco(lesion=[])}, r"x\.json: it has a box"),
+        ({"a.jpg": None, "x.json": coco("../b.jpg")}, r"x\.json: its image \.\./b\.jpg is not under"),
+        ({"a.jpg": None, "x.json": coco(width=99)}, r"x\.json: it was drawn at 99 x 64, but a\.jpg"),
+        ({"a.jpg": None, "x.json": coco(lesion={"size": [64, 72], "counts": [1, 10**12]})}, "does not fit a.jpg"),
+        ({"a.jpg": None, "x.json": '{"images": ['}, r"x\.json: it is not COCO JSON"),
+        ({"a.jpg": None, "x.json": coco(), "y.json": coco()}, "which holds the labels"),
+        ({"a.jpg": None, "x.json": coco(), "classes.txt": "soil\nleaf"}, r"x\.json: it has lesion"),
+        ({"a.jpg": None, "a.txt": "0 .5 .5 .1 .1", "classes.txt": "leaf"}, r"a\.txt: it has a box"),
+        ({"a.jpg": None, "a.txt": YOLO, "classes.txt": "leaf"}, r"a\.txt: it has the class '1'"),
+        ({"a.jpg": None, "a.txt": "0 1 1 50 1 50 50", "classes.txt": "leaf"}, r"a\.txt: .* from 0 to 1"),
+        ({"a.jpg": None, "a.txt": YOLO}, "nothing names the classes"),
+        ({"images/a.jpg": None, "labels/b.txt": YOLO}, r"b\.txt: it has no image"),
+        ({"a.jpg": None, "a.json": labelme(BOX | {"shape_type": "line"})}, r"a\.json: its line 'lesion' has no area"),
+        ({"a.jpg": None}, "holds no labels"),
+    ],
+)
+def test_a_bad_or_doubtful_label_is_named(files, message, tmp_path):
+    with pytest.raises(DatasetError, match=message):
+        read(write(tmp_path, files))
+
+
+def test_folds_keep_classes_even_and_copies_together(tmp_path):
+    names = [f"{kind}{n}_jpg.rf.{str(copy) * 32}.jpg" for kind in "ab" for n in range(6) for copy in range(2)]
+    table = "filename, a, b\n" + "\n".join(f"{name}, {int(name[0] == 'a')}, {int(name[0] == 'b')}" for name in names)
+    write(tmp_path, {f"train/{name}": "" for name in names} | {"train/_classes.csv": table})
+    found, held = find_set(tmp_path, "classification"), []
+    for division in [divide(found), *(divide(found, Fold(number, 3)) for number in (1, 2, 3))]:
+        train, val = ({each.image.name[:2] for each in part} for part in (division.train, division.val))
+        assert not train & val and len(train | val) == 12
+        assert [each.label for each in division.val].count("a") == len(division.val) / 2
+        held += val if "fold" in division.val_name else []
+    assert len(held) == len(set(held)) == 12

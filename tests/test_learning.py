@@ -1,0 +1,101 @@
+"""Losses, the optimiser, and each fast path against plain float32."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import agrizoo
+from agrizoo.models.segmentation.lmffnet import SemBottleneck
+from agrizoo.training import speed
+from agrizoo.training.losses import Objective, distillation_loss, segmentation_loss
+from agrizoo.training.optimising import Muon
+from agrizoo.training.recipe import Recipe
+
+
+def test_the_loss_follows_its_definition():
+    logit, labels = torch.randn(2, 1, 8, 8), torch.randint(2, (2, 8, 8))
+    labels[:, :2] = 255
+    chance, truth = logit[:, 0, 2:].sigmoid(), labels[:, 2:].float()
+    dice = sum(2 * (p * t).sum() / (p + t).sum() for p, t in [(chance, truth), (1 - chance, 1 - truth)]) / 2
+    expected = F.binary_cross_entropy(chance, truth) + 1 - dice
+    torch.testing.assert_close(segmentation_loss(logit, labels), expected)
+    torch.testing.assert_close(segmentation_loss(torch.cat([-logit, logit], 1) / 2, labels), expected)
+    assert segmentation_loss(logit, torch.full_like(labels, 255)) == 0
+
+
+def test_distillation_is_the_softened_divergence():
+    ours, theirs = torch.randn(2, 5, 3)
+    expected = 4 * F.kl_div((ours / 2).log_softmax(1), (theirs / 2).softmax(1), reduction="batchmean")
+    torch.testing.assert_close(distillation_loss(ours, theirs), expected)
+
+
+def test_the_l2_penalty_is_on_the_squares_of_the_filters():
+    model, batch = agrizoo.create_model("srcnn", scale=2), (torch.rand(1, 3, 8, 8), torch.rand(1, 3, 16, 16))
+    plain, penalised = (Objective(model, Recipe(l2=l2), torch.float32, torch.channels_last)(*batch) for l2 in (0, 0.01))
+    squares = sum(layer.weight.square().sum() for layer in model.modules() if isinstance(layer, nn.Conv2d))
+    torch.testing.assert_close(penalised - plain, 0.01 * squares)
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 3, 3), (48, 12, 1, 1)])
+def test_muon_steps_along_the_orthogonal_factor_of_the_gradient(shape):
+    weight = torch.zeros(shape).contiguous(memory_format=torch.channels_last)
+    weight.grad = torch.randn_like(weight)
+    optimiser = Muon([weight], 0, torch.float32)
+    optimiser.param_groups[0]["lr"] = 1
+    optimiser.step()
+    left, _, right = torch.linalg.svd(weight.grad.flatten(1), full_matrices=False)
+    assert F.cosine_similarity(-weight.flatten(), (left @ right).flatten(), 0) > 0.97
+    assert weight.square().mean().sqrt().item() == pytest.approx(0.2, rel=0.25)
+
+
+def gradients(model, batch, precision=torch.float32, layout=torch.contiguous_format, compiled=False, device="cpu"):
+    model = copy.deepcopy(model).to(memory_format=layout)
+    objective = Objective(model, Recipe(), precision, layout).to(device)
+    with speed.float32_islands(model, device):
+        (speed.compiled(objective) if compiled else objective)(*(part.to(device) for part in batch)).backward()
+    return {name: weight.grad.cpu() for name, weight in model.named_parameters() if weight.ndim > 1}
+
+
+def require_alike(plain, fast, tolerance):
+    errors = {name: ((plain[name] - fast[name]).norm() / plain[name].norm()).item() for name in plain}
+    assert max(errors.values()) < tolerance, errors
+
+
+def segmentation_batch(side):
+    image = F.interpolate(torch.rand(2, 3, side // 8, side // 8), side, mode="bilinear")
+    return image, (image[:, 0] > 0.5).to(torch.uint8)
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif("not torch.cuda.is_available()"))]
+)
+def test_channels_last_and_mixed_precision_give_the_gradients_of_float32(device):
+    """At this size, torch 2.14.1 gets the first block's dilated depthwise filters wholly wrong in bfloat16 on AMX."""
+    model, batch = agrizoo.create_model("reslmffnet", depths=(1, 1), dropout=0), segmentation_batch(224)
+    plain = gradients(model, batch)
+    require_alike(plain, gradients(model, batch, layout=torch.channels_last, device=device), 0.05)
+    require_alike(plain, gradients(model, batch, torch.bfloat16, torch.channels_last, device=device), 0.3)
+
+
+def test_compiling_gives_the_gradients_of_float32(capsys):
+    """On the unit that has those filters, alone, since a whole network takes minutes to compile."""
+
+    @agrizoo.register_model("one_unit", task="segmentation")
+    def one_unit(in_chans, num_classes):
+        unit = SemBottleneck(64, dilation=2, kernel_size=3)
+        return nn.Sequential(nn.Conv2d(in_chans, 64, 1), unit, nn.Conv2d(64, num_classes, 1))
+
+    model, batch = agrizoo.create_model("one_unit", num_classes=2), segmentation_batch(56)
+    require_alike(gradients(model, batch), gradients(model, batch, torch.bfloat16, torch.channels_last, True), 0.15)
+    assert "failed" not in capsys.readouterr().err
+
+
+def test_only_long_runs_on_bfloat16_hardware_are_compiled(monkeypatch):
+    model = agrizoo.create_model("reslmffnet")
+    for has_it, expected in ((True, [False, True]), (False, [False, False])):
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda has_it=has_it: has_it)
+        assert [speed.should_compile(model, Recipe(), "cpu", seconds) for seconds in (60, 3600)] == expected
+        assert speed.choose_precision(Recipe(), "cpu") == (torch.bfloat16 if has_it else torch.float32)
