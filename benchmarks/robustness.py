@@ -1,4 +1,4 @@
-"""How a two-class model's IoU and cover hold when the val photos are rescaled, relit or made large.
+"""How a model's IoU and cover hold when the val photos are rescaled, relit or made large.
 
 python benchmarks/robustness.py MODEL DATA
 """
@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 import agrizoo
-from agrizoo.imagery.masks import read_mask
-from agrizoo.training.layout import find_pairs, find_splits
-from agrizoo.training.metrics import confusion, scores
+from agrizoo.imagery.masks import read_label
+from agrizoo.training.metrics import confusion, segmentation_scores
+from agrizoo.training.sets.finding import find_set
 
 Example = tuple[Image.Image, Image.Image]
 
@@ -49,15 +49,16 @@ CHANGES: dict[str, Callable[[Image.Image, Image.Image], Example]] = {
 
 def main(model: str, data: str) -> None:
     predictor = agrizoo.Predictor(model)
-    pairs = find_pairs(find_splits(Path(data))["val"])
-    examples = [(Image.open(pair.image), Image.fromarray(read_mask(pair.mask))) for pair in pairs]
-    name = predictor.spec.classes[1]
-    print(f"{'':28}{name} IoU, and the mean error of a photo's cover in points")
+    pairs = find_set(Path(data), "segmentation").splits["val"]()
+    examples = [(Image.open(pair.image), Image.fromarray(read_label(pair.label))) for pair in pairs]
+    classes = predictor.spec.classes
+    print(f"{'':28}IoU of {', '.join(classes[1:])}; the mean error of a photo's cover of {classes[-1]}, in points")
     for title, change in CHANGES.items():
         changed = (change(*example) for example in examples)
-        counts = np.array([confusion(np.asarray(mask), predictor(photo).mask, 2) for photo, mask in changed])
-        error = np.abs(counts[:, 0, 1] - counts[:, 1, 0]) / counts.sum((1, 2))
-        print(f"{title:28}{scores(counts.sum(0), predictor.spec.classes)['iou'][name]:.3f}  {100 * error.mean():.1f}")
+        counts = np.array([confusion(np.asarray(mask), predictor(photo).mask, len(classes)) for photo, mask in changed])
+        error = np.abs(counts[:, -1].sum(1) - counts[:, :, -1].sum(1)) / counts.sum((1, 2))
+        iou = segmentation_scores(counts.sum(0), classes)["iou"]
+        print(f"{title:28}{'  '.join(f'{iou[name]:.3f}' for name in classes[1:])}  {100 * error.mean():.1f}")
 
 
 if __name__ == "__main__":

@@ -190,3 +190,8 @@ def test_folds_keep_classes_even_and_copies_together(tmp_path):
         assert [each.label for each in division.val].count("a") == len(division.val) / 2
         held += val if "fold" in division.val_name else []
     assert len(held) == len(set(held)) == 12
+
+
+@pytest.mark.parametrize("form", ["yolo beside its images", "roboflow masks"])
+def test_a_sets_background_is_the_models_first_class(form, tmp_path):
+    assert read(write(tmp_path, FORMS[form]), known=("paper", "lesion", "leaf"))[0] == ("paper", "leaf", "lesion")

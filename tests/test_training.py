@@ -67,7 +67,9 @@ def test_fine_tuning_takes_the_sets_classes_and_bands_and_inherits_the_licence(w
 def test_a_module_is_copied_and_keeps_its_single_logit(data, tmp_path):
     model = small(classes=["soil", "plant"], num_classes=1)
     before = model.ffm_a.mix.weight.clone()
+    frozen = model.stem.requires_grad_(False)[0].conv.weight.half()
     trained = agrizoo.train(model, data, tmp_path, recipe=QUICK, minutes=0.01)
+    assert torch.equal(trained.stem[0].conv.weight.half(), frozen)
     assert torch.equal(model.ffm_a.mix.weight, before) and not torch.equal(trained.ffm_a.mix.weight, before)
     assert (trained.spec.num_classes, trained.training) == (1, False)
 
@@ -104,6 +106,11 @@ def test_minutes_hold_the_whole_run(data, tmp_path):
         agrizoo.train(small(), data, tmp_path, recipe=QUICK, minutes=1)
     last = list(csv.DictReader((tmp_path / "curves.csv").open()))[-1]
     assert 0.75 < float(last["minutes"]) <= 1 and float(last["learning_rate"]) < 1e-4
+
+
+def test_scoring_that_outlasts_the_minutes_is_cut_short_and_says_so(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("agrizoo.training.pacing.Pace.overdue", lambda _: True)
+    assert agrizoo.train(small(), data, tmp_path, recipe=QUICK).spec.scores[0].split == "val, the first 1 of 2"
 
 
 def test_a_model_takes_ndvi_alone_and_derives_it_when_it_predicts(tmp_path):

@@ -11,7 +11,7 @@ Model = Annotated[
 ]
 Network = Annotated[str | None, Option(help="file.py:factory, for a model that was saved from your own network.")]
 Data = Annotated[Path, Argument(help="A labelled folder, in splits or not, or a GeoTIFF with --labels.")]
-Labels = Annotated[Path | None, Option(help="A file of polygons, where DATA is a GeoTIFF.")]
+Labels = Annotated[Path | None, Option(help="Polygons or a mask, where DATA is a GeoTIFF; or a COCO file.")]
 ClassField = Annotated[str | None, Option(help="The polygons' attribute that names their class.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Engine = Annotated[str, Option(help="openvino or torch. auto is OpenVINO on a CPU and torch on CUDA.")]

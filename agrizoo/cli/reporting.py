@@ -36,7 +36,7 @@ def reported(command: Callable[..., Report]) -> Callable[..., None]:
         except (AgrizooError, OSError) as error:
             print(f"Error: {error}", file=sys.stderr)
             report = Report({"error": str(error)}, "", 2)
-        if as_json or report.text:
+        if (as_json and report.document is not None) or report.text:
             typer.echo(json.dumps(report.document, indent=2) if as_json else report.text)
         raise typer.Exit(report.status)
 

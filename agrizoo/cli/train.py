@@ -1,6 +1,7 @@
 """`agrizoo train`."""
 
 import json
+import os
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -48,10 +49,12 @@ def command(
     options |= {"bands": bands, "use": use, "full_scale": full_scale, "device": device, "seed": seed}
     if folds is not None or seeds is not None:
         summary = cross_validate(name, data, out, folds=folds, seeds=1 if seeds is None else seeds, **options)
-        return Report({"folder": str(out), **summary}, _table(summary["scores"], ["mean", "deviation"], out))
-    spec = train(name, data, out, **options).spec
-    document: dict[str, Any] = {"folder": str(out), **asdict(spec)}
-    return Report(document, _table(document["scores"], ["value"], out))
+        columns = ["mean", "deviation"]
+    else:
+        summary, columns = asdict(train(name, data, out, **options).spec), ["value"]
+    if os.environ.get("RANK", "0") != "0" and "WORLD_SIZE" in os.environ:
+        return Report(None, "")  # Under torchrun, the first process reports for all.
+    return Report({"folder": str(out), **summary}, _table(summary["scores"], columns, out))
 
 
 def _table(scores: list[dict[str, Any]], columns: list[str], out: Path) -> str:

@@ -16,6 +16,7 @@ from agrizoo.imagery.resizing import Shape, resampled, resize_mask, with_longer_
 from agrizoo.imagery.scene import Scene, prepare
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.training.recipe import Recipe
+from agrizoo.training.scoring import require_scorable
 from agrizoo.training.sets.dividing import Division
 from agrizoo.training.sets.example import Example, Reading, for_each
 from agrizoo.training.sets.labels import Labels
@@ -44,7 +45,7 @@ class TrainingSet:
         same_job = self.classes == spec.classes
         self.whole = (recipe.whole or (spec.whole if same_job else None)) if spec.task == "segmentation" else None
         self._largest = spec.resize and math.ceil((recipe.crop or spec.resize.size) * max(1, recipe.scale[1]))
-        self._reading, self._shelf = reading, Shelf(beside)
+        self._reading, self._shelf, self._scale = reading, Shelf(beside), spec.scale
         self._counts = np.zeros(max(256, len(self.classes)), np.int64)
         self.digest = 0
         """A checksum of all the images and labels."""
@@ -64,6 +65,8 @@ class TrainingSet:
             self.bands = self._preferred if self._preferred and can_give else picture.bands
         scene = prepare(picture, self.bands, self._reading.full_scale)
         label = self.labels.read(example, scene)
+        if label is None:
+            require_scorable(example, scene.shape, self._scale)
         if (scene.valid is not None and not scene.valid.any()) or (
             label is not None and label.ndim and label.min() == NODATA
         ):

@@ -61,8 +61,8 @@ class Loop:
         self.compiles = speed.should_compile(self.model, self.recipe, self.device, seconds * (1 - state.done))
         if self.compiles:
             log.info("Compiling the network, which takes a minute or two the first time.")
-        self._train_mode()
-        with speed.float32_islands(self.model, self.device):
+        self.train_mode()
+        with speed.float32_islands(self.model, self.device), speed.reusing_memory():
             shared = self.team.share(self.objective)
             self._steps(speed.compiled(shared) if self.compiles else shared, pace, checkpoint, state)
         self.model.zero_grad()
@@ -100,7 +100,7 @@ class Loop:
                     self._add_point(state, rate, fmean(losses), watched)
                     losses.clear()
                 # Averaged statistics are not in a checkpoint, so none is written while they gather.
-                if team.leads and time.monotonic() - saved >= CHECKPOINT_SECONDS and (not settled or done == 1):
+                if team.leads and (done == 1 or (time.monotonic() - saved >= CHECKPOINT_SECONDS and not settled)):
                     checkpoint.save(self.model, self.optimisers, state)
                     saved = time.monotonic()
                 show(done)
@@ -122,7 +122,8 @@ class Loop:
         # In float16 an overflow is routine: the step is skipped, and the loss is scaled less.
         return loss.item() if sound or self.scaler.is_enabled() else math.nan
 
-    def _train_mode(self) -> None:
+    def train_mode(self) -> None:
+        """With dropout only if the recipe has it."""
         for layer in self.objective.modules():
             layer.training = self.recipe.dropout or not isinstance(layer, _DROPOUT)
 
@@ -130,7 +131,7 @@ class Loop:
     def _add_point(self, state: Progress, rate: float, loss: float, watched: list[Batch]) -> None:
         self.objective.eval()
         val_loss = fmean(self.objective(*(part.to(self.device) for part in batch)).item() for batch in watched)
-        self._train_mode()
+        self.train_mode()
         point = {"step": state.steps, "done": state.done, "minutes": state.seconds / 60, "learning_rate": rate}
         state.curve.append(point | {"loss": loss, "val_loss": val_loss})
         log.info("Step %d, %.0f%% done: loss %.4g, on val %.4g", state.steps, 100 * state.done, loss, val_loss)

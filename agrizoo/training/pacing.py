@@ -7,6 +7,8 @@ from agrizoo.training.checkpoints import Progress
 
 CLOSING = 3.0
 """Seconds to save the model and draw its curves."""
+MOST_SCORING = 0.2
+"""The share of a timed run that may be set aside for scoring."""
 
 
 @dataclass
@@ -22,6 +24,10 @@ class Pace:
     def elapsed(self) -> float:
         return time.monotonic() - self.began
 
+    def overdue(self) -> bool:
+        """Whether a timed run is so far past its time that scoring should stop."""
+        return self.seconds is not None and self.elapsed() > 1.05 * self.seconds + 10
+
     def done(self, progress: Progress) -> float:
         """The share that is over after `progress.steps`. The first step, which compiles, does not count for time."""
         if self.seconds is None:
@@ -31,7 +37,8 @@ class Pace:
             return progress.done
         start, steps, done = self._first
         spent = self.elapsed() - start
-        left = self.seconds - CLOSING - start - self.scoring_steps * spent / (progress.steps - steps)
+        scoring = min(self.scoring_steps * spent / (progress.steps - steps), MOST_SCORING * self.seconds)
+        left = self.seconds - CLOSING - start - scoring
         return min(1, done + (1 - done) * spent / max(left, 1e-9))
 
     def expected(self, steps: int, progress: Progress) -> float:

@@ -108,13 +108,14 @@ class Run:
         loop = Loop(
             self.model, batches, self.team, recipe.fine_tune_rate if self.start.warm else recipe.learning_rate, teacher
         )
+        pace = self._pace(batches, state)
         with quiet(not self.team.leads):
-            loop.run(self._pace(batches, state), self.checkpoint, state)
+            loop.run(pace, self.checkpoint, state)
         round_for_storage(self.model)
         if self.team.leads:
             how = f"{str(loop.precision).removeprefix('torch.')}{', compiled' * loop.compiles}"
             device = device_name(self.team.device) + f", {self.team.size} processes" * (self.team.size > 1)
-            self._save(state, {"device": device, "precision": how, "run": digest})
+            self._save(state, pace, {"device": device, "precision": how, "run": digest})
         self.team.mean(0)
         return self.model if self.team.leads else create_model(self.out)
 
@@ -126,31 +127,33 @@ class Run:
         began, scoring = self.began - state.seconds, batches.steps_over(self.dataset.val)
         return Pace(began, None, 60 * minutes, scoring) if minutes else Pace(began, max(1, steps), None, scoring)
 
-    def _save(self, state: Progress, machine: dict[str, str]) -> None:
+    def _save(self, state: Progress, pace: Pace, machine: dict[str, str]) -> None:
         model, dataset, reading = self.model, self.dataset, self.options.reading()
-        scoring = time.monotonic()
         predictor = Predictor(model, self.team.device, "torch", bands=reading.bands, full_scale=reading.full_scale)
-        scores = score(predictor, dataset.val, dataset.labels)
+        scored: list[object] = []
+        scores = score(predictor, dataset.val, dataset.labels, lambda example, *_: scored.append(example), pace.overdue)
+        split = dataset.val_name
+        if len(scored) < len(dataset.val):
+            split += f", the first {len(scored)} of {len(dataset.val)}"
+            log.info("Time ran out, so the scores are on %s. `agrizoo eval` scores all.", split)
         recipe: Recipe = replace(self.recipe, steps=state.steps, epochs=None)
         settings = json.loads(json.dumps(asdict(recipe)))
         forebears = {"Starting weights": self.start.model.spec.about}
         forebears |= {"Teacher": self.teacher.spec.about} if self.teacher else {}
-        minutes = round((state.seconds + time.monotonic() - scoring) / 60, 1)
+        minutes = round(pace.elapsed() / 60, 1)
         model.spec = replace(
             model.spec,
             trained=True,
             ground_resolution_m=None,
             about=record.describe(self.terms, forebears, f"{dataset.size} of {dataset.name}."),
-            scores=record.as_scores(scores, dataset.name, dataset.val_name),
+            scores=record.as_scores(scores, dataset.name, split),
             training={"command": self.command, "recipe": settings, "minutes": minutes} | machine,
             sha256=checksum(to_bytes(model)),
         )
-        if not self.checkpoint.path.exists():  # It marks the folder as a run's, until all is written.
-            self.checkpoint.save(model, [], state)
         write_text(self.out / "curves.csv", csv_text(state.curve))
         write_curves(self.out / "curves.png", state.curve)
         write_json(self.out / "recipe.json", settings)
-        write_json(self.out / "scores.json", scores)
+        write_json(self.out / "scores.json", scores | {"split": split, "images": len(scored)})
         save_model(model, self.out)
         for path in [*filter(is_partial, self.out.iterdir()), self.checkpoint.path]:
             path.unlink()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -21,15 +22,30 @@ from agrizoo.training.sets.labels import Labels
 Scores = dict[str, Any]
 Witness = Callable[[Example, Scene, Any, Any], None]
 """Is shown each example, its image, the truth and the prediction."""
+Each = Callable[[Callable[[Example], Any]], list[Any]]
 
 
-def score(predictor: Predictor, examples: Sequence[Example], labels: Labels, witness: Witness | None = None) -> Scores:
+def score(
+    predictor: Predictor,
+    examples: Sequence[Example],
+    labels: Labels,
+    witness: Witness | None = None,
+    enough: Callable[[], bool] = bool,
+) -> Scores:
     """The labels' classes are matched with the model's by name."""
     scorer = {"segmentation": _segmentation, "classification": _classification, "superres": _superres}
-    return scorer[predictor.spec.task](predictor, examples, labels, witness or (lambda *_: None))
+    each = partial(for_each, examples, title="Scoring", enough=enough)
+    if not (scores := scorer[predictor.spec.task](predictor, each, labels, witness or (lambda *_: None))):
+        raise DatasetError(f"{examples[0].image.parent}: no pixel has both data and a label. 255 means unlabelled.")
+    return scores
 
 
-def _segmentation(predictor: Predictor, examples: Sequence[Example], labels: Labels, witness: Witness) -> Scores:
+def require_scorable(example: Example, shape: tuple[int, int], scale: int) -> None:
+    if min(shape) < (smallest := 3 * scale + WINDOW):
+        raise ImageError(f"{example.image}: it is too small to score at x{scale}. Use sides of {smallest} px or more.")
+
+
+def _segmentation(predictor: Predictor, each: Each, labels: Labels, witness: Witness) -> Scores:
     classes = predictor.spec.classes
     to_model = np.full(256, NODATA, np.uint8)
     to_model[: len(labels.classes)] = np.array(class_order(labels.classes, classes))
@@ -43,13 +59,11 @@ def _segmentation(predictor: Predictor, examples: Sequence[Example], labels: Lab
             counts[:] += metrics.confusion(truth, predicted, len(classes))
             witness(example, scene, truth, predicted)
 
-    for_each(examples, add, "Scoring")
-    if not counts.any():
-        raise DatasetError(f"{examples[0].image.parent}: no pixel has both data and a label. 255 means unlabelled.")
-    return metrics.segmentation_scores(counts, classes) | {"confusion": counts.tolist()}
+    each(add)
+    return metrics.segmentation_scores(counts, classes) | {"confusion": counts.tolist()} if counts.any() else {}
 
 
-def _classification(predictor: Predictor, examples: Sequence[Example], labels: Labels, witness: Witness) -> Scores:
+def _classification(predictor: Predictor, each: Each, labels: Labels, witness: Witness) -> Scores:
     known = predictor.spec.classes
     to_model = class_order(labels.classes, known) or []
 
@@ -59,7 +73,7 @@ def _classification(predictor: Predictor, examples: Sequence[Example], labels: L
         witness(example, scene, truth, result)
         return truth, result.label
 
-    answers = for_each(examples, answer, "Scoring")
+    answers = each(answer)
     seen = {name for pair in answers for name in pair}
     # A table of all the classes of a model with thousands would be nearly empty.
     index = {name: place for place, name in enumerate(name for name in known if len(known) <= NODATA or name in seen)}
@@ -69,7 +83,7 @@ def _classification(predictor: Predictor, examples: Sequence[Example], labels: L
     return metrics.classification_scores(counts, list(index)) | {"confusion": counts.tolist()}
 
 
-def _superres(predictor: Predictor, examples: Sequence[Example], _: Labels, witness: Witness) -> Scores:
+def _superres(predictor: Predictor, each: Each, _: Labels, witness: Witness) -> Scores:
     scale = predictor.spec.scale
 
     def compare(example: Example) -> list[dict[str, float]]:
@@ -77,8 +91,7 @@ def _superres(predictor: Predictor, examples: Sequence[Example], _: Labels, witn
         if scene.valid is not None and not scene.valid.any():
             return []
         height, width = (side // scale * scale for side in scene.shape)
-        if min(height, width) < (smallest := 2 * scale + WINDOW):
-            raise ImageError(f"{example.image}: it is too small to score. Use pictures over {smallest + scale} px.")
+        require_scorable(example, scene.shape, scale)
         truth = scene.values((slice(height), slice(width)), None)
 
         def as_stored(values: Array) -> Scene:
@@ -90,9 +103,9 @@ def _superres(predictor: Predictor, examples: Sequence[Example], _: Labels, witn
         ours = replace(low, pixels=predictor.enlarge(low).image)
         bicubic = as_stored(resample(low.values(WHOLE, None), (height, width)))
         witness(example, as_stored(truth), bicubic, ours)
-        return [fidelity(each.values(WHOLE, None), truth, scene.bands, scale) for each in (ours, bicubic)]
+        return [fidelity(image.values(WHOLE, None), truth, scene.bands, scale) for image in (ours, bicubic)]
 
-    if not (rows := [row for row in for_each(examples, compare, "Scoring") if row]):
-        raise DatasetError(f"{examples[0].image.parent}: no pixel has data.")
+    if not (rows := [row for row in each(compare) if row]):
+        return {}
     ours, bicubic = ({key: fmean(row[which][key] for row in rows) for key in rows[0][0]} for which in (0, 1))
     return ours | {"bicubic": bicubic}

@@ -1,5 +1,7 @@
 """The fast paths of training, chosen by the hardware, and the layers that must stay off them."""
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +15,8 @@ from agrizoo.training.recipe import Recipe
 
 COMPILING_PAYS = 1.3
 """Seconds of training for each layer. Compiling takes about a third of that, and then nearly halves a step."""
+_PLAIN = (3, 3), (1, 1), (1, 1)
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 
 
 def choose_precision(recipe: Recipe, device: str) -> torch.dtype:
@@ -60,17 +64,35 @@ def compiled(objective: nn.Module) -> Callable[..., Tensor]:
 
 
 @contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Keep glibc from handing each large tensor back to the kernel, and faulting it in again on the next step."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_MMAP_MAX, 0)
+    libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+    try:
+        yield
+    finally:  # to where glibc puts them by itself, once it has seen large arrays
+        for setting, value in ((_MMAP_MAX, 2**16), (_MMAP_THRESHOLD, 2**25), (_TRIM_THRESHOLD, 2**26)):
+            libc.mallopt(setting, value)
+        libc.malloc_trim(0)
+
+
+@contextmanager
 def float32_islands(model: nn.Module, device: str) -> Iterator[None]:
     """Keep some convolutions out of mixed precision.
 
-    Those from an image to an image would round its values to 8 bits. On a CPU, grouped ones are slower in bfloat16,
-    and torch 2.14 gives dilated ones a wholly wrong gradient.
+    Those from an image to an image would round its values to 8 bits. On a CPU, grouped ones other than the plain 3x3
+    are slower in bfloat16, and torch 2.14 gives dilated ones a wholly wrong gradient.
     """
     islands = [
         layer
         for layer in model.modules()
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and "forward" not in vars(layer)
-        if (layer.groups > 1 and device == "cpu") or max(layer.in_channels, layer.out_channels) <= 4
+        if max(layer.in_channels, layer.out_channels) <= 4
+        or (device == "cpu" and layer.groups > 1 and (layer.kernel_size, layer.stride, layer.dilation) != _PLAIN)
     ]
     for layer in islands:
         layer.forward = partial(_in_float32, layer)  # type: ignore[method-assign]

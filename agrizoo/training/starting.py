@@ -60,7 +60,7 @@ def find_start(name: ModelLike, scratch: bool, arch_args: dict[str, object]) -> 
             raise type(error)(f"{error} Or pass --scratch, to start from fresh weights.") from error
         fresh = scratch or not (source.folder or source.imagenet_body)
         start = Start(title_of(source.name), model, not fresh and (model.spec.trained or source.imagenet_body), fresh)
-    if not list(start.model.parameters()):
+    if not any(weight.requires_grad for weight in start.model.parameters()):
         raise UsageError(f"{start.model.spec.architecture} has no weights to train.")
     return start
 
@@ -68,6 +68,9 @@ def find_start(name: ModelLike, scratch: bool, arch_args: dict[str, object]) -> 
 def fitted(start: Start, dataset: TrainingSet, recipe: Recipe) -> Network:
     """A new network for the set's classes and bands, with all that it can use of the start."""
     model = adapt(start.model, _spec_for(start.model.spec, dataset, recipe))
+    frozen = {name for name, weight in start.model.named_parameters() if not weight.requires_grad}
+    for name, weight in model.named_parameters():
+        weight.requires_grad &= name not in frozen
     if start.fresh and recipe.init == "xavier":
         initialise(model, nn.init.xavier_uniform_)
     if start.fresh and recipe.init == "identity":

@@ -79,11 +79,16 @@ def _even_spans(span: slice, longest: float) -> list[slice]:
 
 
 def _groups(examples: list[Example]) -> list[list[list[Example]]]:
-    """For each class folder, or else for all, the groups of copies of one image, shuffled alike for every seed."""
-    parts: dict[str, dict[object, list[Example]]] = defaultdict(lambda: defaultdict(list))
+    """The groups of copies of one image, shuffled alike for every seed, in parts that are each held out evenly.
+
+    The parts are the class folders, or the blocks with and without a polygon.
+    """
+    parts: dict[object, dict[object, list[Example]]] = defaultdict(lambda: defaultdict(list))
     for example in examples:
         source = example if example.window else (example.image.parent, _ROBOFLOW_COPY.sub("", example.image.stem))
-        parts[example.label if isinstance(example.label, str) else ""][source].append(example)
+        label = example.label
+        drawn_on = isinstance(label, Drawing) and bool(label.near(example.window))
+        parts[label if isinstance(label, str) else drawn_on][source].append(example)
     return [random.Random(0).sample(list(part.values()), len(part)) for part in parts.values()]
 
 

@@ -50,8 +50,10 @@ class Reading(NamedTuple):
     use: tuple[str, ...] | None = None
 
 
-def for_each(items: Sequence[Item], work: Callable[[Item], Result], title: str | None = None) -> list[Result]:
-    """Do `work` on every item, and then name all the bad files at once. With a `title`, progress is shown."""
+def for_each(
+    items: Sequence[Item], work: Callable[[Item], Result], title: str | None = None, enough: Callable[[], bool] = bool
+) -> list[Result]:
+    """Do `work` on every item, or until `enough()`, and then name all bad files at once. A `title` shows progress."""
     results, problems = [], []
     with progress(title, len(items)) if title else nullcontext(lambda _: None) as show:
         for number, item in enumerate(items, 1):
@@ -60,6 +62,8 @@ def for_each(items: Sequence[Item], work: Callable[[Item], Result], title: str |
             except (ImageError, DatasetError) as error:
                 problems.append(str(error))
             show(number)
+            if enough():
+                break
     if problems:
         raise DatasetError("\n".join(dict.fromkeys(problems)))
     return results

@@ -18,7 +18,7 @@ _MAP_SUFFIXES = VECTOR_SUFFIXES - {".json", ".zip"}
 
 
 def find_set(data: Path, task: str, labels: FilePath | None = None, class_field: str | None = None) -> LabelledSet:
-    """`data` is a folder, a set's `data.yaml` or COCO file, or a raster. `labels` is polygons or a COCO file."""
+    """`data` is a folder, a set's `data.yaml` or COCO file, or a raster. `labels` is a COCO file, or its labels."""
     file = None if labels is None else as_path(labels)
     for path in (data, file):
         if path and not path.exists():
@@ -35,13 +35,15 @@ def find_set(data: Path, task: str, labels: FilePath | None = None, class_field:
     splits: dict[str, Callable[[], list[Example]]]
     if raster and task == "superres":
         splits = {EVERYTHING: lambda: [Example(data)]}
+    elif raster and file and file.suffix.lower() not in VECTOR_SUFFIXES:
+        splits = {EVERYTHING: lambda: [Example(data, file)]}
     elif raster:
         splits = {EVERYTHING: partial(_on_maps, {data: file or _polygons_beside(data)}, class_field)}
     elif task != "segmentation":
         lister = _pictures if task == "superres" else folders.examples
         splits = {part: partial(lister, split.images) for part, split in find_splits(root).items()}
     elif file:
-        splits = coco.find_splits(root, [file])
+        splits = dict.fromkeys([EVERYTHING], *coco.find_splits(root, [file]).values())
     else:
         parts = find_splits(root)
         splits = {part: partial(_segmented, root, split, class_field) for part, split in parts.items()}

@@ -1,7 +1,7 @@
 """What the labels of a set mean, settled by reading all of them first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,7 +78,16 @@ def survey(found: LabelledSet, examples: Sequence[Example], known: Names | None 
         require_names("classes", result.classes, 2, MAX_CLASSES[task])
     except UsageError as error:
         raise DatasetError(f"{found.name}: {error}") from None
-    return result
+    return result if task == "classification" or not known else _with_own_background(result, known)
+
+
+def _with_own_background(labels: Labels, known: Names) -> Labels:
+    """A set's `background` is a model's first class, such as `soil`, if neither knows the other's name."""
+    if labels.classes[0].casefold() not in _NO_OBJECT or class_order(labels.classes, known) is not None:
+        return labels
+    renamed = (known[0], *labels.classes[1:])
+    fits = class_order(renamed, known) is not None and _distinct(renamed) == renamed
+    return replace(labels, classes=renamed) if fits else labels
 
 
 def _distinct(names: Sequence[str]) -> Names:

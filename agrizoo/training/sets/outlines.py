@@ -49,7 +49,7 @@ class Drawing:
         to_file = Affine.translation(columns.start, rows.start)
         if self.in_shares:
             to_file = Affine.scale(1 / size[1], 1 / size[0]) @ to_file
-        shapes = self._near(to_file, mask.shape)
+        shapes = self.near(window)
         polygons: list[tuple[Any, int]] = []
         for name, geometry in [*sorted(shapes, key=lambda shape: -shape.geometry.area), ("", None)]:
             if isinstance(geometry, shapely.Geometry):
@@ -62,10 +62,11 @@ class Drawing:
                 mask[geometry.decode()[rows, columns]] = index[name.casefold()]
         return mask
 
-    def _near(self, to_file: Affine, size: tuple[int, ...]) -> Sequence[Shape]:
-        if self.extent is None:
+    def near(self, window: Window | None) -> Sequence[Shape]:
+        """The shapes that may touch a window."""
+        if self.extent is None or window is None:
             return self.shapes
-        block = shapely.box(*(to_file @ (0, 0)), *(to_file @ (size[1], size[0])))
+        block = shapely.box(window[1].start, window[0].start, window[1].stop, window[0].stop)
         touches = shapely.intersects(block, [shape.geometry for shape in self.shapes])
         return [self.shapes[place] for place in np.flatnonzero(touches).tolist()]
 

@@ -1,0 +1,78 @@
+"""A step of `train`, with its data, beside a step of a plain eager float32 loop on batches that are ready.
+
+python benchmarks/training.py DATA [--model reslmffnet] [--float32]
+"""
+
+import argparse
+import copy
+import tempfile
+import time
+from itertools import cycle
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from agrizoo.bench.timing import time_calls
+from agrizoo.engines.devices import device_name
+from agrizoo.training import speed
+from agrizoo.training.batches import Batches
+from agrizoo.training.loop import Loop
+from agrizoo.training.losses import Objective
+from agrizoo.training.options import Options
+from agrizoo.training.run import Run
+
+ROUNDS, STEPS, LONG_RUN = 4, 6, 3600
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", default="reslmffnet")
+    parser.add_argument("--float32", action="store_true", help="as on a processor without bfloat16")
+    args = parser.parse_args()
+    recipe = {"precision": "float32" if args.float32 else "auto"}
+    run = Run(args.model, args.data, Path(tempfile.gettempdir(), "unused"), Options(recipe=recipe, scratch=True))
+    device, batches = run.team.device, Batches(run.dataset, run.model.spec, run.recipe, 0)
+
+    plain = Objective(copy.deepcopy(run.model), run.recipe, torch.float32, torch.contiguous_format).to(device).train()
+    optimiser = torch.optim.AdamW(plain.parameters(), 1e-4)
+    ready = cycle([[part.contiguous().to(device) for part in batches.batch(number)] for number in range(4)])
+
+    def plain_step() -> None:
+        loss = plain(*next(ready))
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        loss.item()
+
+    loop, stream, waits = Loop(run.model, batches, run.team, 1e-4), batches.stream(0, 1, lambda _: 1), []
+    loop.train_mode()
+    objectives = {"train, in a short run": loop.objective}
+    if speed.should_compile(run.model, run.recipe, device, LONG_RUN):
+        objectives["train, compiled"] = speed.compiled(loop.objective)
+
+    def our_step() -> None:
+        start = time.perf_counter()
+        batch = next(stream)
+        waits.append(time.perf_counter() - start)
+        loop.step(objectives[name], batch, 1e-4)
+
+    times: dict[str, list[float]] = {name: [] for name in ("plain eager float32", *objectives)}
+    with speed.float32_islands(run.model, device):
+        for _ in range(ROUNDS):  # in turns, so that a slow spell of the machine falls on all alike
+            times["plain eager float32"] += time_calls(plain_step, 0, STEPS)
+            for name in objectives:
+                with speed.reusing_memory():
+                    times[name] += time_calls(our_step, 0, STEPS)
+    stream.close()
+
+    print(f"{args.model} on {device_name(device)}, {torch.get_num_threads()} threads, {loop.precision}")
+    for name, durations in times.items():
+        step, ratio = median(durations), median(times["plain eager float32"]) / median(durations)
+        print(f"{name:24}{1000 * step:6.0f} ms  {ratio:.2f} times as fast  (first step {durations[0]:.0f} s)")
+    print(f"Waiting for data: {sum(waits[1:]) / len(waits[1:]) / min(map(median, times.values())):.1%} of a step")
+
+
+if __name__ == "__main__":
+    main()
