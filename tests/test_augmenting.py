@@ -49,7 +49,7 @@ def test_an_epoch_shows_each_image_once_and_mosaics_keep_their_labels(tmp_path):
         (tmp_path / "data" / part).mkdir(parents=True)
         for index in range(10):
             Image.new("L", (32, 32), index).save(tmp_path / f"data/{part}/{index}.png")
-    recipe = {"crop": 32, "light": 0, "blur": 1, "scale": [1, 1], "batch_size": 4}
+    recipe = {"crop": 32, "light": 0, "blur": 1, "scale": [1, 1], "batch_size": 4, "balance": 0}
     run = Run(agrizoo.create_model("enet", num_classes=10), tmp_path / "data", tmp_path / "run", Options(recipe=recipe))
     batches = Batches(run.dataset, run.model.spec, run.recipe, seed=0)
     seen = []
@@ -57,3 +57,16 @@ def test_an_epoch_shows_each_image_once_and_mosaics_keep_their_labels(tmp_path):
         assert images.shape == (1, 1, 64, 64) and ((255 * images[:, 0]).round() == labels).all()
         seen += labels.unique().tolist()
     assert sorted(seen + [int(example.image.stem) for example in run.dataset.val]) == list(range(10))
+
+
+def test_a_rare_class_is_sought_out(write_set, tmp_path):
+    def one_weed(mask):
+        mask = np.zeros_like(mask)
+        mask[3:6, 290:293] = 1
+        return Image.fromarray(mask)
+
+    data = write_set(tmp_path / "data", {"": 2}, one_weed, size=(200, 300))
+    recipe = {"crop": 32, "scale": [1, 1], "batch_size": 200, "mosaic": False}
+    run = Run(agrizoo.create_model("enet"), data, tmp_path / "run", Options(recipe=recipe))
+    _, labels = Batches(run.dataset, run.model.spec, run.recipe, seed=0).batch(0)
+    assert (labels == 1).any((1, 2)).float().mean().item() == pytest.approx(0.35, abs=0.1)

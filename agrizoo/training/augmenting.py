@@ -28,11 +28,13 @@ class Augmenter:
     def __init__(self, recipe: Recipe, side: int, fill: Sequence[float], rng: Generator) -> None:
         self.recipe, self.side, self.fill, self.rng = recipe, side, fill, rng
 
-    def for_segmentation(self, scene: Scene, mask: Mask) -> tuple[Values, Mask]:
-        """A crop and its labels. Past the edge of a small scene there is no label."""
-        zoom = self._log_uniform(*self.recipe.scale)
+    def for_segmentation(self, scene: Scene, mask: Mask, showing: int | None = None) -> tuple[Values, Mask]:
+        """A crop and its labels, perhaps `showing` a class. Past the edge of a small scene there is no label."""
+        low, high = np.log(self.recipe.scale)
+        zoom = math.exp(self.rng.triangular(low, np.clip(0, low, high), high) if low < high else low)
         reach = max(1, round(self.side / zoom))
-        window = self._span(scene.shape[0], reach), self._span(scene.shape[1], reach)
+        row, column = (None, None) if showing is None else self._pixel_of(mask, showing)
+        window = self._span(scene.shape[0], reach, row), self._span(scene.shape[1], reach, column)
         height, width = (self.side if side >= reach else max(1, int(side * zoom)) for side in scene.shape)
         values = self._spoil(resampled(scene, (height, width), self.fill, self._method(), window), scene.bands)
         label = np.full((self.side, self.side), NODATA, np.uint8)
@@ -71,9 +73,21 @@ class Augmenter:
     def _method(self) -> str:
         return ("bilinear", "bicubic")[self.rng.integers(2)]
 
-    def _span(self, length: int, size: int) -> slice:
-        start = int(self.rng.integers(max(0, length - size) + 1))
+    def _span(self, length: int, size: int, holding: int | None = None) -> slice:
+        first, last = 0, max(0, length - size)
+        if holding is not None:
+            first, last = max(first, holding - size + 1), min(last, holding)
+        start = int(self.rng.integers(first, last + 1))
         return slice(start, start + size)
+
+    def _pixel_of(self, mask: Mask, value: int) -> tuple[int, int] | tuple[None, None]:
+        """A large mask is searched on a grid, which may miss the class."""
+        step = 1 + math.isqrt(mask.size) // 512
+        rows, columns = np.nonzero(mask[::step, ::step] == value)
+        if not len(rows):
+            return None, None
+        place = self.rng.integers(len(rows))
+        return step * int(rows[place]), step * int(columns[place])
 
     def _on_canvas(self, values: Values, side: int) -> Values:
         if values.shape[:2] == (side, side):

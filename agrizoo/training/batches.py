@@ -24,6 +24,8 @@ Batch = tuple[Tensor, Tensor]
 """N x C x H x W values, and their labels or sharp images."""
 GROWN = 0.8
 """The share of the run after which growing pictures have their full size."""
+RARE = 0.1
+"""The share of the labelled pixels under which a class is sought out."""
 
 
 class Batches:
@@ -33,6 +35,12 @@ class Batches:
         crops = self._crops(dataset.train)
         self._deck = np.repeat(np.arange(len(crops)), np.maximum(1, np.round(crops / np.median(crops))).astype(int))
         self._shuffled = lru_cache(4)(lambda turn: np.random.default_rng([seed, 0, turn]).permutation(self._deck))
+        self._rare: dict[int, NDArray[np.float64]] = {}
+        """For each rare class, the chance of each example to show it. Small patches get more than their share."""
+        if dataset.counts:
+            counts = np.array([dataset.counts[example] for example in dataset.train])
+            rare = np.flatnonzero((counts.sum(0) > 0) & (counts.sum(0) < RARE * counts.sum()))
+            self._rare = {int(index): np.sqrt(counts[:, index]) / np.sqrt(counts[:, index]).sum() for index in rare}
 
     def _crops(self, examples: Sequence[Example]) -> NDArray[np.float64]:
         """How many samples cover each example once."""
@@ -52,21 +60,31 @@ class Batches:
         if done < GROWN:
             share = self.recipe.grow + (1 - self.recipe.grow) * (done / GROWN) ** 2
             side = side if share == 1 else min(side, 32 * max(2, round(side * share / 32)))
-        return self._make(examples, self.recipe, side, np.random.default_rng([self.seed, 1, number]))
+        rng, showing = np.random.default_rng([self.seed, 1, number]), {}
+        for place in np.flatnonzero(rng.random(size) < self.recipe.balance).tolist() if self._rare else ():
+            showing[place] = int(rng.choice(list(self._rare)))
+            examples[place] = self.dataset.train[rng.choice(len(self.dataset.train), p=self._rare[showing[place]])]
+        return self._make(examples, self.recipe, side, rng, showing)
 
     def for_watching(self, batches: int) -> list[Batch]:
         """Plain samples of val, for its loss curve."""
         plain = replace(self.recipe, scale=(1, 1), turn=False, light=0, blur=1, mosaic=False)
         rng = np.random.default_rng(0)
         drawn = np.resize(rng.permutation(len(self.dataset.val)), (batches, plain.batch_size))
-        return [self._make([self.dataset.val[index] for index in row], plain, self.side, rng) for row in drawn]
+        return [self._make([self.dataset.val[index] for index in row], plain, self.side, rng, {}) for row in drawn]
 
-    def _make(self, examples: list[Example], recipe: Recipe, side: int, rng: np.random.Generator) -> Batch:
+    def _make(
+        self, examples: list[Example], recipe: Recipe, side: int, rng: np.random.Generator, showing: dict[int, int]
+    ) -> Batch:
         augmenter, task = Augmenter(recipe, side, self.spec.neutral, rng), self.spec.task
-        samples = [
-            getattr(augmenter, f"for_{task}")(scene, self.spec.scale if label is None else label)
-            for scene, label in map(self.dataset.read, examples)
-        ]
+        samples: list[tuple[Array, Array]] = []
+        for place, (scene, label) in enumerate(map(self.dataset.read, examples)):
+            if label is None:
+                samples.append(augmenter.for_superres(scene, self.spec.scale))
+            elif task == "segmentation":
+                samples.append(augmenter.for_segmentation(scene, label, showing.get(place)))
+            else:
+                samples.append(augmenter.for_classification(scene, label))
         images, labels = (np.stack(part) for part in zip(*samples, strict=True))
         if task == "segmentation" and recipe.mosaic and len(images) % 4 == 0:
             images, labels = _join(images), _join(labels)

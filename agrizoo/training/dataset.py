@@ -46,7 +46,8 @@ class TrainingSet:
         self.whole = (recipe.whole or (spec.whole if same_job else None)) if spec.task == "segmentation" else None
         self._largest = spec.resize and math.ceil((recipe.crop or spec.resize.size) * max(1, recipe.scale[1]))
         self._reading, self._shelf, self._scale = reading, Shelf(beside), spec.scale
-        self._counts = np.zeros(max(256, len(self.classes)), np.int64)
+        self.counts: dict[Example, Array] = {}
+        """For segmentation, the pixels of each class."""
         self.digest = 0
         """A checksum of all the images and labels."""
         examples = division.train + division.val
@@ -71,8 +72,8 @@ class TrainingSet:
             label is not None and label.ndim and label.min() == NODATA
         ):
             return None
-        if label is not None:
-            self._counts[slice(256) if label.ndim else label] += count_values(label) if label.ndim else 1
+        if label is not None and label.ndim:
+            self.counts[example] = count_values(label)[: len(self.classes)]
         if self.whole and label is not None:
             shape = with_longer_side(scene.shape, self.whole)
             scene, label = _at(scene, shape), resize_mask(label, shape)
@@ -106,7 +107,9 @@ class TrainingSet:
         return f"{len(self.train)} {'blocks' if self.train[0].window else 'images'}"
 
     def __str__(self) -> str:
-        counts = self._counts[: len(self.classes)]
+        counts = sum(self.counts.values(), np.zeros(len(self.classes)))
+        for example in self._kept if self._largest else ():
+            counts[self.read(example)[1]] += 1
         shares = ", ".join(
             f"{name} {count / counts.sum():.1%}" for name, count in zip(self.classes, counts, strict=True)
         )

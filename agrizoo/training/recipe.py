@@ -32,6 +32,7 @@ _LIMITS = {
     "distil": (0, 100),
     "light": (0, 2),
     "blur": (1, 16),
+    "balance": (0, 1),
 }
 
 
@@ -56,6 +57,7 @@ class Recipe:
     light: float = 1.0
     blur: float = 2.5
     mosaic: bool = True
+    balance: float = 0.35
 
     optimiser: Literal["muon", "adamw"] = "muon"
     learning_rate: float = 6e-3

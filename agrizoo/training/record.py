@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from agrizoo.spec import About, Score
+from agrizoo.spec import About, ModelSpec, Score
 from agrizoo.training.scoring import Scores
 
 _KEPT = ("iou", "f1", "miou", "accuracy", "macro_f1", "recall", "psnr", "ssim")
@@ -30,6 +30,13 @@ def describe(about: About, forebears: Mapping[str, About], trained_on: str) -> A
         if owed := terms.credit.removeprefix(about.credit).strip():
             credit += f" {owed}" if owed.startswith(tuple(forebears)) else f" {role}: {owed}"
     return About(about.trained_on or trained_on, about.limits, " AND ".join(filter(None, licenses)), credit.strip())
+
+
+def lineage(start: ModelSpec) -> dict[str, Any]:
+    """The commands that made the starting weights, the earliest first."""
+    made = start.training or {}
+    earlier = made.get("after")
+    return {"after": [*(earlier if isinstance(earlier, list) else ()), made["command"]]} if "command" in made else {}
 
 
 def command(model: str, data: str, options: Mapping[str, Any]) -> str:

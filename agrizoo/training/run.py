@@ -147,7 +147,9 @@ class Run:
             ground_resolution_m=None,
             about=record.describe(self.terms, forebears, f"{dataset.size} of {dataset.name}."),
             scores=record.as_scores(scores, dataset.name, split),
-            training={"command": self.command, "recipe": settings, "minutes": minutes} | machine,
+            training=record.lineage(self.start.model.spec)
+            | {"command": self.command, "recipe": settings, "minutes": minutes}
+            | machine,
             sha256=checksum(to_bytes(model)),
         )
         write_text(self.out / "curves.csv", csv_text(state.curve))
