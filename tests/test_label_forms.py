@@ -106,6 +106,8 @@ FORMS = {
     },
     "colours in classes.txt": PAIR | {"classes.txt": "background 90,60,30\nleaf #00C800\nlesion 255 0 0"},
     "class_dict.csv": PAIR | {"class_dict.csv": "name,r,g,b\nbackground,90,60,30\nleaf, 0, 200, 0\nlesion,255,0,0"},
+    "class_dict.csv from a spreadsheet": PAIR
+    | {"class_dict.csv": 'R;G;B;Name;\n90;60;30;"background";\n0.0;200;0;leaf;\n255;0;0;lesion;\n;;;;'},
     "cvat": {
         "JPEGImages/a.jpg": None,
         "SegmentationClass/a.png": COLOURS[TRUTH],
@@ -171,6 +173,7 @@ def test_unnamed_colours_name_their_classes_and_a_model_knows_them_again(tmp_pat
         ({"a.jpg": None, "a.txt": YOLO}, "nothing names the classes"),
         ({"images/a.jpg": None, "labels/b.txt": YOLO}, r"b\.txt: it has no image"),
         ({"a.jpg": None, "a.json": labelme(BOX | {"shape_type": "line"})}, r"a\.json: its line 'lesion' has no area"),
+        (PAIR | {"class_dict.csv": "name,r,g,b\nsoil,about 9,0,0"}, r"class_dict\.csv: 'about 9'"),
         ({"a.jpg": None}, "holds no labels"),
     ],
 )

@@ -2,6 +2,8 @@
 
 import csv
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,22 +30,34 @@ def read_lines(path: Path) -> list[str]:
     return [line.strip() for line in text.splitlines() if line.strip()]
 
 
+def read_table(path: Path) -> list[list[str]]:
+    """The rows of a CSV file that are not blank, the header first."""
+    lines = read_lines(path) or [""]
+    try:
+        rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
+        return [[cell.strip() for cell in row] for row in rows if any(row)] or [[]]
+    except csv.Error as error:
+        raise DatasetError(f"{path}: it is not a CSV table ({error}). Export it again.") from None
+
+
 def read_classes(root: Path, task: str) -> ClassList:
     """From `classes.txt`, CVAT's `labelmap.txt`, `class_dict.csv` or Roboflow's `_classes.csv`."""
     others = ("labelmap.txt", "class_dict.csv", "_classes.csv") if task == "segmentation" else ()
     if (path := find_file(root, "classes.txt", *others)) is None:
         return ClassList()
-    lines, kind = read_lines(path), path.name.lower()
-    if kind == "_classes.csv":
-        rows = {row[0].strip(): row[-1].strip() for row in csv.reader(lines[1:])}
-        lines = [rows.get(str(value), "") for value in range(len(rows))]
-    elif kind != "classes.txt":
-        lines = [line for line in lines if not line.startswith("#") and _COLOURED.fullmatch(line)]
-    found = ClassList(tuple(lines))
-    if lines and len(matches := [match for line in lines if (match := _COLOURED.fullmatch(line))]) == len(lines):
-        found = ClassList(tuple(match[1] for match in matches), tuple(_colour(path, match) for match in matches))
-        if len(set(found.colours or ())) < len(lines):
-            raise DatasetError(f"{path}: two classes have the same colour. Give each its own.")
+    match path.name.lower():
+        case "_classes.csv":
+            rows = sorted((_byte(path, value), name) for value, name in _columns(path, "pixel value", "class"))
+            if [value for value, _ in rows] != list(range(len(rows))):
+                raise DatasetError(f"{path}: its pixel values must count up from 0. List every class once.")
+            found = ClassList(tuple(name for _, name in rows))
+        case "class_dict.csv":
+            table = _columns(path, "name", "r", "g", "b")
+            found = ClassList(tuple(row[0] for row in table), tuple(_colour(path, row[1:]) for row in table))
+        case kind:
+            found = _of_lines(path, [line for line in read_lines(path) if kind == "classes.txt" or line[0] != "#"])
+    if found.colours and len(set(found.colours)) < len(found.colours):
+        raise DatasetError(f"{path}: two classes have the same colour. Give each its own.")
     try:
         require_names("classes", found.names or (), 1, MAX_CLASSES[task])
     except UsageError as error:
@@ -51,8 +65,29 @@ def read_classes(root: Path, task: str) -> ClassList:
     return found
 
 
-def _colour(path: Path, match: re.Match[str]) -> int:
-    try:
-        return int(match[2], 16) if match[2] else int.from_bytes(map(int, match.groups()[2:]))
-    except ValueError:
-        raise DatasetError(f"{path}: the colour of {match[1]} has a part above 255.") from None
+def _columns(path: Path, *names: str) -> list[list[str]]:
+    header, *rows = read_table(path)
+    places = {title.lower(): place for place, title in enumerate(header)}
+    if not places.keys() >= set(names):
+        raise DatasetError(f"{path}: its first row must name the columns {', '.join(names)}.")
+    return [["".join(row[places[name] : places[name] + 1]) for name in names] for row in rows]
+
+
+def _of_lines(path: Path, lines: list[str]) -> ClassList:
+    """Names, with their colours if every line ends in one."""
+    matches = [match for line in lines if (match := _COLOURED.fullmatch(line))]
+    if not lines or len(matches) < len(lines):
+        return ClassList(tuple(lines))
+    colours = (int(match[2], 16) if match[2] else _colour(path, match.groups()[2:]) for match in matches)
+    return ClassList(tuple(match[1] for match in matches), tuple(colours))
+
+
+def _colour(path: Path, parts: Sequence[str]) -> int:
+    return int.from_bytes(_byte(path, part) for part in parts)
+
+
+def _byte(path: Path, text: str) -> int:
+    with suppress(ValueError):
+        if float(text) in range(256):
+            return int(float(text))
+    raise DatasetError(f"{path}: '{text}' stands where a whole number from 0 to 255 is needed.")

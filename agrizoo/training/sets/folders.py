@@ -1,11 +1,10 @@
 """Pictures sorted into a folder for each class, or listed with their classes by Roboflow."""
 
-import csv
 from pathlib import Path
 
 from agrizoo.errors import DatasetError, ImageError
 from agrizoo.imagery.search import find_images
-from agrizoo.training.sets.class_lists import read_lines
+from agrizoo.training.sets.class_lists import read_table
 from agrizoo.training.sets.example import Example, for_each
 
 
@@ -27,7 +26,5 @@ def examples(folder: Path) -> list[Example]:
 
 
 def _ticked(table: Path) -> dict[str, list[str]]:
-    header, *rows = list(csv.reader(read_lines(table), skipinitialspace=True)) or [[]]
-    return {
-        row[0]: [name for name, tick in zip(header[1:], row[1:], strict=False) if tick.strip() == "1"] for row in rows
-    }
+    header, *rows = read_table(table)
+    return {row[0]: [name for name, tick in zip(header[1:], row[1:], strict=False) if tick == "1"] for row in rows}
