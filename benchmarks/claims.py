@@ -11,8 +11,8 @@ from pathlib import Path
 import agrizoo
 
 BEET = {"seeds": 3, "scratch": True, "bands": "nir,green,red"}
-BEET_RECIPE = {"steps": 200, "crop": 112, "scale": [0.8, 1.6], "dropout": True}
-CROPS = {"folds": 3, "recipe": {"epochs": 8, "crop": 128, "grow": 1}}
+BEET_RECIPE = {"steps": 160, "crop": 112, "scale": [0.8, 1.6], "dropout": True}
+CROPS = {"folds": 3, "recipe": {"epochs": 6, "crop": 128, "grow": 1}}
 STUDIES = {
     "beet_weeds": {
         "ResLMFFNet": ("reslmffnet", BEET | {"recipe": BEET_RECIPE}),

@@ -46,7 +46,7 @@ def main() -> None:
         optimiser.step()
         loss.item()
 
-    loop, stream, waits = Loop(run.model, batches, run.team, 1e-4), batches.stream(0, 1, lambda _: 1), []
+    loop, stream, waits = Loop(run.model, batches, run.team, warm=False), batches.stream(0, 1, lambda _: 1), []
     loop.train_mode()
     objectives = {"train, in a short run": loop.objective}
     if speed.should_compile(run.model, run.recipe, device, LONG_RUN):
@@ -56,7 +56,7 @@ def main() -> None:
         start = time.perf_counter()
         batch = next(stream)
         waits.append(time.perf_counter() - start)
-        loop.step(objectives[name], batch, 1e-4)
+        loop.step(objectives[name], batch, 0.02)
 
     times: dict[str, list[float]] = {name: [] for name in ("plain eager float32", *objectives)}
     with speed.float32_islands(run.model, device):

@@ -11,7 +11,7 @@ import agrizoo
 from agrizoo.models.segmentation.lmffnet import SemBottleneck
 from agrizoo.training import speed
 from agrizoo.training.losses import Objective, distillation_loss, segmentation_loss
-from agrizoo.training.optimising import Muon
+from agrizoo.training.optimising import Muon, optimisers
 from agrizoo.training.recipe import Recipe
 
 
@@ -43,12 +43,20 @@ def test_the_l2_penalty_is_on_the_squares_of_the_filters():
 def test_muon_steps_along_the_orthogonal_factor_of_the_gradient(shape):
     weight = torch.zeros(shape).contiguous(memory_format=torch.channels_last)
     weight.grad = torch.randn_like(weight)
-    optimiser = Muon([weight], 0, torch.float32)
-    optimiser.param_groups[0]["lr"] = 1
+    optimiser = Muon([weight], 1, 0, torch.float32)
     optimiser.step()
     left, _, right = torch.linalg.svd(weight.grad.flatten(1), full_matrices=False)
     assert F.cosine_similarity(-weight.flatten(), (left @ right).flatten(), 0) > 0.97
     assert weight.square().mean().sqrt().item() == pytest.approx(0.2, rel=0.25)
+
+
+def test_small_trained_filters_take_small_steps():
+    model = agrizoo.create_model("srcnn")
+    for weight in model.parameters():
+        nn.init.constant_(weight, 0.02)
+    for warm, expected in ((True, [0.0006, 0.003, 0.003]), (False, [0.006] * 3)):
+        [adamw] = optimisers(model, Recipe(optimiser="adamw"), torch.float32, warm)
+        assert [group["peak"] for group in adamw.param_groups] == pytest.approx(expected)
 
 
 def gradients(model, batch, precision=torch.float32, layout=torch.contiguous_format, compiled=False, device="cpu"):

@@ -32,16 +32,16 @@ class Loop:
     """Trains `model` in place, from where `state` says that it stands."""
 
     def __init__(
-        self, model: Network, batches: Batches, team: Team, peak_rate: float, teacher: nn.Module | None = None
+        self, model: Network, batches: Batches, team: Team, warm: bool, teacher: nn.Module | None = None
     ) -> None:
-        self.model, self.batches, self.team, self.peak_rate = model, batches, team, peak_rate
+        self.model, self.batches, self.team = model, batches, team
         self.recipe, self.device = batches.recipe, team.device
         self.precision = speed.choose_precision(self.recipe, self.device)
         layout = speed.choose_layout(model, self.device)
         self.objective = Objective(model, self.recipe, self.precision, layout)
         self.objective.to(self.device, torch.float32, memory_format=layout)  # type: ignore[call-overload]
         self.teacher = teacher and teacher.to(self.device)
-        self.optimisers = optimisers(model, self.recipe, self.precision)
+        self.optimisers = optimisers(model, self.recipe, self.precision, warm)
         self.scaler = torch.amp.GradScaler(enabled=self.precision == torch.float16)
         self.compiles = False
         self._statistics = [
@@ -77,7 +77,7 @@ class Loop:
         sums, settled, saved = [torch.zeros_like(buffer) for buffer in self._statistics], 0, time.monotonic()
         with closing(stream), progress("Training", 1) as show:
             while state.done < 1:
-                rate = self.peak_rate * rate_share(self.recipe, state.done, state.steps / epoch)
+                rate = rate_share(self.recipe, state.done, state.steps / epoch)
                 torch.manual_seed(self.batches.seed << 32 | state.steps * team.size + team.rank)  # for dropout
                 loss = self.step(objective, next(stream), rate)
                 state.steps += 1
@@ -106,7 +106,7 @@ class Loop:
                 show(done)
 
     def step(self, objective: Callable[..., Tensor], batch: Batch, rate: float) -> float:
-        """Learn from a batch, and return its loss. If that or its gradient is not finite, return NaN."""
+        """Learn from a batch at a share of the peak `rate`. Return the loss, or NaN if its gradient is not finite."""
         values, target = (part.to(self.device, non_blocking=True) for part in batch)
         loss = objective(values, target, self.teacher(values) if self.teacher else None)
         self.model.zero_grad()
@@ -116,7 +116,7 @@ class Loop:
         sound = bool(nn.utils.clip_grad_norm_(self.model.parameters(), 5.0, foreach=True).isfinite())
         for optimiser in self.optimisers if sound else ():
             for group in optimiser.param_groups:
-                group["lr"] = rate
+                group["lr"] = rate * group["peak"]
             optimiser.step()
         self.scaler.update()
         # In float16 an overflow is routine: the step is skipped, and the loss is scaled less.
@@ -132,6 +132,7 @@ class Loop:
         self.objective.eval()
         val_loss = fmean(self.objective(*(part.to(self.device) for part in batch)).item() for batch in watched)
         self.train_mode()
+        rate *= self.optimisers[0].param_groups[-1]["peak"]
         point = {"step": state.steps, "done": state.done, "minutes": state.seconds / 60, "learning_rate": rate}
         state.curve.append(point | {"loss": loss, "val_loss": val_loss})
         log.info("Step %d, %.0f%% done: loss %.4g, on val %.4g", state.steps, 100 * state.done, loss, val_loss)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from statistics import median
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,10 @@ from agrizoo.training.recipe import Recipe
 
 WARM_UP = 0.1
 MOMENTUM = 0.9
+USUAL_SIZE = 0.1
+"""Of trained filters. Smaller ones take smaller steps: ImageNet's HRNet has 0.02, and the full rate wrecks it."""
+USUAL_WIDTH = 2560
+"""A linear head on fewer features takes larger steps, so that its logits move as fast. FEHRNet's has 270."""
 WIDEST = 256
 """Past this many rows, orthogonalising a layer would take a large share of a step."""
 
@@ -23,11 +28,12 @@ class Muon(Optimizer):
     torch's takes no convolutions, and timm's always works in bfloat16, which is slow on a CPU that lacks it.
     """
 
-    def __init__(self, filters: Iterable[Tensor], weight_decay: float, precision: torch.dtype) -> None:
+    def __init__(self, filters: Iterable[Tensor], rate: float, weight_decay: float, precision: torch.dtype) -> None:
         by_shape = defaultdict(list)
         for weight in filters:
             by_shape[weight.shape].append(weight)
-        super().__init__([{"params": group} for group in by_shape.values()], {"lr": 0, "weight_decay": weight_decay})
+        settings = {"lr": rate, "peak": rate, "weight_decay": weight_decay}
+        super().__init__([{"params": group} for group in by_shape.values()], settings)
         self.precision = precision
 
     @torch.no_grad()
@@ -56,8 +62,8 @@ def orthogonalised(matrices: Tensor, precision: torch.dtype) -> Tensor:
     return x
 
 
-def optimisers(model: Network, recipe: Recipe, precision: torch.dtype) -> list[Optimizer]:
-    """Muon for the dense inner layers if the recipe has it, and AdamW for the rest. Vectors are not decayed."""
+def optimisers(model: Network, recipe: Recipe, precision: torch.dtype, warm: bool) -> list[Optimizer]:
+    """Muon for the dense inner layers if the recipe has it, and AdamW for the rest. Each group has its `peak` rate."""
     head = {layer for part in model.head() for layer in part.modules()}
     dense = {
         layer.weight
@@ -67,13 +73,22 @@ def optimisers(model: Network, recipe: Recipe, precision: torch.dtype) -> list[O
         if recipe.optimiser == "muon"
     }
     weights = [weight for weight in model.parameters() if weight.requires_grad]
+    of_head = {weight for layer in head for weight in layer.parameters()}
+    body = [weight for weight in weights if weight.ndim > 1 and weight not in of_head]
+    peak = body_peak = recipe.fine_tune_rate if warm else recipe.learning_rate
+    if warm and body:
+        body_peak *= min(1, max(0.01, median(weight.square().mean().sqrt().item() for weight in body) / USUAL_SIZE))
+    head_peak, decay = peak, recipe.weight_decay
+    if warm and (widths := [layer.in_features for layer in head if isinstance(layer, nn.Linear)]):
+        head_peak *= min(10, max(1, USUAL_WIDTH / max(widths)))
     groups = [
-        {"params": [w for w in weights if w.ndim > 1 and w not in dense], "weight_decay": recipe.weight_decay},
-        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0},
+        {"params": [w for w in body if w not in dense], "weight_decay": decay, "peak": body_peak},
+        {"params": [w for w in weights if w.ndim > 1 and w in of_head], "weight_decay": decay, "peak": head_peak},
+        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0, "peak": peak},
     ]
     chosen: list[Optimizer] = [AdamW(groups, fused=True)]
-    if filters := [weight for weight in weights if weight in dense]:
-        chosen.append(Muon(filters, recipe.weight_decay, torch.float32 if precision == torch.float16 else precision))
+    if filters := [weight for weight in body if weight in dense]:
+        chosen.append(Muon(filters, body_peak, decay, torch.float32 if precision == torch.float16 else precision))
     return chosen
 
 

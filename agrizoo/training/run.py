@@ -101,13 +101,11 @@ class Run:
             log.info("%s had finished.", self.out)
             return model
         teacher = self.teacher and Teacher(self.teacher, self.model.spec)
-        state, recipe = self.checkpoint.progress(), self.recipe
+        state = self.checkpoint.progress()
         self.team.mean(0)  # All have looked at the folder before any writes in it.
         require_writable(self.out)
-        batches = Batches(self.dataset, self.model.spec, recipe, self.options.seed)
-        loop = Loop(
-            self.model, batches, self.team, recipe.fine_tune_rate if self.start.warm else recipe.learning_rate, teacher
-        )
+        batches = Batches(self.dataset, self.model.spec, self.recipe, self.options.seed)
+        loop = Loop(self.model, batches, self.team, self.start.warm, teacher)
         pace = self._pace(batches, state)
         with quiet(not self.team.leads):
             loop.run(pace, self.checkpoint, state)
