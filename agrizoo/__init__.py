@@ -8,6 +8,8 @@ from agrizoo.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from agrizoo.bench.suite import benchmark as benchmark
+    from agrizoo.fields.prescription import prescribe as prescribe
+    from agrizoo.fields.trials import lay_out_plots as lay_out_plots
     from agrizoo.inference.folders import predict as predict
     from agrizoo.inference.predictor import Predictor as Predictor
     from agrizoo.registry import list_models as list_models
@@ -27,8 +29,10 @@ _HOMES = {
     "create_model": "weights.creating",
     "cross_validate": "training.repeats",
     "evaluate": "training.evaluation",
+    "lay_out_plots": "fields.trials",
     "list_models": "registry",
     "predict": "inference.folders",
+    "prescribe": "fields.prescription",
     "push_to_hub": "store.pushing",
     "register_model": "weights.registering",
     "save_model": "weights.saving",

@@ -1,8 +1,10 @@
 """Small files: records read with their types checked, and writes that never leave half a file."""
 
+import csv
 import dataclasses
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +17,7 @@ from agrizoo.errors import OutputError, UsageError, require_choice
 
 FilePath = str | os.PathLike[str]
 Record = TypeVar("Record")
+_PARTIAL = re.compile(r"\.(\d{1,9})-[0-9a-f]{16}\.partial")
 
 
 def as_path(path: FilePath) -> Path:
@@ -42,6 +45,29 @@ def read_json(path: Path) -> dict[str, Any]:
         raise UsageError(f"Not a JSON object in UTF-8: {error}.") from error
 
 
+def read_text(path: Path) -> str:
+    try:
+        text = path.read_text("utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}.") from error
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:  # as UTF-16 and workbooks have
+        raise UsageError(f"{path}: it is not UTF-8 text. Save it again as UTF-8, which Excel calls 'CSV UTF-8'.")
+    return text
+
+
+def read_table(path: Path) -> list[list[str]]:
+    """The rows of a CSV file that are not blank. Its commas may be semicolons or tabs."""
+    lines = read_text(path).splitlines(keepends=True)
+    try:
+        delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines[:100]))
+        rows = ([cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+        return list(filter(any, rows)) or [[]]
+    except csv.Error as error:
+        raise UsageError(f"{path}: it is not a CSV table ({error}). Export it again.") from None
+
+
 def read_record(kind: type[Record], path: FilePath) -> Record:
     """The dataclass `kind`, from a JSON file."""
     try:
@@ -51,9 +77,9 @@ def read_record(kind: type[Record], path: FilePath) -> Record:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
     """Yield a hidden path to write to, which becomes `path` only if the block ends without an error."""
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = path.with_name(f".{os.getpid()}-{secrets.token_hex(8)}.partial{path.suffix * keep_suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
@@ -77,7 +103,17 @@ def write_json(path: Path, values: Any) -> None:
 
 def is_partial(path: Path) -> bool:
     """Whether a file is one that `replacing` was writing when its process was killed."""
-    return path.name.startswith(".") and path.suffix == ".partial"
+    return bool(_PARTIAL.match(path.name))
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Delete the partial files of processes that have ended."""
+    for path in folder.glob(".*.partial*"):
+        import psutil
+
+        if (match := _PARTIAL.match(path.name)) and not psutil.pid_exists(int(match[1])):
+            with suppress(OSError):
+                path.unlink()
 
 
 def require_writable(folder: Path) -> None:

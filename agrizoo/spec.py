@@ -66,6 +66,8 @@ class ModelSpec:
     bands: tuple[str, ...]
     value_range: tuple[float, float] = (0.0, 1.0)
     """The values of black and of full brightness, before `mean` and `std` apply."""
+    reflectance: bool = False
+    """Whether the weights have learned from reflectance. If not, it is refused in their visible bands."""
     mean: tuple[float, ...]
     std: tuple[float, ...]
     tile: int = 1024
@@ -112,6 +114,8 @@ class ModelSpec:
         for part, thing in (self.cover_of or {}).items():
             if self.task != "segmentation" or part == thing or not {part, thing} <= set(self.classes):
                 raise UsageError(f"cover_of needs two of a segmenter's classes, not '{part}' and '{thing}'.")
+        if self.ground_resolution_m and not 0 < self.ground_resolution_m[0] <= self.ground_resolution_m[1] < math.inf:
+            raise UsageError(f"ground_resolution_m must be a rising pair above 0, not {self.ground_resolution_m}.")
         if not 128 <= self.tile <= 4096:
             raise UsageError(f"tile must be from 128 to 4096 pixels, not {self.tile}.")
 

@@ -3,46 +3,27 @@
 import zipfile
 
 import numpy as np
-import pyogrio
 import pytest
-import rasterio
-import shapely
-from rasterio.warp import transform
+from on_the_map import UTM, painted, write_polygons, write_raster
 
 import agrizoo
 from agrizoo.errors import DatasetError
 from agrizoo.training.options import Options
 from agrizoo.training.run import Run
 
-SIDE, PIXEL, WEST, NORTH, UTM = 240, 0.05, 500_000, 5_300_000, "EPSG:32632"
 PLANTS = [(0, 0, 50, 70), (100, 90, 130, 200), (180, 150, 240, 240)]  # left, top, right and bottom, in pixels
-TRUTH = np.zeros((SIDE, SIDE), np.uint8)
+TRUTH = np.zeros((240, 240), np.uint8)
 for left, top, right, bottom in PLANTS:
     TRUTH[top:bottom, left:right] = 1
 
 
-def write_raster(path, bands, **options):
-    grid = {"crs": UTM, "transform": rasterio.Affine(PIXEL, 0, WEST, 0, -PIXEL, NORTH), "height": SIDE, "width": SIDE}
-    path.parent.mkdir(exist_ok=True)
-    with rasterio.open(path, "w", "GTiff", count=len(bands), dtype=bands.dtype, **grid, **options) as target:
-        target.write(bands)
-    return path
-
-
 @pytest.fixture
 def ortho(tmp_path):
-    return write_raster(
-        tmp_path / "data/ortho.tif", np.uint8([[120, 100, 80], [40, 160, 40]])[TRUTH].transpose(2, 0, 1)
-    )
+    return write_raster(tmp_path / "data/ortho.tif", painted(TRUTH))
 
 
-def write_polygons(path, boxes=PLANTS, crs="EPSG:4326", declared=True, **fields):
-    corners = [shapely.get_coordinates(shapely.box(*box)) * [PIXEL, -PIXEL] + [WEST, NORTH] for box in boxes]
-    shapes = shapely.to_wkb([shapely.Polygon(np.transpose(transform(UTM, crs, *xy.T))) for xy in corners])
-    columns = [np.array(values, object if isinstance(values[0], str) else int) for values in fields.values()]
-    options = {"geometry_type": "Polygon", "driver": "KML" if path.suffix == ".kml" else None}
-    pyogrio.raw.write(path, shapes, columns, list(fields), crs=crs if declared else None, **options)
-    return path
+def write_labels(path, boxes=PLANTS, **options):
+    return write_polygons(path, boxes, **options)
 
 
 def score(data, **options):
@@ -63,11 +44,11 @@ PERFECT = [[(TRUTH == 0).sum(), 0], [0, TRUTH.sum()]]
     ],
 )
 def test_polygons_in_any_crs_fall_on_their_pixels(name, crs, fields, ortho, tmp_path):
-    assert score(ortho, labels=write_polygons(tmp_path / name, crs=crs, **fields)) == PERFECT
+    assert score(ortho, labels=write_labels(tmp_path / name, crs=crs, **fields)) == PERFECT
 
 
 def test_polygons_are_found_beside_the_raster_or_in_a_zip(ortho, tmp_path):
-    write_polygons(ortho.with_suffix(".shp"))
+    write_labels(ortho.with_suffix(".shp"))
     with zipfile.ZipFile(tmp_path / "labels.zip", "w") as archive:
         for path in ortho.parent.iterdir():
             archive.write(path, f"labels/{path.name}")
@@ -75,8 +56,8 @@ def test_polygons_are_found_beside_the_raster_or_in_a_zip(ortho, tmp_path):
 
 
 def test_only_the_ground_that_was_labelled_counts(ortho, tmp_path):
-    assert score(ortho, labels=write_polygons(tmp_path / "a.gpkg", PLANTS[:2])) == [[130 * 200 - 6800, 0], [0, 6800]]
-    samples = write_polygons(tmp_path / "b.gpkg", [PLANTS[0], (200, 0, 240, 10)], label=["plant", "soil"])
+    assert score(ortho, labels=write_labels(tmp_path / "a.gpkg", PLANTS[:2])) == [[130 * 200 - 6800, 0], [0, 6800]]
+    samples = write_labels(tmp_path / "b.gpkg", [PLANTS[0], (200, 0, 240, 10)], label=["plant", "soil"])
     assert score(ortho, labels=samples) == [[400, 0], [0, 3500]]
 
 
@@ -92,11 +73,11 @@ def test_only_the_ground_that_was_labelled_counts(ortho, tmp_path):
 )
 def test_doubtful_polygons_are_named(name, options, message, ortho, tmp_path):
     with pytest.raises(DatasetError, match=f"{name}: .*{message}"):
-        score(ortho, labels=write_polygons(tmp_path / name, **options))
+        score(ortho, labels=write_labels(tmp_path / name, **options))
 
 
 def test_a_file_that_points_at_another_is_refused(ortho, tmp_path):
-    layer = f"<OGRVRTLayer name='a'><SrcDataSource>{write_polygons(tmp_path / 'a.gpkg')}</SrcDataSource></OGRVRTLayer>"
+    layer = f"<OGRVRTLayer name='a'><SrcDataSource>{write_labels(tmp_path / 'a.gpkg')}</SrcDataSource></OGRVRTLayer>"
     (tmp_path / "b.geojson").write_text(f"<OGRVRTDataSource>{layer}</OGRVRTDataSource>")
     with pytest.raises(DatasetError, match="it is not GeoJSON"):
         score(ortho, labels=tmp_path / "b.geojson")
@@ -106,15 +87,15 @@ def test_a_file_that_points_at_another_is_refused(ortho, tmp_path):
 def test_whole_blocks_of_ground_are_held_out(as_mask, tmp_path):
     """Each pixel holds its own place. The raster is dark at the top, which alone would put its scale in doubt."""
     rows, columns = np.indices(TRUTH.shape, np.uint16)
-    raster = write_raster(tmp_path / "images/a.tif", np.stack([256 * rows, columns, columns]))
+    raster = write_raster(tmp_path / "images/a.tif", np.dstack([256 * rows, columns + 1, columns]))
     if as_mask:
-        write_raster(tmp_path / "masks/a.tif", TRUTH[None])
-    data, labels = (tmp_path, None) if as_mask else (raster, write_polygons(tmp_path / "a.gpkg"))
+        write_raster(tmp_path / "masks/a.tif", TRUTH)
+    data, labels = (tmp_path, None) if as_mask else (raster, write_labels(tmp_path / "a.gpkg"))
     dataset = Run(agrizoo.create_model("enet"), data, tmp_path / "run", Options(labels=labels)).dataset
     owner = np.zeros_like(TRUTH)
     for number, part in enumerate((dataset.train, dataset.val), 1):
         for scene, mask in map(dataset.read, part):
-            place = scene.pixels[..., 0] // 256, scene.pixels[..., 1]
+            place = scene.pixels[..., 0] // 256, scene.pixels[..., 2]
             assert np.array_equal(mask, TRUTH[place]) and min(mask.shape) == 60
             owner[place] += number
     assert set(np.unique(owner)) == {1, 2} and 0.1 < (owner == 2).mean() < 0.2

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import rasterio
 from PIL import Image
 
 import agrizoo
 
 CANOPY = "reslmffnet.canopy"
+TABLES = {"results.csv", "report.html"}
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +44,14 @@ def test_a_folder_gives_masks_overlays_and_a_table(cli, photos, predictor, field
         Path("photos", litter).touch()
     done = cli("predict", CANOPY, "photos", "--out", "out", "--device", "cpu", "--json")
     assert done.exit_code == 0 and "100%" in done.stderr
-    assert set(files("out")) == {"a/x.png", "a/x.overlay.jpg", "blé 12.05.png", "blé 12.05.overlay.jpg", "results.csv"}
+    assert set(files("out")) == {
+        "a/x.png",
+        "a/x.overlay.jpg",
+        "blé 12.05.png",
+        "blé 12.05.overlay.jpg",
+        *TABLES,
+        ".agrizoo-finished",
+    }
 
     expected = predictor(field[0]).mask
     with Image.open("out/a/x.png") as mask, Image.open("out/a/x.overlay.jpg") as overlay:
@@ -69,7 +76,7 @@ def test_bad_inputs_are_named_and_the_rest_written(cli, photos):
     done = cli("predict", CANOPY, "photos", "gone.jpg", "--out", "out")
     assert done.exit_code == 1
     assert all(name in done.stderr for name in ("cut.jpg", "phone.heic", "gone.jpg"))
-    assert set(files("out")) == {"a.png", "a.overlay.jpg", "z.png", "z.overlay.jpg", "results.csv"}
+    assert set(files("out")) == {"a.png", "a.overlay.jpg", "z.png", "z.overlay.jpg", *TABLES, ".agrizoo-finished"}
     assert [(bool(row["error"]), bool(row["plant_percent"])) for row in table()] == [
         (failed, not failed) for failed in (False, True, True, False, True)
     ]
@@ -91,13 +98,6 @@ def test_nothing_done_is_status_2(args, message, cli, photos):
     Path("empty").mkdir()
     done = cli("predict", *args)
     assert done.exit_code == 2 and message in done.stderr
-
-
-def test_a_geotiff_is_refused_rather_than_stripped_of_its_place(predictor, field):
-    place = {"crs": "EPSG:32632", "transform": rasterio.Affine(0.002, 0, 476000, 0, -0.002, 5255000)}
-    with rasterio.open("map.tif", "w", height=203, width=251, count=3, dtype="uint8", **place) as file:
-        file.write(field[0].transpose(2, 0, 1))
-    assert "georeferenced" in agrizoo.predict(predictor, "map.tif", "out")[0]["error"]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_full_disk_leaves_no_partial_file(photos, predictor, monkeypatch):
     photos("x.jpg")
     monkeypatch.setattr(Image.Image, "save", fill_disk)
     assert "No space left" in agrizoo.predict(predictor, "x.jpg", "out")[0]["error"]
-    assert set(files("out")) == {"results.csv"}
+    assert set(files("out")) == TABLES
 
 
 def test_demo(cli):

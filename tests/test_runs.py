@@ -32,7 +32,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
         agrizoo.train("reslmffnet", data, run, **OPTIONS)
     assert [path.name for path in run.iterdir()] == ["checkpoint.safetensors"]
     assert safetensors.torch.load_file(run / "checkpoint.safetensors")
-    (run / ".0123.partial").write_bytes(b"a checkpoint that a kill cut short")
+    (run / ".1-0123456789abcdef.partial").write_bytes(b"a checkpoint that a kill cut short")
 
     with pytest.raises(OutputError, match="add --resume"):
         agrizoo.train("reslmffnet", data, run, **OPTIONS)

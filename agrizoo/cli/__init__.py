@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import typer
 
-from agrizoo.cli import bench, demo, evaluate, info, listing, predict, push, train
+from agrizoo.cli import bench, demo, evaluate, info, listing, plots, predict, prescribe, push, train
 from agrizoo.cli.reporting import reported
 
 app = typer.Typer(
-    help="Crop cover from field photos, with the networks of precision agriculture. Start with `agrizoo demo`.",
+    help="Crop cover, plot tables and spray maps from photos and orthomosaics. Start with `agrizoo demo`.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -21,13 +21,15 @@ _COMMANDS = {
     "list": listing,
     "info": info,
     "predict": predict,
+    "plots": plots,
+    "prescribe": prescribe,
     "train": train,
     "eval": evaluate,
     "push": push,
     "bench": bench,
 }
 for _name, _module in _COMMANDS.items():
-    app.command(_name)(reported(_module.command))
+    app.command(_name, context_settings=getattr(_module, "SETTINGS", None))(reported(_module.command))
 
 
 def main(args: Sequence[str] | None = None) -> None:

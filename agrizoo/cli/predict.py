@@ -1,7 +1,7 @@
 """`agrizoo predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,21 +11,27 @@ from agrizoo.cli.reporting import Report, status_of
 
 def command(
     model: Model,
-    inputs: Annotated[list[Path], Argument(help="Photos, and folders to search.", readable=False)],
-    out: Annotated[Path, Option(help="The folder for results.csv and the pictures.")],
+    inputs: Annotated[list[Path], Argument(help="Photos, rasters, and folders to search.", readable=False)],
+    out: Annotated[Path, Option(help="The folder for the tables, the masks and the report.")],
+    plots: Annotated[Path | None, Option(help="Polygons to measure: GeoJSON, GeoPackage, shapefile or KML.")] = None,
+    polygons: Annotated[bool, Option("--polygons", help="Also write a raster's classes as a GeoPackage.")] = False,
     bands: Bands = None,
     full_scale: FullScale = None,
+    nodata: Annotated[float | None, Option(help="The value of pixels without data, or nan for none.")] = None,
     engine: Engine = "auto",
     device: Device = "auto",
     precision: Precision = "auto",
+    ray: Annotated[str | None, Option(help="The address of a Ray cluster to work on, or auto.")] = None,
+    workers: Annotated[int | None, Option(help="On that cluster. By default, one for each machine.")] = None,
     network: Network = None,
 ) -> Report:
-    """Segment, classify or enlarge photos, and write a table of the results."""
-    from agrizoo.inference.folders import TABLE, predict
+    """Segment, classify or enlarge photos and rasters, and write tables and a report."""
+    from agrizoo.inference.folders import PLOT_TABLE, REPORT, TABLE, predict
 
-    model = model_name(model, network)
-    rows = predict(
-        model, inputs, out, bands=bands, full_scale=full_scale, engine=engine, device=device, precision=precision
-    )
-    text = f"{sum(not row['error'] for row in rows)} of {len(rows)} done. The figures are in {out / TABLE}."
-    return Report({"table": str(out / TABLE), "results": rows}, text, status_of(rows))
+    options: dict[str, Any] = {"plots": plots, "polygons": polygons, "ray": ray, "workers": workers, "bands": bands}
+    options |= {"full_scale": full_scale, "nodata": nodata, "engine": engine, "device": device, "precision": precision}
+    rows = predict(model_name(model, network), inputs, out, **options)
+    files = {"table": TABLE, "plots": PLOT_TABLE, "report": REPORT}
+    written = {key: str(out / name) for key, name in files.items() if plots or key != "plots"}
+    text = f"{sum(not row['error'] for row in rows)} of {len(rows)} done. See {', '.join(written.values())}."
+    return Report(written | {"results": rows}, text, status_of(rows))

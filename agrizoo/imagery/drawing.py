@@ -11,28 +11,32 @@ from agrizoo.errors import ImageError, OutputError
 from agrizoo.files import replacing
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.photos import decoding, open_photo
+from agrizoo.imagery.picture import Grid, spans, whole
 from agrizoo.imagery.scene import Scene
 from agrizoo.spec import NODATA
 
-_SIGNATURE = "Written by agrizoo"
+SIGNATURE = "Written by agrizoo"
 _JPEG_SIDE = 65500
 # The first class is black. The others step round the hues from magenta, which no crop or soil has.
 _HUES = [(5 / 6 + 0.618034 * index) % 1 for index in range(NODATA - 1)]
-_PALETTE = bytes(
-    [0, 0, 0, *(round(255 * part) for hue in _HUES for part in colorsys.hsv_to_rgb(hue, 1, 1)), *[128] * 3]
-)
+PALETTE = bytes([0, 0, 0, *(round(255 * part) for hue in _HUES for part in colorsys.hsv_to_rgb(hue, 1, 1)), *[128] * 3])
 _OPACITY = [0, *[110] * (NODATA - 1), 255]
 
 
 def mask_image(mask: Mask) -> Image.Image:
     image = Image.fromarray(mask)
-    image.putpalette(_PALETTE)
+    image.putpalette(PALETTE)
     return image
 
 
+def shown_bands(bands: tuple[str, ...]) -> tuple[str, ...]:
+    """True colour if there are the bands for it, and else false colour, or one band in gray."""
+    usual = (choice for choice in (RGB, ("nir", "red", "green")) if set(choice) <= set(bands))
+    return next(usual, bands[:3] if len(bands) > 2 else bands[:1])
+
+
 def as_photo(scene: Scene) -> Image.Image:
-    """In true colour if it has the bands, and else in the false colour or the gray of its first ones."""
-    names = RGB if set(RGB) <= set(scene.bands) else (scene.bands if len(scene.bands) > 2 else scene.bands[:1] * 3)[:3]
+    names = (shown_bands(scene.bands) * 3)[:3]
     shown = scene.pixels if names == scene.bands else scene.pixels[..., [scene.bands.index(name) for name in names]]
     if shown.dtype != np.uint8 or scene.full_scale != 255:
         scaled = np.empty(shown.shape, np.uint8)
@@ -43,8 +47,11 @@ def as_photo(scene: Scene) -> Image.Image:
 
 
 def overlay(scene: Scene, mask: Mask) -> Image.Image:
-    """The scene with each class but the first tinted, and gray where it has no data."""
-    image = as_photo(scene)
+    return tinted(as_photo(scene), mask)
+
+
+def tinted(image: Image.Image, mask: Mask) -> Image.Image:
+    """Tint each class but the first, and make gray what has no data."""
     image.paste(mask_image(mask), mask=Image.fromarray(mask).point(_OPACITY))
     return image
 
@@ -61,10 +68,11 @@ def fits_png(scene: Scene) -> bool:
 def write_enlarged(scene: Scene, path: Path) -> None:
     """As a PNG if it fits one, and else as a TIFF."""
     if not fits_png(scene):
-        from agrizoo.imagery.rasters import write_raster
+        from agrizoo.imagery.geotiffs import write_image_rows
 
-        with replacing(path) as partial:
-            return write_raster(scene, partial, _SIGNATURE)
+        valid = np.ones(scene.shape, bool) if scene.valid is None else scene.valid
+        rows = (np.dstack([scene.pixels[span], valid[span]]) for span in spans(whole(scene.shape)[0], 256))
+        return write_image_rows(path, rows, Grid(scene.shape, None, None), scene.bands)
     order = [scene.bands.index(band) for band in RGB] if len(scene.bands) == 3 else 0
     image = Image.fromarray(scene.pixels if scene.bands == RGB else scene.pixels[..., order])
     if scene.valid is not None:
@@ -74,7 +82,7 @@ def write_enlarged(scene: Scene, path: Path) -> None:
 
 def _write_png(image: Image.Image, path: Path) -> None:
     notes = PngImagePlugin.PngInfo()
-    notes.add_text("comment", _SIGNATURE)
+    notes.add_text("comment", SIGNATURE)
     with replacing(path) as partial:
         image.save(partial, "PNG", pnginfo=notes, compress_level=1)
 
@@ -83,7 +91,7 @@ def write_picture(image: Image.Image, path: Path) -> None:
     if max(image.size) > _JPEG_SIDE:
         image = image.reduce(max(image.size) // _JPEG_SIDE + 1)
     with replacing(path) as partial:
-        image.save(partial, "JPEG", quality=88, comment=_SIGNATURE)
+        image.save(partial, "JPEG", quality=88, comment=SIGNATURE)
 
 
 def is_ours(path: Path) -> bool:
@@ -93,9 +101,13 @@ def is_ours(path: Path) -> bool:
             if path.suffix == ".tif":
                 from agrizoo.imagery.rasters import read_comment
 
-                return read_comment(path) == _SIGNATURE
+                return read_comment(path) == SIGNATURE
+            if path.suffix == ".gpkg":
+                from agrizoo.imagery import vectors
+
+                return vectors.read_comment(path) == SIGNATURE
             with open_photo(path) as image:
-                return image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
+                return image.info.get("comment") in (SIGNATURE, SIGNATURE.encode())
     except ImageError:
         return False
 

@@ -1,112 +1,130 @@
-"""TIFF and 16-bit PNG, through rasterio: Pillow would drop their extra bands, low bytes and band names."""
+"""TIFF, 16-bit PNG and anything georeferenced, through rasterio: Pillow would drop bands, low bytes and names."""
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import rasterio
 from rasterio import windows
-from rasterio.enums import MaskFlags
+from rasterio.crs import CRS
+from rasterio.enums import MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from agrizoo import bands
 from agrizoo.imagery.photos import upright
-from agrizoo.imagery.picture import Picture, Window, require_size
-from agrizoo.imagery.scene import Scene
+from agrizoo.imagery.picture import Grid, Picture, Shape, Window, require_size
 
-OVERVIEW = 256
+STRIPS, STRIP_HEIGHT, STRIP_WIDTH = 24, 4, 512
 
 
 @contextmanager
-def _opened(path: Path, driver: str, mode: str = "r", **options: Any) -> Iterator[Any]:
+def opened(path: Path, driver: str = "GTiff", mode: str = "r", **options: Any) -> Iterator[Any]:
     """The driver is fixed, so that a file cannot point GDAL at other files or hosts."""
-    try:
+    with as_os_errors():
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
             dataset = rasterio.open(path.absolute(), mode, driver, **options)
         with dataset:
             yield dataset
+
+
+@contextmanager
+def as_os_errors() -> Iterator[None]:
+    try:
+        yield
     except RasterioError as error:
         raise OSError(str(error.__cause__ or error)) from error
 
 
-class Grid(NamedTuple):
-    shape: tuple[int, int]
-    crs: Any
-    """None if it is not georeferenced."""
-    transform: Any
-    paletted: bool
+def grid_of(source: Any) -> Grid | None:
+    """None unless it has both a CRS and a transform. GDAL reads a world file, but not the .prj beside it."""
+    crs = source.crs
+    if source.transform.is_identity or source.transform.is_degenerate:
+        return None
+    if not crs:
+        with suppress(OSError, ValueError):
+            crs = CRS.from_wkt(Path(source.name).with_suffix(".prj").read_text("utf-8-sig"))
+    return Grid(source.shape, crs, source.transform) if crs else None
 
 
-def read_grid(path: Path) -> Grid:
-    with _opened(path, "GTiff") as source:
-        crs = source.crs if _is_georeferenced(source) else None
-        return Grid(source.shape, crs, source.transform, source.colorinterp[0].name == "palette")
-
-
-def read_raster(path: Path, driver: str, orientation: int = 1) -> Picture:
+def read_raster(path: Path, driver: str, orientation: int = 1, indices: bool = False) -> Picture:
     """Read a whole file."""
-    with _opened(path, driver) as source:
-        return _picture(path, source, source.shape, orientation)
+    with opened(path, driver) as source:
+        picture = read_part(path, source, indices=indices)
+    valid = None if picture.valid is None else upright(picture.valid, orientation)
+    return replace(picture, pixels=upright(picture.pixels, orientation), valid=valid)
 
 
-def read_window(path: Path, window: Window, indices: bool) -> Picture:
-    """Read a part of a TIFF. With `indices` it is a label mask, whose palette is kept."""
-    with _opened(path, "GTiff") as source:
-        part = windows.Window.from_slices(*window)
-        picture = _picture(path, source, (part.height, part.width), window=part)
-        if not indices:
-            return replace(picture, overview=_overview(path, path.stat().st_mtime_ns))
-        colours = source.colormap(1) if source.colorinterp[0].name == "palette" else None
-        return replace(picture, palette=np.array([colours[n][:3] for n in range(256)], np.uint8) if colours else None)
+def read_part(
+    path: Path, source: Any, window: Window | None = None, shape: Shape | None = None, indices: bool = False
+) -> Picture:
+    """A window of an open file, perhaps resampled to `shape`. With `indices`, a mask stays as stored."""
+    part: dict[str, Any] = {}
+    if window:
+        rows, columns = window
+        part["window"] = windows.Window(columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start)
+    size: Shape = shape or ((part["window"].height, part["window"].width) if window else source.shape)
+    require_size(str(path), *size, source.count * np.dtype(source.dtypes[0]).itemsize)
+    paletted = source.colorinterp[0].name == "palette"
+    if shape and not paletted:
+        shrinks = shape[1] < part["window"].width
+        part["resampling"] = Resampling.average if shrinks else Resampling.bilinear
+    return _picture(path, source, indices, **part, out_shape=size)
 
 
-@lru_cache(1)
-def _overview(path: Path, changed: int) -> Picture:
-    with _opened(path, "GTiff") as source:
-        shape = min(source.height, OVERVIEW), min(source.width, OVERVIEW)
-        return _picture(path, source, shape, out_shape=shape)
-
-
-def _picture(path: Path, source: Any, shape: tuple[int, int], orientation: int = 1, **part: Any) -> Picture:
-    require_size(str(path), *shape, source.count * np.dtype(source.dtypes[0]).itemsize)
-    masked = source.mask_flag_enums[0] == [MaskFlags.per_dataset]
+def _picture(path: Path, source: Any, indices: bool, **part: Any) -> Picture:
+    pixels, names, nodata, palette = np.moveaxis(source.read(**part), 0, 2), _band_names(source), source.nodata, None
+    valid = source.read_masks(1, **part) > 0 if source.mask_flag_enums[0] == [MaskFlags.per_dataset] else None
+    if source.colorinterp[0].name == "palette":
+        palette = np.array(list(source.colormap(1).values()), np.uint8)
+    rescaled = set(source.scales) != {1} or any(source.offsets)
+    if not indices and (rescaled or palette is not None):
+        if nodata is not None:
+            valid, nodata = (pixels != nodata).any(2) & (True if valid is None else valid), None
+        if palette is not None:
+            pixels, names, palette = palette[pixels[..., 0]], (*bands.RGB, bands.ALPHA), None
+        else:
+            pixels = pixels * np.array(source.scales, np.float32) + np.array(source.offsets, np.float32)
+    bits = source.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") if pixels.dtype == np.uint16 else None
     return Picture(
         str(path),
-        upright(np.moveaxis(source.read(**part), 0, 2), orientation),
-        _band_names(source),
-        valid=upright(source.read_masks(1, **part) > 0, orientation) if masked else None,
-        nodata=source.nodata,
-        georeferenced=_is_georeferenced(source),
+        pixels,
+        names,
+        valid,
+        nodata,
+        grid_of(source),
+        palette=None if palette is None else np.resize(palette[:, :3], (256, 3)),
+        full_scale=2 ** int(bits) - 1 if bits else None,
     )
 
 
-def _is_georeferenced(source: Any) -> bool:
-    return bool(source.crs) and not source.transform.is_identity
+def read_sample(path: Path, driver: str) -> Picture:
+    """Strips from top to bottom, by which to judge a raster without decoding it all."""
+    return _sample(path, driver, path.stat().st_mtime_ns)
 
 
-def write_raster(scene: Scene, path: Path, comment: str) -> None:
-    """A TIFF with the scene's bands, their names, and a mask of the pixels that have data."""
-    height, width, count = scene.pixels.shape
-    colour = "RGB" if scene.bands == bands.RGB else "MINISBLACK"
-    layout = {"height": height, "width": width, "count": count, "dtype": scene.pixels.dtype.name, "photometric": colour}
-    with (
-        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
-        _opened(path, "GTiff", "w", **layout, bigtiff="IF_SAFER") as target,
-    ):
-        target.descriptions = scene.bands
-        target.update_tags(comment=comment)
-        target.write(np.moveaxis(scene.pixels, 2, 0))
-        if scene.valid is not None:
-            target.write_mask(scene.valid)
+@lru_cache(16)
+def _sample(path: Path, driver: str, changed: int) -> Picture:
+    with opened(path, driver) as source:
+        height, width = min(source.height, STRIP_HEIGHT), min(source.width, STRIP_WIDTH)
+        tops = np.unique(np.linspace(0, source.height - height, STRIPS).astype(int))
+        places = (windows.Window(0, top, source.width, height) for top in tops)
+        strips = [_picture(path, source, False, window=place, out_shape=(height, width)) for place in places]
+    return joined(strips)
+
+
+def joined(strips: list[Picture]) -> Picture:
+    """One picture from strips of it, from the top down."""
+    valid = None if strips[0].valid is None else np.concatenate([strip.valid for strip in strips])
+    return replace(strips[0], pixels=np.concatenate([strip.pixels for strip in strips]), valid=valid)
 
 
 def read_comment(path: Path) -> str | None:
-    with _opened(path, "GTiff") as source:
+    with opened(path) as source:
         return source.tags().get("comment")
 
 

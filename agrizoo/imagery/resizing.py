@@ -7,11 +7,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from agrizoo.imagery.masks import Mask, count_values
-from agrizoo.imagery.picture import WHOLE, Array, Window
+from agrizoo.imagery.picture import WHOLE, Array, Shape, Window
 from agrizoo.imagery.scene import Scene
 from agrizoo.spec import Resize
 
-Shape = tuple[int, int]
 Box = tuple[float, float, float, float]
 
 

@@ -21,6 +21,8 @@ class Scene:
     bands: tuple[str, ...]
     full_scale: float
     valid: NDArray[np.bool_] | None
+    zoom: tuple[float, float] = (1, 1)
+    """The factors, down and across, that bring it to a ground resolution that the model holds for."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -42,6 +44,7 @@ def prepare(picture: Picture, bands: tuple[str, ...], full_scale: float | None =
     derived = {band: INDICES[band] for band in bands if band in INDICES and band not in picture.bands}
     stored = tuple(dict.fromkeys(part for band in bands for part in derived.get(band, [band])))
     pixels, valid = _stored(picture, stored)
+    full_scale = full_scale or picture.full_scale
     sample, sample_valid = _stored(picture.overview, stored) if picture.overview else (pixels, valid)
     if not INDICES.keys() & bands:
         return Scene(pixels, bands, _scale(picture.name, sample, sample_valid, full_scale), valid)

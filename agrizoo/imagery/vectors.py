@@ -1,64 +1,150 @@
-"""Polygons and their attributes, from GeoJSON, GeoPackage, shapefile and KML."""
+"""Polygons and their attributes, in GeoJSON, GeoPackage, shapefile and KML."""
 
+import math
 import re
+import tempfile
+import warnings
 import zipfile
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import shapely
+from affine import Affine
+from rasterio.features import rasterize
 
-from agrizoo.errors import ImageError, first_line
-from agrizoo.imagery.picture import Array
+from agrizoo.errors import ImageError, OutputError, UsageError, first_line
+from agrizoo.files import replacing
+from agrizoo.imagery.picture import Array, Shape, Window
 
+WGS84 = "EPSG:4326"
 _JSON, _XML = rb"(\xef\xbb\xbf)?\s*\{(?!.*gdal_streamed_alg)", rb"(?!.*<OGR).*<kml"
 _OPENINGS = {".geojson": _JSON, ".json": _JSON, ".gpkg": b"SQLite format 3", ".shp": b"\0\0\x27\x0a", ".kml": _XML}
 """GDAL goes by a file's contents, and some formats point it at other files or hosts. So the contents are checked."""
-VECTOR_SUFFIXES = {*_OPENINGS, ".zip"}
+_ZIPPED = {".zip": ".shp", ".kmz": ".kml"}
+VECTOR_SUFFIXES = {*_OPENINGS, *_ZIPPED}
+_DRIVERS = {".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".kml": "LIBKML"}
+_SHAPEFILE = (".shp", ".shx", ".dbf", ".prj", ".cpg")
+_KML_STYLE = {"id", "tessellate", "extrude", "visibility", "altitudeMode", "drawOrder", "icon"}
 
 
 class Features(NamedTuple):
+    path: Path
     geometries: Array
-    attributes: dict[str, list[Any]]
-    """A value for each geometry, or None."""
+    attributes: Mapping[str, Any]
+    """A value, or None, for each geometry."""
+    crs: Any
+
+    def to(self, crs: Any) -> Self:
+        import pyproj
+
+        source, target = pyproj.CRS(self.crs), pyproj.CRS(crs)
+        if source == target and source.is_engineering:
+            return self
+        try:
+            transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+        except pyproj.exceptions.ProjError:
+            raise ImageError(
+                f"{self.path}: '{source.name}' cannot be turned into '{target.name}'. Georeference both."
+            ) from None
+        geometries = shapely.transform(self.geometries, lambda xy: np.column_stack(transformer.transform(*xy.T)))
+        beyond = source.is_geographic and np.abs(shapely.total_bounds(self.geometries)).max() > 360
+        if beyond or not np.isfinite(shapely.get_coordinates(geometries)).all():
+            raise ImageError(
+                f"{self.path}: its coordinates are not in {source.name}, as it says. Export it again with its CRS."
+            )
+        return self._replace(geometries=geometries, crs=crs)
 
 
-def read_polygons(path: Path, crs: Any) -> Features:
-    """The features of a file's one layer of polygons, in `crs`."""
+def moved(geometries: Array, transform: Affine) -> Array:
+    return shapely.transform(geometries, lambda xy: np.column_stack(transform @ tuple(xy.T)))
+
+
+def span_of(bounds: Any, shape: Shape) -> Window | None:
+    """The pixels of a raster that a box in its pixels reaches, if any."""
+    left, top, right, bottom = np.round(bounds, 3)
+    rows, columns = (
+        slice(max(0, math.floor(start)), min(length, math.ceil(stop)))
+        for start, stop, length in ((top, bottom, shape[0]), (left, right, shape[1]))
+    )
+    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
+
+
+def covered(polygon: Any, window: Window, to_polygon: Affine | None = None, **options: Any) -> Array:
+    """Whether the centre of each pixel of a window is in a polygon."""
+    rows, columns = window
+    shape, transform = (
+        (rows.stop - rows.start, columns.stop - columns.start),
+        Affine.translation(columns.start, rows.start),
+    )
+    transform = to_polygon @ transform if to_polygon else transform
+    if polygon.is_empty:
+        return np.zeros(shape, bool)
+    return rasterize([polygon], shape, transform=transform, dtype=np.uint8, **options).view(bool)
+
+
+def read_polygons(path: Path) -> Features:
+    """The features of a file's one layer of polygons, or of all a KML file's folders."""
     import pyogrio  # A second GDAL, which is slow to load.
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
         source = _source(path)
         kinds = {name: kind for name, kind in pyogrio.list_layers(source) if kind}
-        layers = [name for name, kind in kinds.items() if "Polygon" in kind] or list(kinds)
-        if len(layers) != 1:
+        layers, is_kml = (
+            [name for name, kind in kinds.items() if "Polygon" in kind] or list(kinds),
+            source.lower().endswith(".kml"),
+        )
+        if not layers or (len(layers) > 1 and not is_kml):
             raise ImageError(f"{path}: it has {len(layers)} layers ({', '.join(layers)}). Export one of polygons.")
-        about, _, shapes, columns = pyogrio.raw.read(source, layer=layers[0], force_2d=True)
-        geometries = shapely.from_wkb(shapes, on_invalid="fix")
+        rows: list[tuple[Any, dict[str, Any]]] = []
+        for layer in layers:
+            about, _, shapes, columns = pyogrio.raw.read(source, layer=layer, force_2d=True, datetime_as_string=True)
+            for shape, *values in zip(
+                shapely.from_wkb(shapes, on_invalid="fix"), *(each.tolist() for each in columns), strict=True
+            ):
+                # Google Earth's pins are notes, and no plots.
+                if shape is not None and not shape.is_empty and not (is_kml and shape.geom_type == "Point"):
+                    rows.append((shape, dict(zip(about["fields"], values, strict=True))))
     except (DataSourceError, DataLayerError, OSError, zipfile.BadZipFile, UnicodeError, shapely.GEOSException) as error:
         raise ImageError(
             f"{path}: cannot read it ({first_line(error)}). Export it again, with all its files."
         ) from error
-    kept = ~(shapely.is_missing(geometries) | shapely.is_empty(geometries))
-    if not kept.any() or (shapely.get_dimensions(geometries[kept]) != 2).any():
+    geometries = np.array([shape for shape, _ in rows], object)
+    if not rows or (shapely.get_dimensions(geometries) != 2).any():
         raise ImageError(f"{path}: it must hold polygons, and no points or lines. Buffer those, or delete them.")
-    attributes = {
-        name: [None if value != value else value for value in column[kept].tolist()]
-        for name, column in zip(about["fields"], columns, strict=True)
-    }
-    return Features(_projected(path, geometries[kept], about["crs"], crs), attributes)
+    if not about["crs"] or re.search(r'^\w+\["Undefined', about["crs"]):
+        raise ImageError(f"{path}: it has no CRS. Set one in a GIS, or add the shapefile's .prj.")
+    names = dict.fromkeys(name for _, values in rows for name in values)
+    attributes = {name: [_plain(values.get(name)) for _, values in rows] for name in names}
+    if is_kml:
+        attributes = {
+            name: values
+            for name, values in attributes.items()
+            if name not in _KML_STYLE and any(v not in (None, "") for v in values)
+        }
+    return Features(path, geometries, attributes, about["crs"])
+
+
+def _plain(value: Any) -> Any:
+    """A column of whole numbers comes as floats if one is missing."""
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else None if math.isnan(value) else value
+    return value if value is None or isinstance(value, int | str) else str(value)
 
 
 def _source(path: Path) -> str:
     suffix, source = path.suffix.lower(), str(path.absolute())
-    if suffix == ".zip":
+    if suffix in _ZIPPED:
+        suffix = _ZIPPED[suffix]
         with zipfile.ZipFile(path) as archive:
-            inside = [name for name in archive.namelist() if name.lower().endswith(".shp") and "__MACOSX" not in name]
+            inside = [name for name in archive.namelist() if name.lower().endswith(suffix) and "__MACOSX" not in name]
             if len(inside) != 1:
-                raise ImageError(f"{path}: it holds {len(inside)} shapefiles. Zip one, or unpack it.")
+                raise ImageError(f"{path}: it holds {len(inside)} {suffix} files. Zip one, or unpack it.")
             with archive.open(inside[0]) as file:
-                suffix, source, opening = ".shp", f"/vsizip/{source}/{inside[0]}", file.read(4)
+                source, opening = f"/vsizip/{source}/{inside[0]}", file.read(4096)
     else:
         with path.open("rb") as file:
             opening = file.read(4096)
@@ -67,14 +153,52 @@ def _source(path: Path) -> str:
     return source
 
 
-def _projected(path: Path, geometries: Array, source: str | None, target: Any) -> Array:
-    import pyproj
+def files_of(path: Path) -> list[Path]:
+    """All that `write_features` writes."""
+    if path.suffix.lower() not in (*_DRIVERS, ".zip"):
+        raise UsageError(f"{path}: its ending must be one of {', '.join(_DRIVERS)} and .zip.")
+    return [path, *map(path.with_suffix, _SHAPEFILE[1:])] if path.suffix.lower() == ".shp" else [path]
 
-    if not source or (crs := pyproj.CRS(source)).is_engineering or crs.name.startswith("Undefined"):
-        raise ImageError(f"{path}: it has no CRS. Set one in a GIS, or add the shapefile's .prj.")
-    transformer = pyproj.Transformer.from_crs(crs, target, always_xy=True)
-    moved = shapely.transform(geometries, lambda xy: np.column_stack(transformer.transform(*xy.T)))
-    beyond = crs.is_geographic and np.abs(shapely.total_bounds(geometries)).max() > 360
-    if beyond or not np.isfinite(shapely.get_coordinates(moved)).all():
-        raise ImageError(f"{path}: its coordinates are not in {crs.name}, as it says. Export it again with its CRS.")
-    return moved
+
+def write_features(path: Path, features: Features) -> None:
+    """A new file, whole or not at all. A `.zip` holds a shapefile."""
+    files, suffix = files_of(path), path.suffix.lower()
+    if taken := [file for file in files if file.exists()]:
+        raise OutputError(f"{taken[0]} exists, and is not overwritten. Choose another --out.")
+    features = features.to(WGS84) if suffix in (".geojson", ".json", ".kml") else features
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:  # The .shp is the last to get its name.
+        partials = [stack.enter_context(replacing(file)) for file in files]
+        draft = Path(folder, path.stem + _ZIPPED.get(suffix, suffix))
+        write_layer(draft, features)
+        if suffix == ".zip":
+            with zipfile.ZipFile(partials[0], "w", zipfile.ZIP_DEFLATED) as archive:
+                for file in files_of(draft):
+                    archive.write(file, file.name)
+        else:
+            for file, partial in zip(files_of(draft), partials, strict=True):
+                partial.write_bytes(file.read_bytes())
+
+
+def write_layer(path: Path, features: Features, **options: Any) -> None:
+    import pyogrio
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    columns = [np.asarray(values) for values in features.attributes.values()]
+    columns = [column.astype(object) if column.dtype.kind == "U" else column for column in columns]
+    shapes = shapely.to_wkb(shapely.orient_polygons(features.geometries))
+    options |= {"driver": _DRIVERS[path.suffix.lower()], "geometry_type": "Polygon", "crs": features.crs}
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Normalized/laundered field name")  # A shapefile's have ten letters.
+            pyogrio.raw.write(str(path.absolute()), shapes, columns, list(features.attributes), **options)
+    except (DataSourceError, DataLayerError) as error:
+        raise OSError(first_line(error)) from error
+
+
+def read_comment(path: Path) -> str | None:
+    import pyogrio
+
+    try:
+        return (pyogrio.read_info(_source(path), layer=0)["dataset_metadata"] or {}).get("comment")
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
+        return None

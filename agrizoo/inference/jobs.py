@@ -1,27 +1,51 @@
 """Which images to predict on, and where each one's results go, so that nothing of the user's is overwritten."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agrizoo.bands import RGB
+from agrizoo.errors import ImageError
 from agrizoo.imagery.drawing import is_ours
+from agrizoo.imagery.mosaics import Mosaic, find_mosaic, flight_of, stack
 from agrizoo.imagery.search import find_images
 from agrizoo.inference import outputs
+from agrizoo.notes import log
+from agrizoo.spec import ModelSpec
 
 
 @dataclass(frozen=True)
 class Job:
     source: Path
+    mosaic: Mosaic | None = None
+    """None for a photo."""
     stem: Path | None = None
-    """The path of its outputs, without their endings. None if there is a `problem`."""
+    """The path of its outputs, without their `endings`. None if there is a `problem`."""
+    endings: tuple[str, ...] = ()
     problem: str = ""
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.mosaic.files if self.mosaic else (self.source,)
 
-def plan(inputs: Sequence[Path], out: Path, task: str) -> list[Job]:
+    @property
+    def name(self) -> str:
+        return self.mosaic.name if self.mosaic else str(self.source)
+
+    @property
+    def outputs(self) -> list[Path]:
+        return outputs.paths(self.stem, self.endings) if self.stem else []
+
+
+Found = tuple[Job, Path]
+"""A job without a stem, and its name within the folder that was searched."""
+
+
+def plan(inputs: Sequence[Path], out: Path, spec: ModelSpec, polygons: bool = False) -> list[Job]:
     """A job for each image among `inputs`, and one with a problem for each input that gives none."""
-    sources: dict[str, tuple[Path, Path]] = {}
+    sources: dict[str, Found] = {}
     failed = []
     for given in inputs:
         if given.is_dir():
@@ -33,23 +57,23 @@ def plan(inputs: Sequence[Path], out: Path, task: str) -> list[Job]:
                 Job(given, problem=f"{given}: {'it holds no images' if given.is_dir() else 'no such file or folder'}.")
             )
         for path, relative in found:
-            sources.setdefault(os.path.abspath(path), (path, relative))  # noqa: PTH100 - links stay as they are
+            sources.setdefault(os.path.abspath(path), (Job(path, find_mosaic(path)), relative))  # noqa: PTH100 - links stay
+    real_inputs = {_folded(Path(source).resolve()) for source in sources}
+    wanted = _by_flight(list(sources.values()), spec.bands)
 
     # In order of preference: the stem, the whole name, and then as much of the path as tells the inputs apart.
-    paths = [Path(source).parts for source in sources]
+    paths = [Path(os.path.abspath(job.source)).with_name(name.name).parts for job, name in wanted]  # noqa: PTH100
     shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))  # noqa: RUF071 - of parts, not characters
-    real_inputs = {_folded(Path(source).resolve()) for source in sources}
     choices = []
-    for parts, (_, relative) in zip(paths, sources.values(), strict=True):
+    for parts, (job, relative) in zip(paths, wanted, strict=True):
         longer = Path(*parts[max(1, shared) :])
         names = dict.fromkeys([relative.with_suffix(""), relative, longer.with_suffix(""), longer])
-        choices.append([out / name for name in names])
-    stems = _settle(choices, real_inputs, task)
+        endings = outputs.endings(spec.task, bool(job.mosaic)) + (outputs.POLYGONS,) * bool(polygons and job.mosaic)
+        choices.append([] if job.problem else [replace(job, stem=out / name, endings=endings) for name in names])
+    no_room = f"its results would replace other files in {out}. Choose another --out."
     return [
-        Job(
-            path, stem, "" if stem else f"{path}: its results would replace other files in {out}. Choose another --out."
-        )
-        for (path, _), stem in zip(sources.values(), stems, strict=True)
+        chosen or replace(job, problem=job.problem or f"{job.source}: {no_room}")
+        for (job, _), chosen in zip(wanted, _settle(choices, real_inputs), strict=True)
     ] + failed
 
 
@@ -60,18 +84,48 @@ def _without_results(paths: list[Path], out: Path) -> list[Path]:
     return [path for path in paths if not (inside[path.parent] and is_ours(path))]
 
 
-def _settle(choices: list[list[Path]], real_inputs: set[str], task: str) -> list[Path | None]:
+def _by_flight(found: list[Found], needed: tuple[str, ...]) -> list[Found]:
+    """With a flight's files of single bands as one job. Of that and its colour mosaic, the better suited is kept."""
+    flights: dict[object, list[Found]] = defaultdict(list)
+    for job, name in found:
+        flights[flight_of(job.source) if job.mosaic else job.source.parts].append((job, name))
+    jobs = []
+    for members in flights.values():
+        bands = [(job.mosaic, name) for job, name in members if job.mosaic and job.mosaic.file_bands]
+        others = [(job, name) for job, name in members if not (job.mosaic and job.mosaic.file_bands)]
+        if len(bands) < 2:
+            jobs += members
+        elif others and set(needed) <= set(RGB):
+            log.info("Using %s, and not the files of single bands beside it.", others[0][0].source)
+            jobs += others
+        else:
+            jobs.append(_stacked([mosaic for mosaic, _ in bands], bands[0][1]))
+            if others:
+                log.info("Using the files of single bands, and not %s.", others[0][0].source)
+    return jobs
+
+
+def _stacked(parts: list[Mosaic], name: Path) -> Found:
+    source, name = parts[0].files[0], name.with_name(f"{flight_of(name).name}.bands")
+    try:
+        return Job(source, stack(parts)), name
+    except ImageError as error:
+        return Job(source, problem=str(error)), name
+
+
+def _settle(choices: list[list[Job]], real_inputs: set[str]) -> list[Job | None]:
     """Each input's first choice that no other input has, and that replaces only results of an earlier run."""
 
-    def is_free(stem: Path) -> bool:
-        existing = [path for path in outputs.paths(stem, task) if os.path.lexists(path)]
+    def is_free(job: Job) -> bool:
+        existing = [path for path in job.outputs if os.path.lexists(path)]
         return all(is_ours(path) and _folded(path.resolve()) not in real_inputs for path in existing)
 
-    remaining = [filter(is_free, stems) for stems in choices]
-    chosen = [next(stems, None) for stems in remaining]
+    remaining = [filter(is_free, jobs) for jobs in choices]
+    chosen = [next(jobs, None) for jobs in remaining]
     while True:
-        uses = Counter(_folded(stem) for stem in chosen if stem)
-        clashes = [index for index, stem in enumerate(chosen) if stem and uses[_folded(stem)] > 1]
+        names = [list(map(_folded, job.outputs)) if job else [] for job in chosen]
+        uses = Counter(name for each in names for name in each)
+        clashes = [index for index, each in enumerate(names) if any(uses[name] > 1 for name in each)]
         if not clashes:
             return chosen
         for index in clashes:

@@ -2,23 +2,28 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 
 from agrizoo import bands as band_names
+from agrizoo import registry
 from agrizoo.engines.choosing import open_engine
 from agrizoo.errors import ImageError
 from agrizoo.files import FilePath
+from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.picture import Picture, require_size
 from agrizoo.imagery.reading import ImageLike, read_image
 from agrizoo.imagery.resizing import resampled, resize_mask, resized, with_longer_side
 from agrizoo.imagery.scene import Scene, prepare, require_full_scale
 from agrizoo.inference.results import Classification, Enlargement, Result, Segmentation
+from agrizoo.inference.suiting import is_reflectance, not_a_photo, zoom_for, zoomed
 from agrizoo.inference.tiling import enlarged, tiles
 from agrizoo.spec import NODATA, ModelSpec
-from agrizoo.store.folder import ModelFolder
+from agrizoo.store.folder import ModelFolder, checksum
 from agrizoo.store.names import resolve, trained_folder
+from agrizoo.version import __version__
 
 if TYPE_CHECKING:
     from torch import nn
@@ -40,6 +45,7 @@ class Predictor:
             and else float32. Networks whose results it would change take float32.
         bands: the names of the images' bands in order, where the images do not give them.
         full_scale: the value of full brightness, where it is not 255 in uint8, 65535 in uint16 or 1 in floats.
+        nodata: the value of pixels without data, where the images do not give it.
     """
 
     def __init__(
@@ -51,13 +57,23 @@ class Predictor:
         *,
         bands: Sequence[str] | None = None,
         full_scale: float | None = None,
+        nodata: float | None = None,
     ) -> None:
         require_full_scale(full_scale)
         self.bands = None if bands is None else band_names.parse(bands)
-        self._full_scale = full_scale
+        self._full_scale, self.nodata = full_scale, nodata
         model = find_model(name_or_model)
         self.spec: ModelSpec = model.spec
         self.engine = open_engine(model, device, engine, precision)
+        self.name = self.spec.architecture
+        self.fingerprint: str | None = None
+        """Equal for two predictors that give equal results. Nothing vouches for a module, or for a user's code."""
+        if isinstance(model, ModelFolder):
+            self.name = model.hub.id if model.hub else model.path.resolve().name
+            settings = [__version__, self.engine.name, self.engine.precision, self.bands, full_scale, nodata]
+            if registry.find(self.spec.architecture)[0].built_in:
+                self.fingerprint = checksum(f"{self.spec.to_json()}{settings}".encode())
+        self._is_ndvi_cut = self.spec.architecture == "threshold" and self.spec.arch_args.get("index") == "ndvi"
 
     @overload
     def __call__(self, image: ImageLike) -> Any: ...
@@ -75,20 +91,22 @@ class Predictor:
 
     def read(self, image: ImageLike) -> Scene:
         """The first half of a call."""
-        picture = read_image(image, self.bands)
-        if picture.georeferenced:
-            raise ImageError(
-                f"{picture.name}: it is georeferenced, and agrizoo predicts on photos alone: the result would lose "
-                "its place on the ground. To treat it as a photo, export it as PNG or pass its pixels as an array."
-            )
-        return self.prepare(picture)
+        return self.prepare(read_image(image, self.bands, self.nodata))
 
     def prepare(self, picture: Picture, enlarging: bool = True) -> Scene:
-        """The model's bands of a picture. One that is only compared with its label may be georeferenced."""
+        """The model's bands of a picture. A georeferenced one must suit the weights."""
         if self.spec.scale > 1 and enlarging:
             height, width = (side * self.spec.scale for side in picture.pixels.shape[:2])
             require_size(f"{picture.name}, enlarged", height, width, picture.pixels[0, 0].nbytes)
+        if self._is_ndvi_cut and self.spec.bands == ("red", "nir"):  # A ratio needs no scale, and may be there already.
+            scene = prepare(picture, ("ndvi",))
+            return Scene(0.5 + scene.pixels * np.array([-0.5, 0.5], np.float32), self.spec.bands, 1, scene.valid)
         scene = prepare(picture, self.spec.bands, self._full_scale)
+        if picture.grid:
+            for_photos = self.spec.trained and self.spec.classes and not self.spec.reflectance
+            if for_photos and not self._is_ndvi_cut and is_reflectance(picture, scene, self._full_scale):
+                raise not_a_photo(picture.name)
+            scene = replace(scene, zoom=zoom_for(self.spec, picture.grid, picture.name))
         if self.spec.resize and scene.valid is not None and not scene.valid.any():
             raise ImageError(f"{picture.name}: none of its pixels has data, so there is nothing to classify.")
         return scene
@@ -100,17 +118,23 @@ class Predictor:
         return self.classify(scene) if self.spec.task == "classification" else self.enlarge(scene)
 
     def segment(self, scene: Scene) -> Segmentation:
-        if self.spec.whole:
-            values = resampled(scene, with_longer_side(scene.shape, self.spec.whole), self.spec.neutral)
-            mask = resize_mask(np.array(self.engine(values[None])[0]), scene.shape)
+        shape = with_longer_side(scene.shape, self.spec.whole) if self.spec.whole else zoomed(scene.shape, scene.zoom)
+        if shape == scene.shape:
+            mask = self._tiled(scene)
         else:
-            mask = np.empty(scene.shape, np.uint8)
-            for tile in tiles(scene.shape, self.spec.tile):
-                if scene.valid is None or scene.valid[tile.write].any():
-                    mask[tile.write] = self.engine(scene.values(tile.read, self.spec.neutral)[None])[0][tile.keep]
+            mask = resize_mask(
+                self._tiled(Scene(resampled(scene, shape, self.spec.neutral), scene.bands, 1, None)), scene.shape
+            )
         if scene.valid is not None:
             mask[~scene.valid] = NODATA
         return Segmentation(mask, self.spec.classes, self.spec.cover_of or {})
+
+    def _tiled(self, scene: Scene) -> Mask:
+        mask = np.empty(scene.shape, np.uint8)
+        for tile in tiles(scene.shape, max(self.spec.tile, self.spec.whole or 0)):
+            if scene.valid is None or scene.valid[tile.write].any():
+                mask[tile.write] = self.engine(scene.values(tile.read, self.spec.neutral)[None])[0][tile.keep]
+        return mask
 
     def classify(self, scene: Scene) -> Classification:
         assert self.spec.resize

@@ -23,17 +23,24 @@ class Segmentation:
     @cached_property
     def cover(self) -> dict[str, float]:
         """Each class's share, from 0 to 1, of the pixels that have data. NaN if none has."""
-        counts = count_values(self.mask)[: len(self.classes)].tolist()
-        total = sum(counts) or math.nan
-        return {name: count / total for name, count in zip(self.classes, counts, strict=True)}
+        return cover_of_counts(count_values(self.mask), self.classes)
 
     @cached_property
     def severity(self) -> dict[str, float]:
         """Each part's share, from 0 to 1, of its whole: of the leaf with its lesions, for a lesion. NaN if none."""
-        things = {thing: self.cover[thing] for thing in self.cover_of.values()}
-        for part, thing in self.cover_of.items():
-            things[thing] += self.cover[part]
-        return {part: self.cover[part] / (things[thing] or math.nan) for part, thing in self.cover_of.items()}
+        return severity_of_cover(self.cover, self.cover_of)
+
+
+def cover_of_counts(counts: Array, classes: tuple[str, ...]) -> dict[str, float]:
+    total = float(counts[: len(classes)].sum()) or math.nan
+    return {name: count / total for name, count in zip(classes, counts.tolist(), strict=False)}
+
+
+def severity_of_cover(cover: Mapping[str, float], cover_of: Mapping[str, str]) -> dict[str, float]:
+    things = {thing: cover[thing] for thing in cover_of.values()}
+    for part, thing in cover_of.items():
+        things[thing] += cover[part]
+    return {part: cover[part] / (things[thing] or math.nan) for part, thing in cover_of.items()}
 
 
 @dataclass(frozen=True, eq=False)

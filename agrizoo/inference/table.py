@@ -1,4 +1,4 @@
-"""`results.csv`."""
+"""`results.csv` and `plots.csv`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,13 +10,14 @@ from agrizoo.text import csv_text
 
 Row = dict[str, Any]
 FIRST_COLUMNS = ("file", "output", "error")
+PLOT_COLUMNS = ("file", "feature")
 
 
-def require_replaceable(path: Path) -> None:
+def require_replaceable(path: Path, first_columns: Sequence[str]) -> None:
     """A table from an earlier run may be replaced. Anything else of that name is the user's."""
     if path.exists():
         with path.open("rb") as file:
-            if ",".join(FIRST_COLUMNS).encode() not in file.readline(100):
+            if ",".join(first_columns).encode() not in file.readline(100):
                 raise OutputError(f"{path} exists, and is not a table that agrizoo wrote. Choose another --out.")
 
 

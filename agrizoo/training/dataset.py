@@ -11,9 +11,10 @@ import numpy as np
 from agrizoo.bands import INDICES, RGB
 from agrizoo.errors import DatasetError
 from agrizoo.imagery.masks import count_values
-from agrizoo.imagery.picture import WHOLE, Array
-from agrizoo.imagery.resizing import Shape, resampled, resize_mask, with_longer_side
+from agrizoo.imagery.picture import WHOLE, Array, Shape
+from agrizoo.imagery.resizing import resampled, resize_mask, with_longer_side
 from agrizoo.imagery.scene import Scene, prepare
+from agrizoo.inference.suiting import is_reflectance
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.training.recipe import Recipe
 from agrizoo.training.scoring import require_scorable
@@ -48,6 +49,7 @@ class TrainingSet:
         self._reading, self._shelf, self._scale = reading, Shelf(beside), spec.scale
         self.counts: dict[Example, Array] = {}
         """For segmentation, the pixels of each class."""
+        self.reflectance = False
         self.digest = 0
         """A checksum of all the images and labels."""
         examples = division.train + division.val
@@ -65,6 +67,7 @@ class TrainingSet:
             can_give = all(set(INDICES.get(band, [band])) <= set(picture.bands) for band in self._preferred)
             self.bands = self._preferred if self._preferred and can_give else picture.bands
         scene = prepare(picture, self.bands, self._reading.full_scale)
+        self.reflectance = self.reflectance or is_reflectance(picture, scene, self._reading.full_scale)
         label = self.labels.read(example, scene)
         if label is None:
             require_scorable(example, scene.shape, self._scale)

@@ -85,7 +85,7 @@ def fitted(start: Start, dataset: TrainingSet, recipe: Recipe) -> Network:
 
 
 def _spec_for(spec: ModelSpec, dataset: TrainingSet, recipe: Recipe) -> ModelSpec:
-    spec, classes = with_bands(spec, None, dataset.bands), dataset.classes
+    spec, classes = replace(with_bands(spec, None, dataset.bands), reflectance=dataset.reflectance), dataset.classes
     if classes != spec.classes:
         spec = with_classes(spec, None, classes)
     if recipe.single_logit and len(classes) == 2:

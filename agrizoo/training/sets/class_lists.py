@@ -1,6 +1,5 @@
 """The files that list a set's classes, and perhaps the colour of each."""
 
-import csv
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agrizoo.errors import DatasetError, UsageError
+from agrizoo.files import read_table, read_text
 from agrizoo.spec import MAX_CLASSES, require_names
 from agrizoo.training.sets.layout import find_file
 
@@ -21,23 +21,7 @@ class ClassList(NamedTuple):
 
 def read_lines(path: Path) -> list[str]:
     """The lines that are not blank."""
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:  # as UTF-16 has
-        raise DatasetError(f"{path}: it is not UTF-8 text. Save it again as UTF-8.")
-    return [line.strip() for line in text.splitlines() if line.strip()]
-
-
-def read_table(path: Path) -> list[list[str]]:
-    """The rows of a CSV file that are not blank, the header first."""
-    lines = read_lines(path) or [""]
-    try:
-        rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in rows if any(row)] or [[]]
-    except csv.Error as error:
-        raise DatasetError(f"{path}: it is not a CSV table ({error}). Export it again.") from None
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
 
 
 def read_classes(root: Path, task: str) -> ClassList:

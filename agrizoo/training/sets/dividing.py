@@ -9,7 +9,8 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 from agrizoo.errors import DatasetError
-from agrizoo.imagery.reading import raster_shape
+from agrizoo.imagery.mosaics import find_mosaic
+from agrizoo.imagery.picture import whole
 from agrizoo.training.sets.example import EVERYTHING, Example, LabelledSet
 from agrizoo.training.sets.outlines import Drawing
 
@@ -60,15 +61,15 @@ def in_blocks(examples: list[Example], side: int = BLOCK, fewest: int = 1) -> li
     """With each large georeferenced raster cut into blocks of ground, and `fewest` at least if they are not tiny."""
     cut = []
     for example in examples:
-        shape = None if example.window or isinstance(example.label, str) else raster_shape(example.image)
-        if shape is None:
+        mosaic = None if example.window or isinstance(example.label, str) else find_mosaic(example.image)
+        if mosaic is None:
             cut.append(example)
             continue
         extent = example.label.extent if isinstance(example.label, Drawing) else None
-        area = extent or tuple(slice(0, length) for length in shape)
+        area = extent or whole(mosaic.grid.shape)
         longest = min(side, max(32, math.sqrt(math.prod(span.stop - span.start for span in area) / fewest)))
         rows, columns = (_even_spans(span, longest) for span in area)
-        cut += [replace(example, window=window) for window in product(rows, columns)]
+        cut += [replace(example, window=window, mosaic=mosaic) for window in product(rows, columns)]
     return cut
 
 

@@ -10,6 +10,7 @@ import msgspec
 
 from agrizoo.errors import DatasetError, ImageError, UsageError
 from agrizoo.files import read_json
+from agrizoo.imagery.mosaics import Mosaic
 from agrizoo.imagery.picture import Picture, Window
 from agrizoo.imagery.reading import read_image
 from agrizoo.notes import progress
@@ -27,9 +28,14 @@ class Example:
     """A mask file, shapes, the name of a class, or nothing."""
     window: Window | None = None
     """For a block of a raster, which is read alone."""
+    mosaic: Mosaic | None = None
+    """That raster."""
 
     def read(self, bands: Sequence[str] | None) -> Picture:
-        return read_image(self.image, bands, self.window)
+        if not (self.mosaic and self.window):
+            return read_image(self.image, bands)
+        with self.mosaic.open(bands) as read:
+            return read(self.window)
 
 
 class LabelledSet(NamedTuple):
@@ -59,7 +65,7 @@ def for_each(
         for number, item in enumerate(items, 1):
             try:
                 results.append(work(item))
-            except (ImageError, DatasetError) as error:
+            except (ImageError, DatasetError, UsageError) as error:
                 problems.append(str(error))
             show(number)
             if enough():

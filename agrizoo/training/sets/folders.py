@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from agrizoo.errors import DatasetError, ImageError
+from agrizoo.files import read_table
 from agrizoo.imagery.search import find_images
-from agrizoo.training.sets.class_lists import read_table
 from agrizoo.training.sets.example import Example, for_each
 
 

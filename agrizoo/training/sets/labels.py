@@ -8,7 +8,6 @@ import numpy as np
 from agrizoo.errors import DatasetError, ImageError, UsageError
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.picture import Array
-from agrizoo.imagery.reading import raster_shape
 from agrizoo.imagery.scene import Scene
 from agrizoo.notes import log
 from agrizoo.spec import MAX_CLASSES, NODATA, class_order, numbered_classes, require_names
@@ -36,7 +35,7 @@ class Labels:
         label, index = example.label, self.index or {}
         if label is None or isinstance(label, str):
             return None if label is None else np.array(index[label.casefold()])
-        size = (example.window and raster_shape(example.image)) or scene.shape
+        size = example.mosaic.grid.shape if example.mosaic else scene.shape
         mask: Mask
         if isinstance(label, Drawing):
             _require_size(example, f"{label.file}: it was drawn at", label.size or size, size)

@@ -1,6 +1,6 @@
 """A GeoTIFF whose labels are polygons on a map, in any CRS."""
 
-import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,50 +8,38 @@ import numpy as np
 import shapely
 
 from agrizoo.errors import ImageError, suggest
-from agrizoo.imagery.photos import decoding
-from agrizoo.imagery.rasters import read_grid
-from agrizoo.imagery.vectors import read_polygons
+from agrizoo.imagery.mosaics import find_mosaic
+from agrizoo.imagery.reading import read_image
+from agrizoo.imagery.vectors import moved, read_polygons, span_of
 from agrizoo.spec import numbered_classes
 from agrizoo.training.sets.example import Example
 from agrizoo.training.sets.outlines import Drawing, Shape
 
 _CLASS_FIELDS = ("class", "classname", "class_name", "label", "category", "class_id", "classvalue")
 _NOT_CLASSES = ("id", "fid", "objectid", "area", "shape_area", "shape_leng", "shape_length")
-_NOT_CLASSES_IN_KML = ("tessellate", "extrude", "visibility", "altitudemode", "draworder", "icon")
 
 
 def example(raster: Path, file: Path, class_field: str | None) -> Example:
-    with decoding(str(raster)):
-        grid = read_grid(raster)
-    if not grid.crs:
+    if not (mosaic := find_mosaic(raster)):
+        read_image(raster)  # which names any damage
         raise ImageError(f"{raster}: it has no CRS, so the polygons cannot be placed on it. Georeference it first.")
-    features = read_polygons(file, grid.crs)
-    inverse = ~grid.transform
-    in_pixels = shapely.transform(features.geometries, lambda xy: np.column_stack(inverse @ tuple(xy.T)))
+    grid, features = mosaic.grid, read_polygons(file).to(mosaic.grid.crs)
+    in_pixels = moved(features.geometries, ~grid.transform)
     names = _classes(file, features.attributes, class_field, len(in_pixels))
     inside = shapely.intersects(in_pixels, shapely.box(0, 0, *grid.shape[::-1]))
-    left, top, right, bottom = shapely.total_bounds(in_pixels[inside]).round(3) if inside.any() else [0] * 4
-    rows, columns = (
-        slice(max(0, math.floor(start)), min(length, math.ceil(stop)))
-        for start, stop, length in ((top, bottom, grid.shape[0]), (left, right, grid.shape[1]))
-    )
-    if rows.start >= rows.stop or columns.start >= columns.stop:
+    if not (extent := inside.any() and span_of(shapely.total_bounds(in_pixels[inside]), grid.shape)):
         raise ImageError(f"{file}: none of its polygons lies on {raster.name}. Check the CRS of both.")
     shapes = [Shape(names[place], in_pixels[place]) for place in np.flatnonzero(inside)]
-    return Example(raster, Drawing(file, sorted({shape.name for shape in shapes}), shapes, extent=(rows, columns)))
+    return Example(raster, Drawing(file, sorted({shape.name for shape in shapes}), shapes, extent=extent))
 
 
-def _classes(file: Path, attributes: dict[str, list[Any]], field: str | None, count: int) -> list[str]:
+def _classes(file: Path, attributes: Mapping[str, list[Any]], field: str | None, count: int) -> list[str]:
     """The class of each polygon. Without any attribute that could hold one, all are of one class."""
     fields = {name.lower(): name for name in attributes}
     if field is None:
         field = next((name for name in _CLASS_FIELDS if name in fields), None)
     if field is None:
-        filled = [
-            name
-            for key, name in fields.items()
-            if key not in _NOT_CLASSES + _NOT_CLASSES_IN_KML and any(attributes[name])
-        ]
+        filled = [name for key, name in fields.items() if key not in _NOT_CLASSES and any(attributes[name])]
         if not filled:
             return [numbered_classes(2)[1]] * count
         if len(filled) > 1 or len(set(map(str, attributes[filled[0]]))) > max(1, count / 2):

@@ -10,8 +10,8 @@ import numpy as np
 
 from agrizoo.errors import DatasetError, ImageError
 from agrizoo.imagery.masks import Mask, count_values, read_label
+from agrizoo.imagery.mosaics import find_mosaic
 from agrizoo.imagery.picture import Array, Window
-from agrizoo.imagery.reading import raster_shape
 from agrizoo.spec import NODATA, numbered_classes
 from agrizoo.training.sets.example import Example, LabelledSet, for_each
 
@@ -44,8 +44,8 @@ class _Files:
         self.sizes: dict[Path, tuple[int, ...]] = {}
 
     def read(self, path: Path, window: Window | None, as_colours: bool) -> Array:
-        if window and (size := raster_shape(path, paletted=True)):
-            self.sizes[path] = size
+        if window and (mosaic := find_mosaic(path)) and mosaic.driver == "GTiff":
+            self.sizes[path] = mosaic.grid.shape
             return read_label(path, as_colours, window)
         values = self._whole(path, as_colours)
         self.sizes[path] = values.shape

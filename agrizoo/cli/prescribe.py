@@ -1,0 +1,51 @@
+"""`agrizoo prescribe`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from agrizoo.cli.reporting import Report
+
+
+def command(
+    mask: Annotated[Path, Argument(help="A .tif that `predict` wrote.")],
+    classes: Annotated[list[str], Option("--class", help="The class to treat. It may repeat.")],
+    cell: Annotated[float, Option(help="The side of a cell, in metres.")],
+    rate: Annotated[float, Option(help="For the cells to treat.")],
+    unit: Annotated[str, Option(help="Of the rate, such as L/ha or gal/ac.")],
+    out: Annotated[list[Path], Option(help="A new .shp or .zip for a tractor, or .tif for DJI Agras. It may repeat.")],
+    boundary: Annotated[Path | None, Option(help="The field's polygons. By default, the outline of the mask.")] = None,
+    threshold: Annotated[float, Option(help="Treat a cell where the class covers more than this percentage.")] = 0,
+    buffer: Annotated[float, Option(help="Also treat cells within this many metres of the class there.")] = 0,
+    unseen: Annotated[str, Option(help="treat or skip: for ground in the field that has no data.")] = "treat",
+) -> Report:
+    """Turn a mask into a map of where to spray."""
+    from agrizoo.fields.prescription import prescribe
+
+    done = prescribe(
+        mask,
+        classes,
+        out,
+        cell=cell,
+        rate=rate,
+        unit=unit,
+        boundary=boundary,
+        threshold=threshold,
+        buffer=buffer,
+        unseen=unseen,
+    )
+    product, blind = done["product_unit"], done["treated_as_unseen_m2"]
+    lines = [
+        f"Field:   {_area(done['field_m2'])}",
+        f"Treated: {_area(done['treated_m2'])}"
+        + f", of which {_area(blind)} because it was not all seen" * bool(blind),
+        f"Product: {done['product']:.5g} {product}",
+        f"Saved:   {done['product_saved']:.5g} {product}, or {done['saved_percent']:.1f} % of treating the whole field",
+        f"Written: {', '.join(done['files'])}, with {done['zones']} zones. Look at it before you spray.",
+    ]
+    return Report(done, "\n".join(lines))
+
+
+def _area(square_metres: float) -> str:
+    return f"{square_metres / 10_000:.5g} ha" if square_metres >= 10_000 else f"{square_metres:.5g} m2"

@@ -1,0 +1,1 @@
+"""The field on the map: true areas, plots, polygons and prescriptions. It needs no torch."""

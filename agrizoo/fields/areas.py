@@ -1,0 +1,67 @@
+"""The size of a pixel on the ground, on the WGS 84 ellipsoid, whatever the units and distortion of its CRS."""
+
+from typing import Any
+
+import numpy as np
+import pyproj
+from numpy.typing import NDArray
+
+from agrizoo.errors import ImageError
+from agrizoo.imagery.masks import Mask, count_values
+from agrizoo.imagery.picture import Grid, Window
+
+Floats = NDArray[np.float64]
+KNOTS = 65
+EVEN = 1e-4
+"""Where pixels' areas differ by less than this share, one figure serves for all."""
+
+
+class Ground:
+    def __init__(self, grid: Grid, name: str) -> None:
+        self._rows, self._columns = (np.linspace(0.5, length - 0.5 + 1e-6, KNOTS) for length in grid.shape)
+        down, across = _sides(grid, *np.meshgrid(self._rows, self._columns, indexing="ij"))
+        self._areas = np.linalg.norm(np.cross(down, across), axis=-1)
+        if not (np.isfinite(self._areas).all() and self._areas.min() > 0):
+            raise ImageError(
+                f"{name}: its coordinates do not lie on the Earth in its CRS. Assign the right CRS in a GIS."
+            )
+        height, width = (float(np.linalg.norm(side[KNOTS // 2, KNOTS // 2])) for side in (down, across))
+        self.pixel = height, width
+        """In metres, at the centre."""
+        self._even = np.ptp(self._areas) < EVEN * self._areas.min()
+
+    def area_at(self, rows: Any, columns: Any) -> Floats:
+        """Square metres of the pixels at some places, which broadcast."""
+        places = [np.interp(at, knots, range(KNOTS)) for at, knots in ((rows, self._rows), (columns, self._columns))]
+        (row, down), (column, across) = ((low := np.minimum(at.astype(int), KNOTS - 2), at - low) for at in places)
+        upper, lower = (
+            self._areas[r, column] * (1 - across) + self._areas[r, column + 1] * across for r in (row, row + 1)
+        )
+        return upper * (1 - down) + lower * down
+
+    def tally(self, mask: Mask, window: Window) -> Floats:
+        """2 x 256: the pixels, and the square metres, of each value in a window of the grid."""
+        counts = count_values(mask)
+        if self._even:
+            return np.stack([counts, counts * self._areas.mean()])
+        rows, columns = (np.arange(span.start, span.stop) + 0.5 for span in window)
+        areas = np.zeros(256)
+        for top in range(0, len(mask), 32):  # Each pixel takes the area of the middle one of its 32, across.
+            weights = self.area_at(rows[top : top + 32, None], columns[::32] + 15.5).repeat(32, 1)[:, : len(columns)]
+            areas += np.bincount(mask[top : top + 32].ravel(), weights.ravel(), 256)
+        return np.stack([counts, areas])
+
+
+def _sides(grid: Grid, rows: Floats, columns: Floats) -> tuple[Floats, Floats]:
+    """The two sides of each pixel, as vectors in metres from the Earth's centre. A local CRS is flat."""
+    crs = pyproj.CRS(grid.crs)
+    to_space = None if crs.is_engineering else pyproj.Transformer.from_crs(crs, "EPSG:4978", always_xy=True)
+
+    def place(down: float, across: float) -> Floats:
+        flat = [*(grid.transform @ (columns + across, rows + down)), np.zeros_like(rows)]
+        if to_space is None:
+            return np.stack(flat, -1) * crs.axis_info[0].unit_conversion_factor
+        return np.stack(to_space.transform(flat[0], flat[1], flat[2]), -1)
+
+    with np.errstate(invalid="ignore"):
+        return place(0.5, 0) - place(-0.5, 0), place(0, 0.5) - place(0, -0.5)

@@ -1,0 +1,56 @@
+"""A mask's classes as polygons, in a GeoPackage."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio.features import shapes
+
+from agrizoo.fields.areas import Ground
+from agrizoo.files import replacing
+from agrizoo.imagery.drawing import SIGNATURE
+from agrizoo.imagery.geotiffs import MaskFile
+from agrizoo.imagery.picture import Array, blocks, whole
+from agrizoo.imagery.vectors import Features, moved, write_layer
+from agrizoo.spec import NODATA
+
+BLOCK = 2048
+
+
+def outlines(values: Array, where: Array, transform: Affine) -> tuple[Array, Array]:
+    """A polygon for each patch of one value, and that value."""
+    found = [(shapely.geometry.shape(shape), value) for shape, value in shapes(values, where, transform=transform)]
+    return np.array([shape for shape, _ in found], object), np.array([value for _, value in found], int)
+
+
+def write_polygons(path: Path, mask: MaskFile, ground: Ground) -> None:
+    """Every class but the first, which is the background."""
+    with replacing(path, keep_suffix=True) as partial:
+        for polygons, values in _patches(mask):
+            centres = shapely.get_coordinates(shapely.centroid(polygons))
+            areas = shapely.area(polygons) * ground.area_at(centres[:, 1], centres[:, 0])
+            columns = {"class": np.array(mask.classes, object)[values], "area_m2": areas}
+            features = Features(path, moved(polygons, mask.grid.transform), columns, mask.grid.crs.to_wkt())
+            write_layer(
+                partial, features, layer="classes", append=partial.exists(), dataset_metadata={"comment": SIGNATURE}
+            )
+
+
+def _patches(mask: MaskFile) -> Iterator[tuple[Array, Array]]:
+    """In pixels, a block at a time. Patches that reach a block's edge wait to be joined with the rest of them."""
+    cut = defaultdict(list)
+    for rows, columns in blocks(whole(mask.grid.shape), BLOCK):
+        classes = mask.read((rows, columns))
+        polygons, values = outlines(
+            classes, (classes > 0) & (classes != NODATA), Affine.translation(columns.start, rows.start)
+        )
+        at_edge = (shapely.bounds(polygons) == [columns.start, rows.start, columns.stop, rows.stop]).any(1)
+        for polygon, value in zip(polygons[at_edge], values[at_edge], strict=True):
+            cut[value].append(polygon)
+        yield polygons[~at_edge], values[~at_edge]
+    for value, pieces in cut.items():
+        polygons = shapely.get_parts(shapely.union_all(pieces))
+        yield polygons, np.full(len(polygons), value)

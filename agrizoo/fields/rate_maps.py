@@ -1,0 +1,56 @@
+"""A prescription's files: polygons for a tractor's terminal, or a raster for a spraying drone."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio.features import rasterize
+
+from agrizoo.errors import OutputError
+from agrizoo.files import replacing, write_text
+from agrizoo.imagery.rasters import opened
+from agrizoo.imagery.vectors import WGS84, Features, files_of, write_features
+from agrizoo.notes import log
+
+RASTERS = (".tif", ".tiff")
+METRES_A_DEGREE = 111_200
+PIXELS_A_CELL, MOST_PIXELS = 4, 25_000_000
+AGRAS_BYTES = 10_000_000
+
+
+def require_new(paths: Sequence[Path]) -> None:
+    for path in paths:
+        for file in [path, path.with_suffix(".tfw")] if path.suffix.lower() in RASTERS else files_of(path):
+            if file.exists():
+                raise OutputError(f"{file} exists, and is not overwritten. Choose another --out.")
+
+
+def write_rate_map(path: Path, zones: Features, cell: float) -> None:
+    """`zones` are in degrees, and have a `rate`."""
+    if path.suffix.lower() not in RASTERS:
+        return write_features(path, zones)
+    west, south, east, north = shapely.total_bounds(zones.geometries)
+    narrowing = math.cos(math.radians((south + north) / 2))
+    step = max(
+        cell / PIXELS_A_CELL / METRES_A_DEGREE, math.sqrt((north - south) * (east - west) * narrowing / MOST_PIXELS)
+    )
+    height, width = math.ceil((north - south) / step), math.ceil((east - west) * narrowing / step)
+    transform = Affine((east - west) / width, 0, west, 0, (south - north) / height, north)
+    pairs = zip(zones.geometries, zones.attributes["rate"], strict=True)
+    rates = rasterize(pairs, (height, width), transform=transform, dtype=np.float32)
+    layout = {"height": height, "width": width, "count": 1, "dtype": "float32", "compress": "LZW"}
+    with replacing(path) as partial:
+        with opened(partial, "GTiff", "w", crs=WGS84, transform=transform, **layout) as target:
+            target.write(rates, 1)
+            target.units = (zones.attributes["unit"][0],)
+        with opened(partial) as written:  # GDAL only logs a failure to write, as on a full disk.
+            if not np.array_equal(written.read(1), rates):
+                raise OSError("the disk may be full")
+        numbers = (transform.a, 0, 0, transform.e, *(transform @ (0.5, 0.5)))
+        write_text(path.with_suffix(".tfw"), "".join(f"{number:.15f}\n" for number in numbers))
+    if path.stat().st_size > AGRAS_BYTES:
+        log.warning("%s is over 10 MB, which DJI Agras may refuse. A larger --cell makes it smaller.", path)
+    return None

@@ -1,0 +1,138 @@
+"""`lay_out_plots`: the plots of a trial from its four corners, joined with its field book."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyproj
+import shapely
+
+from agrizoo.errors import UsageError, first_line, suggest
+from agrizoo.files import FilePath, as_path, read_table
+from agrizoo.imagery.vectors import WGS84, Features, write_features
+
+MAX_PLOTS = 1_000_000
+LONGEST_SIDE = 50_000
+_IDS = ("plot", "plotid", "plotno", "plotnumber", "id")
+
+
+def lay_out_plots(
+    corners: Sequence[Sequence[float]],
+    rows: int,
+    columns: int,
+    out: FilePath,
+    *,
+    crs: str = WGS84,
+    serpentine: bool = False,
+    inset: float = 0,
+    field_book: FilePath | None = None,
+    id_column: str | None = None,
+) -> list[dict[str, Any]]:
+    """Write a grid of plots, and return the attributes of each.
+
+    Args:
+        corners: four (x, y), or (longitude, latitude), in order round the trial. Plot 1 is at the first, and row 1
+            runs to the second.
+        rows, columns: how many plots.
+        out: a new `.geojson`, `.gpkg`, `.shp`, `.zip` or `.kml`.
+        crs: of the corners.
+        serpentine: number every second row backwards.
+        inset: metres to leave out along each edge of each plot, for alleys and border rows.
+        field_book: a CSV file with a row for each plot, joined by `row` and `column` if it has both, or by `plot`.
+        id_column: the field book's column of plot numbers, which count from 1.
+    """
+    if min(rows, columns) < 1 or rows * columns > MAX_PLOTS or not 0 <= inset < np.inf:
+        raise UsageError(f"--rows and --columns must make 1 to {MAX_PLOTS:,} plots, and --inset must be 0 or more.")
+    flat, local = _in_metres(corners, crs)
+    down, across = np.meshgrid(np.linspace(0, 1, rows + 1), np.linspace(0, 1, columns + 1), indexing="ij")
+    knots = np.stack([(1 - down) * (1 - across), (1 - down) * across, down * across, down * (1 - across)], -1) @ flat
+    plots = shapely.polygons(np.stack([knots[:-1, :-1], knots[:-1, 1:], knots[1:, 1:], knots[1:, :-1]], 2))
+    row, column = np.indices((rows, columns)) + 1
+    if serpentine:
+        plots[1::2], column[1::2] = plots[1::2, ::-1], column[1::2, ::-1]
+    plots = shapely.buffer(plots.ravel(), -inset, join_style="mitre") if inset else plots.ravel()
+    if shapely.is_empty(plots).any():
+        raise UsageError(f"An inset of {inset:g} m leaves nothing of a plot. Make it smaller.")
+    table = {"plot": list(range(1, plots.size + 1)), "row": row.ravel().tolist(), "column": column.ravel().tolist()}
+    if field_book is not None:
+        table = _joined(table, as_path(field_book), id_column)
+    write_features(as_path(out), Features(as_path(out), plots, table, local).to(crs))
+    return [dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True)]
+
+
+def _in_metres(corners: Sequence[Sequence[float]], crs: str) -> tuple[Any, str]:
+    """The corners on a plane that touches the Earth at the first, and that plane's CRS."""
+    if np.shape(corners) != (4, 2):
+        raise UsageError("--corners takes four points, each as longitude,latitude, or as x,y with --crs.")
+    try:
+        lon, lat = pyproj.Transformer.from_crs(crs, WGS84, always_xy=True).transform(*np.transpose(corners))
+    except pyproj.exceptions.ProjError as error:
+        raise UsageError(f"--crs {crs} is not usable ({first_line(error)}). Give a code such as EPSG:32632.") from None
+    if not ((np.abs(lon) <= 180) & (np.abs(lat) <= 90)).all():
+        raise UsageError(
+            f"The corners are not in {crs}. Write longitude before latitude, or give their CRS with --crs."
+        )
+    local = f"+proj=aeqd +lon_0={lon[0]} +lat_0={lat[0]} +datum=WGS84"
+    flat = np.column_stack(pyproj.Transformer.from_crs(WGS84, local, always_xy=True).transform(lon, lat))
+    outline = shapely.Polygon(flat)
+    if not outline.is_valid or outline.area < 0.999 * outline.convex_hull.area or np.abs(flat).max() > LONGEST_SIDE:
+        raise UsageError("The corners do not go round a trial. Give them in order, clockwise or not, and check each.")
+    return flat, local
+
+
+def _joined(table: dict[str, list[Any]], path: Path, id_column: str | None) -> dict[str, list[Any]]:
+    """The book's cells stay text, so that an entry called 007 keeps its name."""
+    lines = read_table(path)
+    start = next((at for at, line in enumerate(lines) if _key_columns(line, id_column)), 0)  # under any titles
+    if not (keys := _key_columns(header := lines[start], id_column)):
+        wanted = id_column or "plot"
+        raise UsageError(f"{path}: it has no column '{wanted}'. {suggest(wanted, lines[0])} Name it with --id-column.")
+    book: dict[tuple[Any, ...], list[str]] = {}
+    known = set(zip(*(table[name] for name in keys), strict=True))
+    for line in lines[start + 1 :]:
+        cells = line + [""] * (len(header) - len(line))
+        key = tuple(_number(cells[place]) for place in keys.values())
+        if key not in known or key in book or any(cells[len(header) :]):
+            cause = (
+                "is there twice"
+                if key in book
+                else "has more cells than the header"
+                if key in known
+                else "is not in the trial"
+            )
+            shown = ", ".join(f"{name} '{cells[place]}'" for name, place in keys.items())
+            raise UsageError(
+                f"{path}: {shown} {cause}. Plots count from 1 to {len(known)}, or have a row and a column."
+            )
+        book[key] = cells
+    if missing := sorted(known - book.keys()):
+        raise UsageError(
+            f"{path}: it lacks {len(missing)} plots, such as {', '.join(keys)} {missing[0]}. Add a line for each."
+        )
+    entries = [book[key] for key in zip(*(table[name] for name in keys), strict=True)]
+    for place, title in enumerate(header):
+        if place not in keys.values() and (title or any(entry[place] for entry in entries)):
+            title = title or f"column{place + 1}"
+            while title.casefold() in map(str.casefold, table):
+                title = f"book_{title}"
+            table[title] = [entry[place] for entry in entries]
+    return table
+
+
+def _key_columns(header: list[str], id_column: str | None) -> dict[str, int]:
+    def bare(title: str) -> str:
+        return re.sub(r"[\W_]", "", title).lower()
+
+    places = {bare(title): place for place, title in reversed(list(enumerate(header)))}
+    if id_column is None and "row" in places and (column := places.get("column", places.get("col"))) is not None:
+        return {"row": places["row"], "column": column}
+    return next(({"plot": places[name]} for name in ([bare(id_column)] if id_column else _IDS) if name in places), {})
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None

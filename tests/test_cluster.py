@@ -1,0 +1,37 @@
+import json
+
+import numpy as np
+from on_the_map import read, write_raster
+from PIL import Image
+
+import agrizoo
+from agrizoo.imagery.sample import draw_field
+
+ON_A_CLUSTER = """
+import json, agrizoo
+from ray.cluster_utils import Cluster
+head = {"num_cpus": 2, "include_dashboard": False, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
+cluster = Cluster(initialize_head=True, head_node_args=head)
+try:
+    rows = agrizoo.predict("reslmffnet.canopy", "in", "shared", ray=cluster.address, workers=2, device="cpu")
+    print(json.dumps(rows))
+finally:
+    cluster.shutdown()
+"""
+
+
+def test_two_workers_give_what_one_process_gives(predictor, python, tmp_path):
+    pixels = draw_field(120, 100)[0]
+    write_raster(tmp_path / "in/map.tif", np.tile(pixels, (18, 1, 1)))  # three rows of tiles
+    for index in range(9):
+        Image.fromarray(np.roll(pixels, index, 0)).save(tmp_path / f"in/{index}.png")
+    (tmp_path / "in/broken.jpg").write_bytes(b"junk")
+    alone = agrizoo.predict(predictor, tmp_path / "in", tmp_path / "alone")
+
+    # Without this file, a Ray head asks the clouds' metadata addresses where it is, even with its statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    env = {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # loopback
+    shared = json.loads(python("-c", ON_A_CLUSTER, env=env).splitlines()[-1])
+    assert [row["plant_percent"] for row in shared] == [row["plant_percent"] for row in alone]
+    assert "broken.jpg" in shared[9]["error"]
+    assert np.array_equal(read(tmp_path / "shared/map.tif"), read(tmp_path / "alone/map.tif"))
