@@ -4,15 +4,22 @@ python benchmarks/commands.py
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from agrizoo.engines.devices import device_name
 
-# In a process of its own: a command's peak memory would otherwise start from this one's.
+# From a small process of its own, since a command's peak memory starts from its parent's.
+LAUNCH = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[2:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0)
+figures = f"{time.perf_counter() - start:7.2f} s{usage.ru_maxrss * 1024 / 1e6:7.0f} MB"
+print(f"{sys.argv[1]:32}{'failed' if status else figures}")
+"""
 DRAW = """
 import os, numpy as np
 from PIL import Image
@@ -39,18 +46,18 @@ COMMANDS = {
 }
 
 
+def measure(name: str, *args: object, folder: str = ".") -> None:
+    subprocess.run([sys.executable, "-c", LAUNCH, name, sys.executable, *map(str, args)], cwd=folder, check=True)
+
+
 def main() -> None:
-    print(f"{device_name('cpu')}, {os.cpu_count()} cores")
+    print(f"{device_name('cpu')}, {os.cpu_count()} cores", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["AGRIZOO_CACHE"] = str(Path(folder, "cache"))
         subprocess.run([sys.executable, "-c", DRAW], cwd=folder, check=True)
         for name, args in COMMANDS.items():
-            start = time.perf_counter()
-            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            process = subprocess.Popen([sys.executable, *args], cwd=folder, **quiet)
-            _, status, usage = os.wait4(process.pid, 0)
-            figures = f"{time.perf_counter() - start:7.2f} s{usage.ru_maxrss * 1024 / 1e6:7.0f} MB"
-            print(f"{name:32}{'failed' if status else figures}", flush=True)
+            shutil.rmtree(Path(folder, "out"), ignore_errors=True)  # or it would skip what is finished
+            measure(name, *args, folder=folder)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from agrizoo.imagery.rasters import as_os_errors, grid_of, opened
 from agrizoo.spec import NODATA, ModelSpec
 
 BLOCK = 256
-CACHE = 48 * 2**20
+CACHE = 32 * 2**20
 """GDAL's own choice is a twentieth of the memory, which it fills."""
 
 
@@ -86,14 +86,18 @@ def _require_whole(path: Path, levels: int) -> None:
 
 def _in_whole_blocks(rows: Iterable[Array]) -> Iterator[tuple[Any, Array]]:
     """A compressed block that is written in parts takes its room in the file again for each."""
-    top, waiting = 0, None
-    for band in chain(rows, [None]):
-        if band is not None:
-            waiting = band if waiting is None else np.concatenate([waiting, band])
-        assert waiting is not None
-        if count := len(waiting) if band is None else len(waiting) // BLOCK * BLOCK:
-            yield ((top, top + count), (0, waiting.shape[1])), waiting[:count]
-            top, waiting = top + count, waiting[count:]
+    top = 0
+    waiting: list[Array] = []
+    for band in rows:
+        while len(band):
+            room = BLOCK - sum(map(len, waiting))
+            waiting.append(band[:room].copy())  # so that a remainder does not keep its whole band in memory
+            if len(band) >= room:
+                yield ((top, top + BLOCK), (0, band.shape[1])), np.concatenate(waiting)
+                top, waiting = top + BLOCK, []
+            band = band[room:]
+    if waiting:
+        yield ((top, top + sum(map(len, waiting))), (0, waiting[0].shape[1])), np.concatenate(waiting)
 
 
 class MaskFile(NamedTuple):

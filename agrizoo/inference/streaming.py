@@ -52,9 +52,19 @@ class Stream:
         """The next tile is read while the network has this one."""
         with closing(ahead(self._scenes(predictor, rows))) as scenes:
             for row in rows:
-                parts = [self._result(predictor, tile, *next(scenes)) for tile in row]
-                pixels, previews, masks = zip(*parts, strict=True)
-                yield Band(np.hstack(pixels), np.hstack(previews), None if masks[0] is None else np.hstack(masks))
+                yield self._band(predictor, row, scenes)
+
+    def _band(self, predictor: Predictor, row: list[Tile], scenes: Iterator[tuple[Scene, Array]]) -> Band:
+        scale, pixels, previews, masks = predictor.spec.scale, None, [], []
+        for tile in row:
+            part = self._result(predictor, tile, *next(scenes))
+            if pixels is None:
+                pixels = np.empty((len(part.pixels), self.shape[1] * scale, *part.pixels.shape[2:]), part.pixels.dtype)
+            pixels[:, enlarged(tile.write, scale)[1]] = part.pixels
+            previews.append(part.preview)
+            masks += [] if part.preview_mask is None else [part.preview_mask.copy()]
+        assert pixels is not None
+        return Band(pixels, np.hstack(previews), np.hstack(masks) if masks else None)
 
     def _result(self, predictor: Predictor, tile: Tile, scene: Scene, preview: Array) -> Band:
         if scene.valid is not None and not scene.valid[tile.keep].any():

@@ -1,0 +1,115 @@
+"""Streaming beside the usual script, its seams, and its memory, on mosaics that are made of a set's val photos.
+
+python benchmarks/rasters.py speed DATA
+python benchmarks/rasters.py seams DATA
+python benchmarks/rasters.py memory DATA [--side 20000] [--striped]
+"""
+
+import argparse
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from commands import measure
+from PIL import Image
+
+import agrizoo
+from agrizoo.engines.devices import device_name
+from agrizoo.inference.tiling import tiles
+
+PLACE = {"crs": "EPSG:32632", "transform": rasterio.Affine(0.002, 0, 476_000, 0, -0.002, 5_255_000)}
+
+
+def patchwork(data: Path, across: int) -> tuple[np.ndarray, np.ndarray]:
+    """Photos of one size, edge to edge, and their labels."""
+    photos = sorted((data / "val/images").iterdir())
+    masks = [data / "val/masks" / f"{photo.stem}.png" for photo in photos]
+    order = np.arange(across**2).reshape(across, across) % len(photos)
+    pixels, labels = (np.array([np.asarray(Image.open(path)) for path in paths]) for paths in (photos, masks))
+    return np.vstack([np.hstack(row) for row in pixels[order]]), np.vstack([np.hstack(row) for row in labels[order]])
+
+
+def write_mosaic(path: Path, pixels: np.ndarray, side: int, **options: object) -> Path:
+    """`pixels`, repeated to a square."""
+    with rasterio.open(path, "w", height=side, width=side, count=3, dtype="uint8", **PLACE, **options) as target:
+        for top in range(0, side, 256):
+            band = pixels[np.arange(top, min(side, top + 256)) % len(pixels)][:, np.arange(side) % len(pixels)]
+            target.write(band.transpose(2, 0, 1), window=((top, top + len(band)), (0, side)))
+    return path
+
+
+def usual_script(model_name: str, source: Path, out: Path) -> None:
+    """Eager torch on 512 px tiles at half overlap, averaged."""
+    import torch
+
+    model = agrizoo.create_model(model_name)
+    with rasterio.open(source) as raster, torch.inference_mode():
+        pixels, profile = raster.read(), raster.profile
+        mean, std = (torch.tensor(values).view(3, 1, 1) for values in (model.spec.mean, model.spec.std))
+        total = torch.zeros(model.spec.num_classes, *raster.shape)
+        starts = sorted({*range(0, raster.width - 512, 256), raster.width - 512})
+        for window in (np.s_[:, top : top + 512, left : left + 512] for top in starts for left in starts):
+            total[window] += model(((torch.tensor(pixels[window]) / 255 - mean) / std)[None])[0].softmax(0)
+    with rasterio.open(out, "w", **profile | {"count": 1}) as target:
+        target.write(total.max(0).indices.numpy().astype(np.uint8), 1)
+
+
+def speed(args: argparse.Namespace, folder: Path) -> None:
+    pixels, labels = patchwork(args.data, 8)
+    source = write_mosaic(folder / "in.tif", pixels, len(pixels), tiled=True, compress="DEFLATE")
+    agrizoo.Predictor(args.model), agrizoo.create_model(args.model)  # imports, and the conversion
+    runs = {
+        "usual.tif": lambda: usual_script(args.model, source, folder / "usual.tif"),
+        "ours/in.tif": lambda: agrizoo.predict(args.model, source, folder / "ours"),
+    }
+    seconds = []
+    for name, run in runs.items():
+        start = time.perf_counter()
+        run()
+        seconds.append(time.perf_counter() - start)
+        with rasterio.open(folder / name) as written:
+            mask, true = written.read(1) == 1, labels == 1
+        print(f"{name:12}{seconds[-1]:6.2f} s, IoU {(mask & true).sum() / (mask | true).sum():.4f}")
+    print(f"{len(pixels)} px square on {device_name('cpu')}: {seconds[0] / seconds[1]:.1f} times as fast")
+
+
+def seams(args: argparse.Namespace, folder: Path) -> None:
+    pixels, labels = patchwork(args.data, 8)
+    model = agrizoo.create_model(args.model)
+    [row] = agrizoo.predict(args.model, write_mosaic(folder / "in.tif", pixels, len(pixels)), folder / "out")
+    on_seams = np.zeros(pixels.shape[:2], bool)
+    for tile in tiles(on_seams.shape, model.spec.tile):
+        for axis, span in enumerate(tile.write):
+            if span.start:
+                np.moveaxis(on_seams, axis, 0)[span.start - 8 : span.start + 8] = True
+    model.spec = replace(model.spec, tile=4096)
+    with rasterio.open(row["output"]) as written:
+        tiled, whole = written.read(1), agrizoo.Predictor(model)(pixels).mask
+    differs, wrong = tiled != whole, [(mask != labels)[on_seams].mean() for mask in (tiled, whole)]
+    print(f"Equal to the whole image's mask: {1 - differs.mean():.2%} of pixels")
+    print(f"Different: {differs[on_seams].mean():.3%} within 8 px of a seam, {differs[~on_seams].mean():.3%} elsewhere")
+    print(f"Wrong by the labels, near a seam: {wrong[0]:.2%} tiled, {wrong[1]:.2%} whole")
+
+
+def memory(args: argparse.Namespace, folder: Path) -> None:
+    pixels, _ = patchwork(args.data, 4)
+    agrizoo.Predictor(args.model)
+    layout = {} if args.striped else {"tiled": True, "compress": "JPEG", "photometric": "YCBCR"}
+    for side in (round(args.side / 10**0.5), args.side):
+        source = write_mosaic(folder / f"{side}.tif", pixels, side, **layout)
+        measure(f"{side} px square", "-m", "agrizoo", "predict", args.model, source, "--out", folder / "out")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["speed", "seams", "memory"])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", default="reslmffnet.canopy")
+    parser.add_argument("--side", type=int, default=20_000)
+    parser.add_argument("--striped", action="store_true")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        {"speed": speed, "seams": seams, "memory": memory}[arguments.what](arguments, Path(scratch))
