@@ -8,6 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import agrizoo
+from agrizoo.models.layers.conv import conv
 from agrizoo.models.segmentation.lmffnet import SemBottleneck
 from agrizoo.training import speed
 from agrizoo.training.losses import Objective, distillation_loss, segmentation_loss
@@ -86,6 +87,19 @@ def test_channels_last_and_mixed_precision_give_the_gradients_of_float32(device)
     plain = gradients(model, batch)
     require_alike(plain, gradients(model, batch, layout=torch.channels_last, device=device), 0.05)
     require_alike(plain, gradients(model, batch, torch.bfloat16, torch.channels_last, device=device), 0.3)
+
+
+@pytest.mark.parametrize(
+    ("width", "kernel", "dilation", "groups", "side"),
+    [(59, (3, 1), 4, 1, 56), (31, (3, 1), 2, 1, 112), (16, 3, 2, 16, 112), (32, 3, 16, 32, 56)],
+)
+def test_the_layers_that_bfloat16_gets_wrong_are_kept_from_it(width, kernel, dilation, groups, side):
+    """Those of FASSD-Net and LMFFNet."""
+    layer, image = conv(width, width, kernel, dilation=dilation, groups=groups), torch.randn(2, width, side, side)
+    [plain] = torch.autograd.grad(layer(image).square().sum(), layer.weight)
+    with speed.float32_islands(layer.to(memory_format=torch.channels_last), "cpu"), torch.autocast("cpu"):
+        output = layer(image.bfloat16().contiguous(memory_format=torch.channels_last))
+    require_alike({"": plain}, {"": torch.autograd.grad(output.float().square().sum(), layer.weight)[0]}, 0.02)
 
 
 def test_compiling_gives_the_gradients_of_float32(capsys):

@@ -91,7 +91,9 @@ def test_whole_blocks_of_ground_are_held_out(as_mask, tmp_path):
     if as_mask:
         write_raster(tmp_path / "masks/a.tif", TRUTH)
     data, labels = (tmp_path, None) if as_mask else (raster, write_labels(tmp_path / "a.gpkg"))
-    dataset = Run(agrizoo.create_model("enet"), data, tmp_path / "run", Options(labels=labels)).dataset
+    run = Run(agrizoo.create_model("enet"), data, tmp_path / "run", Options(labels=labels, recipe={"scale": [0.5, 2]}))
+    dataset = run.dataset
+    assert run.model.spec.ground_resolution_m == (0.025, 0.1)
     owner = np.zeros_like(TRUTH)
     for number, part in enumerate((dataset.train, dataset.val), 1):
         for scene, mask in map(dataset.read, part):

@@ -39,6 +39,7 @@ def tiny():
 
 def test_a_classifier_learns_class_folders_and_eval_shows_its_mistakes(leaves, tiny, cli, tmp_path):
     recipe = {"steps": 40, "crop": 32, "learning_rate": 0.03}
+    agrizoo.train(tiny, leaves, leaves / "earlier", recipe={"steps": 1, "crop": 32})  # Its curves make no class.
     spec = agrizoo.train(tiny, leaves, tmp_path / "run", recipe=recipe).spec
     assert (spec.classes, spec.resize.size) == (tuple(COLOURS), 32)
     assert [(s.value, s.split) for s in spec.scores if s.metric == "accuracy"] == [(1, "held out")]

@@ -19,7 +19,10 @@ EVEN = 1e-4
 class Ground:
     def __init__(self, grid: Grid, name: str) -> None:
         self._rows, self._columns = (np.linspace(0.5, length - 0.5 + 1e-6, KNOTS) for length in grid.shape)
-        down, across = _sides(grid, *np.meshgrid(self._rows, self._columns, indexing="ij"))
+        try:
+            down, across = _sides(grid, *np.meshgrid(self._rows, self._columns, indexing="ij"))
+        except pyproj.exceptions.ProjError:
+            down = across = np.zeros(3)
         self._areas = np.linalg.norm(np.cross(down, across), axis=-1)
         if not (np.isfinite(self._areas).all() and self._areas.min() > 0):
             raise ImageError(

@@ -12,7 +12,7 @@ from agrizoo.errors import UsageError
 from agrizoo.fields.areas import Ground
 from agrizoo.imagery.geotiffs import MaskFile
 from agrizoo.imagery.picture import Array, Window, blocks
-from agrizoo.imagery.vectors import covered, span_of
+from agrizoo.imagery.shapes import covered, span_of
 from agrizoo.spec import NODATA
 
 MAX_CELLS = 25_000_000

@@ -12,7 +12,7 @@ from agrizoo.imagery.geotiffs import MaskFile
 from agrizoo.imagery.mosaics import Reader
 from agrizoo.imagery.picture import Array, Picture, Window, blocks
 from agrizoo.imagery.scene import prepare
-from agrizoo.imagery.vectors import covered, span_of
+from agrizoo.imagery.shapes import covered, span_of
 from agrizoo.spec import NODATA
 
 BLOCK = 2048

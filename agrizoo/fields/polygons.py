@@ -14,7 +14,9 @@ from agrizoo.files import replacing
 from agrizoo.imagery.drawing import SIGNATURE
 from agrizoo.imagery.geotiffs import MaskFile
 from agrizoo.imagery.picture import Array, blocks, whole
-from agrizoo.imagery.vectors import Features, moved, write_layer
+from agrizoo.imagery.shapes import moved
+from agrizoo.imagery.vector_files import write_layer
+from agrizoo.imagery.vectors import Features
 from agrizoo.spec import NODATA
 
 BLOCK = 2048

@@ -19,7 +19,8 @@ from agrizoo.fields.rate_maps import require_new, write_rate_map
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.geotiffs import MaskFile, open_mask
 from agrizoo.imagery.picture import whole
-from agrizoo.imagery.vectors import WGS84, Features, moved, read_polygons
+from agrizoo.imagery.shapes import moved
+from agrizoo.imagery.vectors import WGS84, Features, read_polygons
 from agrizoo.spec import NODATA, class_order
 
 SQUARE_METRES = {"ha": 10_000, "ac": 4046.8564224, "acre": 4046.8564224, "m2": 1}

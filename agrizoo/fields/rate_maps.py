@@ -12,7 +12,8 @@ from rasterio.features import rasterize
 from agrizoo.errors import OutputError
 from agrizoo.files import replacing, write_text
 from agrizoo.imagery.rasters import opened
-from agrizoo.imagery.vectors import WGS84, Features, files_of, write_features
+from agrizoo.imagery.vector_files import files_of, write_features
+from agrizoo.imagery.vectors import WGS84, Features
 from agrizoo.notes import log
 
 RASTERS = (".tif", ".tiff")

@@ -11,7 +11,8 @@ import shapely
 
 from agrizoo.errors import UsageError, first_line, suggest
 from agrizoo.files import FilePath, as_path, read_table
-from agrizoo.imagery.vectors import WGS84, Features, write_features
+from agrizoo.imagery.vector_files import write_features
+from agrizoo.imagery.vectors import WGS84, Features
 
 MAX_PLOTS = 1_000_000
 LONGEST_SIDE = 50_000
@@ -108,9 +109,8 @@ def _joined(table: dict[str, list[Any]], path: Path, id_column: str | None) -> d
             )
         book[key] = cells
     if missing := sorted(known - book.keys()):
-        raise UsageError(
-            f"{path}: it lacks {len(missing)} plots, such as {', '.join(keys)} {missing[0]}. Add a line for each."
-        )
+        first = ", ".join(f"{name} {number}" for name, number in zip(keys, missing[0], strict=True))
+        raise UsageError(f"{path}: it lacks {len(missing)} plots, such as {first}. Add a line for each.")
     entries = [book[key] for key in zip(*(table[name] for name in keys), strict=True)]
     for place, title in enumerate(header):
         if place not in keys.values() and (title or any(entry[place] for entry in entries)):

@@ -15,7 +15,7 @@ from agrizoo.imagery.naming import named
 from agrizoo.imagery.photos import decoding
 from agrizoo.imagery.picture import Grid, Picture, Shape, Window
 
-_ALWAYS = {".tif": "GTiff", ".tiff": "GTiff", ".jp2": "JP2OpenJPEG"}
+_ALWAYS = dict.fromkeys((".tif", ".tiff", ".gtif", ".gtiff", ".geotiff"), "GTiff") | {".jp2": "JP2OpenJPEG"}
 _WITH_SIDECARS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP"}
 _BAND_FILE = re.compile(r"(?:(.*?)[_ .-]+)?(red[_ -]?edge|blue|green|red|nir|g?ndvi|ndre|lci|osavi)", re.IGNORECASE)
 

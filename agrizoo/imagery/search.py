@@ -24,7 +24,7 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
     for parent, folders, files in os.walk(folder, onerror=keep_unreadable, followlinks=True):
         real = os.path.realpath(parent)
-        if real in seen:
+        if real in seen or ("model.safetensors" in files and parent != str(folder)):  # A run's charts are no data.
             folders.clear()
             continue
         seen.add(real)

@@ -1,23 +1,17 @@
-"""Polygons and their attributes, in GeoJSON, GeoPackage, shapefile and KML."""
+"""Reading polygons and their attributes, from GeoJSON, GeoPackage, shapefile and KML."""
 
 import math
 import re
-import tempfile
-import warnings
 import zipfile
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import shapely
-from affine import Affine
-from rasterio.features import rasterize
 
-from agrizoo.errors import ImageError, OutputError, UsageError, first_line
-from agrizoo.files import replacing
-from agrizoo.imagery.picture import Array, Shape, Window
+from agrizoo.errors import ImageError, first_line
+from agrizoo.imagery.picture import Array
 
 WGS84 = "EPSG:4326"
 _JSON, _XML = rb"(\xef\xbb\xbf)?\s*\{(?!.*gdal_streamed_alg)", rb"(?!.*<OGR).*<kml"
@@ -25,8 +19,6 @@ _OPENINGS = {".geojson": _JSON, ".json": _JSON, ".gpkg": b"SQLite format 3", ".s
 """GDAL goes by a file's contents, and some formats point it at other files or hosts. So the contents are checked."""
 _ZIPPED = {".zip": ".shp", ".kmz": ".kml"}
 VECTOR_SUFFIXES = {*_OPENINGS, *_ZIPPED}
-_DRIVERS = {".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".kml": "LIBKML"}
-_SHAPEFILE = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _KML_STYLE = {"id", "tessellate", "extrude", "visibility", "altitudeMode", "drawOrder", "icon"}
 
 
@@ -56,33 +48,6 @@ class Features(NamedTuple):
                 f"{self.path}: its coordinates are not in {source.name}, as it says. Export it again with its CRS."
             )
         return self._replace(geometries=geometries, crs=crs)
-
-
-def moved(geometries: Array, transform: Affine) -> Array:
-    return shapely.transform(geometries, lambda xy: np.column_stack(transform @ tuple(xy.T)))
-
-
-def span_of(bounds: Any, shape: Shape) -> Window | None:
-    """The pixels of a raster that a box in its pixels reaches, if any."""
-    left, top, right, bottom = np.round(bounds, 3)
-    rows, columns = (
-        slice(max(0, math.floor(start)), min(length, math.ceil(stop)))
-        for start, stop, length in ((top, bottom, shape[0]), (left, right, shape[1]))
-    )
-    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
-
-
-def covered(polygon: Any, window: Window, to_polygon: Affine | None = None, **options: Any) -> Array:
-    """Whether the centre of each pixel of a window is in a polygon."""
-    rows, columns = window
-    shape, transform = (
-        (rows.stop - rows.start, columns.stop - columns.start),
-        Affine.translation(columns.start, rows.start),
-    )
-    transform = to_polygon @ transform if to_polygon else transform
-    if polygon.is_empty:
-        return np.zeros(shape, bool)
-    return rasterize([polygon], shape, transform=transform, dtype=np.uint8, **options).view(bool)
 
 
 def read_polygons(path: Path) -> Features:
@@ -151,48 +116,6 @@ def _source(path: Path) -> str:
     if suffix not in _OPENINGS or not re.match(_OPENINGS[suffix], opening, re.DOTALL):
         raise ImageError(f"{path}: it is not GeoJSON, a GeoPackage, a shapefile or KML. Export it as one of those.")
     return source
-
-
-def files_of(path: Path) -> list[Path]:
-    """All that `write_features` writes."""
-    if path.suffix.lower() not in (*_DRIVERS, ".zip"):
-        raise UsageError(f"{path}: its ending must be one of {', '.join(_DRIVERS)} and .zip.")
-    return [path, *map(path.with_suffix, _SHAPEFILE[1:])] if path.suffix.lower() == ".shp" else [path]
-
-
-def write_features(path: Path, features: Features) -> None:
-    """A new file, whole or not at all. A `.zip` holds a shapefile."""
-    files, suffix = files_of(path), path.suffix.lower()
-    if taken := [file for file in files if file.exists()]:
-        raise OutputError(f"{taken[0]} exists, and is not overwritten. Choose another --out.")
-    features = features.to(WGS84) if suffix in (".geojson", ".json", ".kml") else features
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:  # The .shp is the last to get its name.
-        partials = [stack.enter_context(replacing(file)) for file in files]
-        draft = Path(folder, path.stem + _ZIPPED.get(suffix, suffix))
-        write_layer(draft, features)
-        if suffix == ".zip":
-            with zipfile.ZipFile(partials[0], "w", zipfile.ZIP_DEFLATED) as archive:
-                for file in files_of(draft):
-                    archive.write(file, file.name)
-        else:
-            for file, partial in zip(files_of(draft), partials, strict=True):
-                partial.write_bytes(file.read_bytes())
-
-
-def write_layer(path: Path, features: Features, **options: Any) -> None:
-    import pyogrio
-    from pyogrio.errors import DataLayerError, DataSourceError
-
-    columns = [np.asarray(values) for values in features.attributes.values()]
-    columns = [column.astype(object) if column.dtype.kind == "U" else column for column in columns]
-    shapes = shapely.to_wkb(shapely.orient_polygons(features.geometries))
-    options |= {"driver": _DRIVERS[path.suffix.lower()], "geometry_type": "Polygon", "crs": features.crs}
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Normalized/laundered field name")  # A shapefile's have ten letters.
-            pyogrio.raw.write(str(path.absolute()), shapes, columns, list(features.attributes), **options)
-    except (DataSourceError, DataLayerError) as error:
-        raise OSError(first_line(error)) from error
 
 
 def read_comment(path: Path) -> str | None:

@@ -19,7 +19,6 @@ from agrizoo.imagery.scene import prepare
 from agrizoo.inference import outputs
 from agrizoo.inference.cluster import Cluster
 from agrizoo.inference.jobs import Job
-from agrizoo.inference.overlap import ahead
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.streaming import Band, Stream, one_band
 from agrizoo.inference.suiting import zoomed
@@ -48,7 +47,7 @@ def predict_map(predictor: Predictor, job: Job, cluster: Cluster | None, show: C
         if stream.shape != grid.shape:
             log.info("%s: resampling from %.3g to %.3g m.", mosaic.name, ground.pixel[1], ground.pixel[1] / zoom[1])
         rows = stream.rows(predictor)
-        bands = cluster.map(partial(one_band, stream=stream), rows) if cluster else ahead(stream.bands(predictor, rows))
+        bands = cluster.map(partial(one_band, stream=stream), rows) if cluster else stream.bands(predictor, rows)
         path, preview_path, *polygons = job.outputs
         previews: list[Band] = []
 

@@ -13,7 +13,8 @@ from agrizoo.fields.plots import index_names, measure_plots
 from agrizoo.imagery.geotiffs import open_mask
 from agrizoo.imagery.mosaics import Mosaic
 from agrizoo.imagery.picture import Array, whole
-from agrizoo.imagery.vectors import moved, read_polygons
+from agrizoo.imagery.shapes import moved
+from agrizoo.imagery.vectors import read_polygons
 from agrizoo.inference import outputs
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.table import Row, write_table

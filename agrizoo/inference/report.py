@@ -32,7 +32,8 @@ th, td { padding: .2em .7em; border-bottom: 1px solid #ddd; text-align: left } t
 .limits { background: #fff6dd; padding: .7em 1em } .pictures { display: flex; flex-wrap: wrap; gap: 1em }
 figure { margin: 0; flex: 0 1 280px; overflow-wrap: anywhere } figure.map { flex-basis: 580px }
 img, svg { width: 100%; max-height: 85vh; object-fit: contain; object-position: left }
-span { white-space: nowrap } i { display: inline-block; width: .9em; height: .9em; margin: 0 .3em 0 .8em; border: 1px solid #888 }
+span { white-space: nowrap }
+i { display: inline-block; width: .9em; height: .9em; margin: 0 .3em 0 .8em; border: 1px solid #888 }
 image { filter: grayscale(1) }
 path { stroke: #fff; vector-effect: non-scaling-stroke; fill-rule: evenodd; fill-opacity: .85 }
 text { text-anchor: middle; dominant-baseline: middle; fill: #fff; stroke: #000; paint-order: stroke }

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agrizoo.imagery.drawing import as_photo, shown_bands
+from agrizoo.imagery.geotiffs import small_cache
 from agrizoo.imagery.mosaics import Mosaic, Reader
 from agrizoo.imagery.picture import Array, Picture, Shape, Window
 from agrizoo.imagery.rasters import joined
@@ -25,7 +26,7 @@ SLAB_PIXELS = 1_000_000
 
 
 class Band(NamedTuple):
-    """The result of a row of tiles."""
+    """The result of a tile, or of a row of them."""
 
     pixels: Array
     """A mask; or an enlargement, with one more band that is 0 where it has no data."""
@@ -49,15 +50,19 @@ class Stream:
         return [list(row) for _, row in groupby(tiles(self.shape, size), lambda tile: tile.write[0].start)]
 
     def bands(self, predictor: Predictor, rows: Sequence[list[Tile]]) -> Generator[Band, None, None]:
-        """The next tile is read while the network has this one."""
-        with closing(ahead(self._scenes(predictor, rows))) as scenes:
-            for row in rows:
-                yield self._band(predictor, row, scenes)
+        """One thread reads, and one runs the network, while the caller writes."""
 
-    def _band(self, predictor: Predictor, row: list[Tile], scenes: Iterator[tuple[Scene, Array]]) -> Band:
-        scale, pixels, previews, masks = predictor.spec.scale, None, [], []
-        for tile in row:
-            part = self._result(predictor, tile, *next(scenes))
+        def results() -> Generator[Band, None, None]:
+            with closing(ahead(self._scenes(predictor, rows))) as scenes:
+                yield from (self._result(predictor, *scene) for scene in scenes)
+
+        with closing(ahead(results())) as parts:
+            for row in rows:
+                yield self._band(predictor.spec.scale, row, parts)
+
+    def _band(self, scale: int, row: list[Tile], parts: Iterator[Band]) -> Band:
+        pixels, previews, masks = None, [], []
+        for tile, part in zip(row, parts, strict=False):
             if pixels is None:
                 pixels = np.empty((len(part.pixels), self.shape[1] * scale, *part.pixels.shape[2:]), part.pixels.dtype)
             pixels[:, enlarged(tile.write, scale)[1]] = part.pixels
@@ -85,7 +90,9 @@ class Stream:
         )
         return rows, columns
 
-    def _scenes(self, predictor: Predictor, rows: Sequence[list[Tile]]) -> Generator[tuple[Scene, Array], None, None]:
+    def _scenes(
+        self, predictor: Predictor, rows: Sequence[list[Tile]]
+    ) -> Generator[tuple[Tile, Scene, Array], None, None]:
         with self.mosaic.open(predictor.bands, predictor.nodata) as read:
             for row in rows:
                 for tile, picture in zip(row, self._pictures(read, row), strict=True):
@@ -93,7 +100,7 @@ class Stream:
                     preview = np.zeros((*small.pixels.shape[:2], 3), np.uint8)
                     if preview.size:
                         preview = np.asarray(as_photo(prepare(small, shown_bands(small.bands), self.white)))
-                    yield predictor.prepare(replace(picture, grid=None)), preview
+                    yield tile, predictor.prepare(replace(picture, grid=None)), preview
 
     def _pictures(self, read: Reader, row: list[Tile]) -> Iterator[Picture]:
         if self.shape != self.mosaic.grid.shape:
@@ -127,5 +134,6 @@ def _by_slabs(read: Reader, row: list[Tile]) -> Iterator[Picture]:
 
 def one_band(predictor: Predictor, row: list[Tile], stream: Stream) -> Band:
     """For a worker in a cluster."""
-    [band] = stream.bands(predictor, [row])
+    with small_cache():
+        [band] = stream.bands(predictor, [row])
     return band

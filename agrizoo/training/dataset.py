@@ -10,6 +10,7 @@ import numpy as np
 
 from agrizoo.bands import INDICES, RGB
 from agrizoo.errors import DatasetError
+from agrizoo.fields.areas import Ground
 from agrizoo.imagery.masks import count_values
 from agrizoo.imagery.picture import WHOLE, Array, Shape
 from agrizoo.imagery.resizing import resampled, resize_mask, with_longer_side
@@ -99,6 +100,13 @@ class TrainingSet:
 
     def pixels(self, example: Example) -> int:
         return math.prod(self.read(example)[0].shape)
+
+    def pixel_sizes(self) -> list[float]:
+        """In metres, of each raster to train on. None at all if there is a photo among them."""
+        mosaics = {example.image: example.mosaic for example in self.train}
+        if not all(mosaics.values()):
+            return []
+        return [side for mosaic in mosaics.values() if mosaic for side in Ground(mosaic.grid, mosaic.name).pixel]
 
     def band_means(self) -> tuple[float, ...]:
         """Of the part to train on, from 0 to 1."""

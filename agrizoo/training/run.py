@@ -142,7 +142,6 @@ class Run:
         model.spec = replace(
             model.spec,
             trained=True,
-            ground_resolution_m=None,
             about=record.describe(self.terms, forebears, f"{dataset.size} of {dataset.name}."),
             scores=record.as_scores(scores, dataset.name, split),
             training=record.lineage(self.start.model.spec)

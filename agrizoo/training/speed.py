@@ -15,7 +15,6 @@ from agrizoo.training.recipe import Recipe
 
 COMPILING_PAYS = 1.3
 """Seconds of training for each layer. Compiling takes about a third of that, and then nearly halves a step."""
-_PLAIN = (3, 3), (1, 1), (1, 1)
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 
 
@@ -84,15 +83,16 @@ def reusing_memory() -> Iterator[None]:
 def float32_islands(model: nn.Module, device: str) -> Iterator[None]:
     """Keep some convolutions out of mixed precision.
 
-    Those from an image to an image would round its values to 8 bits. On a CPU, grouped ones other than the plain 3x3
-    are slower in bfloat16, and torch 2.14 gives dilated ones a wholly wrong gradient.
+    Those from an image to an image would round its values to 8 bits. On a CPU in bfloat16, torch 2.14 gives dilated
+    ones a wholly wrong gradient, and grouped ones other than the plain 3x3 are slower.
     """
     islands = [
         layer
         for layer in model.modules()
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and "forward" not in vars(layer)
         if max(layer.in_channels, layer.out_channels) <= 4
-        or (device == "cpu" and layer.groups > 1 and (layer.kernel_size, layer.stride, layer.dilation) != _PLAIN)
+        or (device == "cpu" and layer.dilation != (1, 1))
+        or (device == "cpu" and layer.groups > 1 and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)))
     ]
     for layer in islands:
         layer.forward = partial(_in_float32, layer)  # type: ignore[method-assign]

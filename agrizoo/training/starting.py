@@ -92,6 +92,10 @@ def _spec_for(spec: ModelSpec, dataset: TrainingSet, recipe: Recipe) -> ModelSpe
         spec = replace(spec, num_classes=1)
     if recipe.centre:
         spec = replace(spec, value_range=(0.0, 1.0), mean=dataset.band_means(), std=(1.0,) * len(spec.bands))
+    sizes = dataset.pixel_sizes() if spec.task == "segmentation" and not dataset.whole else []
+    low, high = min(1, recipe.scale[0]), max(1, recipe.scale[1])
+    seen = (float(f"{min(sizes) / high:.3g}"), float(f"{max(sizes) / low:.3g}")) if sizes else None
+    spec = replace(spec, ground_resolution_m=seen)
     if spec.resize:  # Training shows it whole pictures, and a centre crop could cut the symptom off.
         return replace(spec, resize=Resize(recipe.crop or spec.resize.size))
     return replace(spec, whole=dataset.whole, cover_of=spec.cover_of if recipe.cover_of is None else recipe.cover_of)

@@ -10,7 +10,8 @@ import shapely
 from agrizoo.errors import ImageError, suggest
 from agrizoo.imagery.mosaics import find_mosaic
 from agrizoo.imagery.reading import read_image
-from agrizoo.imagery.vectors import moved, read_polygons, span_of
+from agrizoo.imagery.shapes import moved, span_of
+from agrizoo.imagery.vectors import read_polygons
 from agrizoo.spec import numbered_classes
 from agrizoo.training.sets.example import Example
 from agrizoo.training.sets.outlines import Drawing, Shape
