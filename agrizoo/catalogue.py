@@ -37,7 +37,7 @@ ARCHITECTURES = (
         "SEM-B units end in a 1x1 convolution, and fusions normalise before theirs. This follows the code; "
         "the paper's text omits both.",
         _EXTRA_UNITS,
-        tags={"canopy": None},
+        tags={"canopy": None, "soy_weeds": None, "coffee_lesions": None, "cropland": None},
     ),
     _segmenter(
         "lmffnet",
@@ -46,6 +46,7 @@ ARCHITECTURES = (
         "Shi et al., IEEE Transactions on Neural Networks and Learning Systems, 2022",
         "It has no dropout by default. The copy in Ulku's repository has.",
         _EXTRA_UNITS,
+        tags={"canopy": None},
     ),
     _segmenter(
         "enet",
@@ -58,6 +59,7 @@ ARCHITECTURES = (
         "of unpooling undefined.",
         _NO_DEAD_LAYER,
         "It takes at most 15 bands.",
+        tags={"canopy": None},
         needs_float32=True,
     ),
     _segmenter(
@@ -77,6 +79,7 @@ ARCHITECTURES = (
         "It is the unofficial network of 2.18 M parameters that Ulku ran. It does not reproduce the DFANet paper's, "
         "which has 7.8 M.",
         "Each backbone's attention map has its own projection. The reference code sends two through the same one.",
+        tags={"canopy": None},
     ),
     _segmenter(
         "fassdnet",
@@ -84,6 +87,9 @@ ARCHITECTURES = (
         "fassdnet:FASSDNet",
         "Rosas-Arias et al., ICPR 2020",
         "Its layers are those of the authors' code. It returns logits, where Ulku's copy ends in a sigmoid.",
+        "It enlarges with aligned corners, as they do. That shifts its mask by up to three pixels, depending on "
+        "the image's size. So on thin leaves, its accuracy differs between sizes.",
+        tags={"canopy": None},
     ),
     _segmenter(
         "unetformer",
@@ -163,6 +169,7 @@ ARCHITECTURES = (
         _JI_AND_YANG,
         *_RECONSTRUCTION,
         "`channel_attention=False` and `spatial_attention=False` give the paper's ablations.",
+        tags={"rice_diseases": None},
         imagenet_body=True,
         defaults={"num_classes": 5, "resize": Resize(256)},
     ),
@@ -173,6 +180,7 @@ ARCHITECTURES = (
         _JI_AND_YANG,
         *_RECONSTRUCTION,
         "It is one module: LapSRN enlarges 32 px to 256, and FEHRNet normalises and classifies that.",
+        tags={"rice_diseases": {"lapsrn": "lapsrn.x8", "fehrnet": "fehrnet.rice_diseases"}},
         imagenet_body=True,
         defaults={"num_classes": 5, "resize": Resize(32), "mean": (0.0,) * 3, "std": (1.0,) * 3},
     ),
@@ -230,7 +238,10 @@ ARCHITECTURES = (
         "baselines:MobileNetV3",
         "Howard et al., ICCV 2019",
         "It is timm's MobileNetV3-Large, at width 1.0.",
-        tags={"imagenet": "timm/mobilenetv3_large_100.ra_in1k@96f46a1c52932f27492dff66c72378eb99b443a7"},
+        tags={
+            "imagenet": "timm/mobilenetv3_large_100.ra_in1k@96f46a1c52932f27492dff66c72378eb99b443a7",
+            "bean_diseases": None,
+        },
     ),
     _enlarger(
         "lapsrn",
@@ -243,6 +254,7 @@ ARCHITECTURES = (
         "Colour goes in and out: it enlarges luminance, and the chroma bicubically. Other bands are enlarged one by "
         "one. `luminance=False` gives it a channel for each band.",
         "`forward` returns the last level. `training_outputs` has them all. `scale` is 2, 4 or 8.",
+        tags={"x4": None, "x2": None, "x8": None},
     ),
     _enlarger(
         "srcnn",

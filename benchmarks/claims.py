@@ -11,13 +11,12 @@ from pathlib import Path
 import agrizoo
 
 BEET = {"seeds": 3, "scratch": True, "bands": "nir,green,red"}
-BEET_RECIPE = {"steps": 160, "crop": 112, "scale": [0.8, 1.6], "dropout": True}
+BEET_RECIPE = {"steps": 160, "crop": 160, "batch_size": 4, "scale": [0.8, 1.6], "dropout": True}
 CROPS = {"folds": 3, "recipe": {"epochs": 6, "crop": 128, "grow": 1}}
 STUDIES = {
     "beet_weeds": {
         "ResLMFFNet": ("reslmffnet", BEET | {"recipe": BEET_RECIPE}),
         "LMFFNet": ("lmffnet", BEET | {"recipe": BEET_RECIPE}),
-        "ResLMFFNet without dropout": ("reslmffnet", BEET | {"recipe": BEET_RECIPE | {"dropout": False}}),
         "ResLMFFNet on NDVI": ("reslmffnet", BEET | {"recipe": BEET_RECIPE, "use": "ndvi"}),
     },
     "five_crops": {

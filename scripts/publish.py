@@ -15,6 +15,6 @@ if __name__ == "__main__":
     org = parser.parse_args().org
     for arch in ARCHITECTURES:
         for (tag, hub), name in zip(arch.tags.items(), arch.released, strict=True):
-            if hub is None:
+            if not isinstance(hub, str):
                 source = agrizoo.push_to_hub(name, f"{org}/{name}").removeprefix(PREFIX)
                 print(f'{arch.name}: "{tag}": "{source}"')

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -16,6 +17,10 @@ from agrizoo.imagery.sample import draw_field
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The collector would otherwise walk all of torch again and again.
 
 
 @pytest.fixture(scope="session", autouse=True)

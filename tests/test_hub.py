@@ -140,7 +140,7 @@ def test_private_stays_private(hub, command, folder):
 def test_one_command_publishes_every_bundled_tag(hub, client, root):
     printed = client(root / "scripts" / "publish.py", "zoo").stdout
     bundled = [path.parent for path in (root / "agrizoo" / "pretrained").glob("*/model.safetensors")]
-    assert sorted(hub.repos) == sorted(f"zoo/{folder.name}" for folder in bundled) != []
+    assert sorted(hub.repos) == sorted(["zoo/lap_fehrnet.rice_diseases", *(f"zoo/{folder.name}" for folder in bundled)])
     for folder in bundled:
         assert hub.files(f"zoo/{folder.name}")["model.safetensors"] == (folder / "model.safetensors").read_bytes()
         assert f"zoo/{folder.name}@{hub.repos[f'zoo/{folder.name}']['main']}" in printed

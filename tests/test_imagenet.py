@@ -75,7 +75,7 @@ def test_a_body_starts_from_imagenet(name, options, source, part, tmp_path, monk
 def test_a_body_alone_does_not_predict():
     with pytest.raises(WeightsError, match="untrained"):
         agrizoo.Predictor("fehrnet.imagenet")
-    with pytest.raises(WeightsError, match=r"no released weights.*fehrnet\.imagenet"):
-        agrizoo.fehrnet(pretrained=True)
+    with pytest.raises(WeightsError, match=r"no released weights.*unetformer\.imagenet"):
+        agrizoo.unetformer(pretrained=True)
     with pytest.raises(WeightsError, match="encoder mobilenet_v2"):
         agrizoo.create_model("unet_resnet18.imagenet", encoder="mobilenet_v2")

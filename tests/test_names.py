@@ -12,7 +12,7 @@ def test_listing():
     assert agrizoo.list_models("Res*", task="segmentation") == ["reslmffnet"]
     assert agrizoo.list_models("FASSD-Net") == ["fassdnet"]
     assert agrizoo.list_models(task="superres") == ["edsr", "lapsrn", "srcnn"]
-    assert agrizoo.list_models("reslmffnet", pretrained=True) == ["reslmffnet.canopy"]
+    assert agrizoo.list_models("lapsrn", pretrained=True) == ["lapsrn.x2", "lapsrn.x4", "lapsrn.x8"]
     assert agrizoo.list_models("*lmffnet", task="classification") == []
 
 
@@ -33,9 +33,9 @@ def test_which_names_load_weights(name, pretrained, trained):
 
 def test_pretrained_never_gives_random_weights():
     with pytest.raises(WeightsError, match="no released weights"):
-        agrizoo.lmffnet(pretrained=True)
+        agrizoo.lednet(pretrained=True)
     with pytest.raises(WeightsError, match="no released weights"):
-        agrizoo.Predictor("lmffnet")
+        agrizoo.Predictor("lednet")
 
 
 def test_the_default_tag_is_announced(capsys):
@@ -64,7 +64,7 @@ def test_hub_gives_the_trained_model(root):
     assert model(torch.zeros(1, 3, 275, 801)).shape == (1, 2, 275, 801)
     assert not torch.hub.load(str(root), "reslmffnet", source="local", pretrained=False).spec.trained
     with pytest.warns(UserWarning, match="random"):
-        torch.hub.load(str(root), "lmffnet", source="local")
+        torch.hub.load(str(root), "lednet", source="local")
 
 
 def test_hub_offers_the_architectures_and_nothing_else(root):

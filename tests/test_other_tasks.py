@@ -39,7 +39,7 @@ def test_thresholds_are_exact(engine):
 
 def test_black_is_soil_and_ndvi_needs_its_bands():
     assert not agrizoo.Predictor("threshold.ndvi", bands="red,nir")(np.zeros((9, 9, 2), np.uint8)).mask.any()
-    with pytest.raises(ImageError, match="needs the bands red, nir"):
+    with pytest.raises(ImageError, match="needs the bands nir, red"):
         agrizoo.Predictor("threshold.ndvi")(NOISE[..., :3])
 
 
@@ -58,7 +58,7 @@ def test_the_cut_and_the_band_are_arguments():
     ("args", "message"),
     [
         (["train", "threshold", "data", "--out", "run"], "no weights to train"),
-        (["predict", "lapsrn", "data", "--out", "run"], "no released weights"),
+        (["predict", "edsr", "data", "--out", "run"], "no released weights"),
     ],
 )
 def test_what_cannot_be_done_is_said(args, message, cli, write_set):
@@ -107,7 +107,7 @@ def test_a_folder_is_classified(cli, field):
     good, bad = csv.DictReader(Path("out/results.csv").read_text().splitlines())
     assert list(good.values())[1:] == ["", "", f"'{result.label}", f"{max(result.scores.values()):.5g}"]
     assert "nothing to classify" in bad["error"] and bad["label"] == bad["score"] == ""
-    assert [path.name for path in Path("out").iterdir()] == ["results.csv"]
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == ["report.html", "results.csv"]
 
 
 def enlarger(**options):
@@ -147,7 +147,7 @@ def test_enlargements_read_back_with_their_bands_and_gaps(bands, ending, cli):
     Image.fromarray(pixels).save("a.webp", lossless=True)
     for _ in range(2):  # The second run replaces the first's file.
         assert cli("predict", "model", "a.webp", "--out", "out", "--engine", "torch").exit_code == 0
-    assert sorted(path.name for path in Path("out").iterdir()) == [f"a.{ending}", "results.csv"]
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == [f"a.{ending}", "report.html", "results.csv"]
     scene = prepare(read_image(f"out/a.{ending}"), ("red", "blue"))
     assert (scene.pixels[:, 20:] == (200, 50)).all()
     np.testing.assert_array_equal(scene.valid, np.broadcast_to(np.arange(60) >= 20, (40, 60)))

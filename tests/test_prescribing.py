@@ -126,3 +126,14 @@ def test_the_how_to_runs(root, cli, tmp_path, monkeypatch):
     for command in re.findall(r"```sh\nagrizoo (.*)\n```", (root / "docs/spray-map.md").read_text("utf-8")):
         assert cli(*command.split()).exit_code == 0
     assert {path.suffix for path in tmp_path.glob("rx.*")} == {".shp", ".shx", ".dbf", ".prj", ".cpg", ".tif", ".tfw"}
+
+
+def test_a_speckled_field_gives_valid_zones_that_add_up(tmp_path):
+    mask = np.uint8(np.random.default_rng(0).random((60, 60)) < 0.5)
+    boundary = write_polygons(tmp_path / "field.gpkg", [shapely.Point(30, 30).buffer(25)], on=ON)
+    options = RATE | {"cell": 0.1, "boundary": boundary}
+    done = agrizoo.prescribe(write_raster(tmp_path / "a.tif", mask, **ON), "1", tmp_path / "rx.shp", **options)
+    rows, columns = np.indices(mask.shape) + 0.5
+    inside = np.hypot(rows - 30, columns - 30) < 24.9
+    assert np.array_equal(shapely.contains_xy(treated(tmp_path / "rx.shp"), columns, rows)[inside], mask[inside])
+    assert done["field_m2"] == pytest.approx(np.pi * 2.5**2, rel=0.003)

@@ -150,6 +150,12 @@ def test_a_student_learns_from_its_teacher_and_takes_its_licence(write_set, tmp_
         agrizoo.train(small(), data, tmp_path / "other", teacher=small(classes=["leaf", "lesion"]))
 
 
+def test_filters_that_reach_past_a_crop_do_not_start_random(data, tmp_path):
+    model = agrizoo.train("lmffnet", data, tmp_path, scratch=True, recipe=QUICK, arch_args={"depths": [1, 3]})
+    taps = model.block2[2].far.conv.weight.flatten(1).abs().sum(0)
+    assert taps[4] > 1 and taps.sum() == taps[4]
+
+
 def test_ulkus_recipe_is_the_papers(data, tmp_path):
     recipe = {"base": "ulku", "crop": 32, "steps": 1, "l2": 1e-3, "scale": [0.95, 1.05]}
     spec = agrizoo.train("reslmffnet", data, tmp_path, recipe=recipe, arch_args={"depths": [1, 1]}).spec

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from agrizoo.training.checkpoints import Progress
 
-CLOSING = 3.0
-"""Seconds to save the model and draw its curves."""
+CLOSING = 12.0
+"""Seconds for what the clock does not see: starting Python, saving the model and drawing its curves."""
 MOST_SCORING = 0.2
 """The share of a timed run that may be set aside for scoring."""
 
@@ -38,7 +38,7 @@ class Pace:
         start, steps, done = self._first
         spent = self.elapsed() - start
         scoring = min(self.scoring_steps * spent / (progress.steps - steps), MOST_SCORING * self.seconds)
-        left = self.seconds - CLOSING - start - scoring
+        left = self.seconds - min(CLOSING, 0.1 * self.seconds) - start - scoring
         return min(1, done + (1 - done) * spent / max(left, 1e-9))
 
     def expected(self, steps: int, progress: Progress) -> float:

@@ -21,6 +21,8 @@ from agrizoo.weights.building import build, forgotten
 from agrizoo.weights.creating import create_model
 from agrizoo.weights.tensors import head_digest
 
+WIDE = 8
+
 
 @dataclass(frozen=True)
 class Start:
@@ -73,6 +75,8 @@ def fitted(start: Start, dataset: TrainingSet, recipe: Recipe) -> Network:
         weight.requires_grad &= name not in frozen
     if start.fresh and recipe.init == "xavier":
         initialise(model, nn.init.xavier_uniform_)
+    if start.fresh and recipe.init == "own":
+        _start_near(model)
     if start.fresh and recipe.init == "identity":
         _pass_through(model)
     fresh_head = start.fresh or head_digest(model) != head_digest(start.model)
@@ -99,6 +103,18 @@ def _spec_for(spec: ModelSpec, dataset: TrainingSet, recipe: Recipe) -> ModelSpe
     if spec.resize:  # Training shows it whole pictures, and a centre crop could cut the symptom off.
         return replace(spec, resize=Resize(recipe.crop or spec.resize.size))
     return replace(spec, whole=dataset.whole, cover_of=spec.cover_of if recipe.cover_of is None else recipe.cover_of)
+
+
+@torch.no_grad()
+def _start_near(model: Network) -> None:
+    """Start widely dilated filters with their centres alone.
+
+    In a crop their outer taps see mostly padding. Left random, they would spoil the prediction on a larger image.
+    """
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d) and max(layer.dilation) >= WIDE:
+            rows, columns = (torch.arange(size) == size // 2 for size in layer.kernel_size)
+            layer.weight.mul_(torch.outer(rows, columns))
 
 
 @torch.no_grad()
