@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 import pyproj
+import shapely
 from numpy.typing import NDArray
 
 from agrizoo.errors import ImageError
 from agrizoo.imagery.masks import Mask, count_values
-from agrizoo.imagery.picture import Grid, Window
+from agrizoo.imagery.picture import Array, Grid, Window
 
 Floats = NDArray[np.float64]
 KNOTS = 65
@@ -41,6 +42,11 @@ class Ground:
             self._areas[r, column] * (1 - across) + self._areas[r, column + 1] * across for r in (row, row + 1)
         )
         return upper * (1 - down) + lower * down
+
+    def areas_of(self, polygons: Array) -> Floats:
+        """Square metres of some polygons in pixels, each by the size of the pixel at its centre."""
+        centres = shapely.get_coordinates(shapely.centroid(polygons))
+        return shapely.area(polygons) * self.area_at(centres[:, 1], centres[:, 0])
 
     def tally(self, mask: Mask, window: Window) -> Floats:
         """2 x 256: the pixels, and the square metres, of each value in a window of the grid."""

@@ -32,9 +32,7 @@ def write_polygons(path: Path, mask: MaskFile, ground: Ground) -> None:
     """Every class but the first, which is the background."""
     with replacing(path, keep_suffix=True) as partial:
         for polygons, values in _patches(mask):
-            centres = shapely.get_coordinates(shapely.centroid(polygons))
-            areas = shapely.area(polygons) * ground.area_at(centres[:, 1], centres[:, 0])
-            columns = {"class": np.array(mask.classes, object)[values], "area_m2": areas}
+            columns = {"class": np.array(mask.classes, object)[values], "area_m2": ground.areas_of(polygons)}
             features = Features(path, moved(polygons, mask.grid.transform), columns, mask.grid.crs.to_wkt())
             write_layer(
                 partial, features, layer="classes", append=partial.exists(), dataset_metadata={"comment": SIGNATURE}

@@ -81,8 +81,7 @@ def prescribe(
     zones[crossing] = shapely.intersection(zones[crossing], field)
     zones, origins = shapely.get_parts(zones, return_index=True)
     zones, sprayed = zones[shapely.area(zones) > 1e-3], kinds[origins][shapely.area(zones) > 1e-3] == 1
-    centres = shapely.get_coordinates(shapely.centroid(zones))
-    areas = shapely.area(zones) * ground.area_at(centres[:, 1], centres[:, 0])
+    areas = ground.areas_of(zones)
     columns = {"rate": sprayed * float(rate), "unit": [unit] * len(zones), "area_m2": areas.round(3)}
     # A long, straight edge on the raster's grid is a curve in degrees.
     zones = shapely.segmentize(zones, 100 / max(ground.pixel))
