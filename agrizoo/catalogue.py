@@ -28,6 +28,15 @@ _RECONSTRUCTION = (
 
 ARCHITECTURES = (
     _segmenter(
+        "scoutnet",
+        "ScoutNet",
+        "scoutnet:ScoutNet",
+        "the agrizoo developers, on the MobileNetV3 of Howard et al., ICCV 2019",
+        "It is in neither paper. It is the network to choose for field work and for fine-tuning.",
+        "Its body is timm's MobileNetV3-Large down to 1/16, without squeeze-and-excitation.",
+        imagenet_body=True,
+    ),
+    _segmenter(
         "reslmffnet",
         "ResLMFFNet",
         "reslmffnet:ResLMFFNet",

@@ -77,23 +77,33 @@ class Network(nn.Module, ABC):
         """Each output that the loss is taken on, with its weight. The first is that of `forward`."""
         return [(self._cropped(output, image), weight) for output, weight in self.compute_all(self._padded(image))]
 
+    @property
+    def inner_scale(self) -> int:
+        """How many times larger the image becomes anywhere within."""
+        return max(part.scale for part in self.modules() if isinstance(part, Network))
+
+    @property
+    def pads(self) -> bool:
+        return self.size_multiple > 1 or self.smallest_side > 1
+
     def _padded(self, image: Tensor) -> Tensor:
-        if self.size_multiple == self.smallest_side == 1:
+        if not self.pads:
             return image
-        below, right = (self._shortfall(side) for side in image.shape[-2:])
+        below, right = (self.shortfall(side) for side in image.shape[-2:])
         # While a graph is traced the sizes are not ints, and the padding must be recorded for other sizes.
         if isinstance(below, int) and below == right == 0:
             return image
         return F.pad(image, (0, right, 0, below), mode="replicate")
 
-    def _shortfall(self, side: int) -> int:
+    def shortfall(self, side: int) -> int:
+        """How many pixels a side is padded by, with copies of its last."""
         if self.smallest_side == 1:
             return -side % self.size_multiple
         to_smallest = (self.smallest_side - side + abs(self.smallest_side - side)) // 2  # max(0, ...), but traceable
         return to_smallest + -(side + to_smallest) % self.size_multiple
 
     def _cropped(self, output: Tensor, image: Tensor) -> Tensor:
-        if output.ndim == 2 or self.size_multiple == self.smallest_side == 1:
+        if output.ndim == 2 or not self.pads:
             return output
         return output[..., : image.shape[-2] * self.scale, : image.shape[-1] * self.scale]
 
