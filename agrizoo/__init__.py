@@ -8,6 +8,7 @@ from agrizoo.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from agrizoo.bench.suite import benchmark as benchmark
+    from agrizoo.exporting.exports import export as export
     from agrizoo.fields.prescription import prescribe as prescribe
     from agrizoo.fields.trials import lay_out_plots as lay_out_plots
     from agrizoo.inference.folders import predict as predict
@@ -29,6 +30,7 @@ _HOMES = {
     "create_model": "weights.creating",
     "cross_validate": "training.repeats",
     "evaluate": "training.evaluation",
+    "export": "exporting.exports",
     "lay_out_plots": "fields.trials",
     "list_models": "registry",
     "predict": "inference.folders",

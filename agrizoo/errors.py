@@ -25,7 +25,7 @@ class HubError(WeightsError):
 
 
 class ConversionError(AgrizooError):
-    """OpenVINO cannot run a network, or would give other results than torch."""
+    """OpenVINO or ONNX cannot run a network, or would give other results than torch."""
 
 
 class ImageError(AgrizooError):
@@ -34,6 +34,10 @@ class ImageError(AgrizooError):
 
 class DatasetError(AgrizooError):
     """A labelled set cannot be used as it is."""
+
+
+class NoLabelsError(DatasetError):
+    """There are images, but no labels for any."""
 
 
 class OutputError(AgrizooError):

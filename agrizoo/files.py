@@ -6,7 +6,9 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -78,7 +80,7 @@ def read_record(kind: type[Record], path: FilePath) -> Record:
 
 @contextmanager
 def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
-    """Yield a hidden path to write to, which becomes `path` only if the block ends without an error."""
+    """Yield a hidden path for a file or a folder, which becomes `path` only if the block ends without an error."""
     partial = path.with_name(f".{os.getpid()}-{secrets.token_hex(8)}.partial{path.suffix * keep_suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -87,8 +89,12 @@ def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
     except OSError as error:
         raise OutputError(f"{path}: cannot write it ({error.strerror or error}). Choose another place.") from error
     finally:
-        with suppress(OSError):
-            partial.unlink()
+        _remove(partial)
+
+
+def _remove(partial: Path) -> None:
+    with suppress(OSError):
+        shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -112,16 +118,23 @@ def remove_abandoned(folder: Path) -> None:
         import psutil
 
         if (match := _PARTIAL.match(path.name)) and not psutil.pid_exists(int(match[1])):
-            with suppress(OSError):
-                path.unlink()
+            _remove(path)
+
+
+def require_new(*paths: Path, folder: bool = False, but_for: Collection[str] = (), hint: str = "") -> None:
+    """Refuse to overwrite. A `folder` may exist if it is empty, `but_for` some names and hidden files."""
+    for path in paths:
+        empty = folder and path.is_dir() and all(each.name in but_for for each in path.glob("[!.]*"))
+        if os.path.lexists(path) and not empty:
+            choice = "a new or empty folder" if folder else "another --out"
+            raise OutputError(f"{path} exists, and is not overwritten. Choose {choice}.{hint}")
 
 
 def require_writable(folder: Path) -> None:
-    """Create `folder`, and fail now if results could not be written there later."""
+    """Create `folder`, clear it of what killed runs left, and fail now if results could not be written there."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        probe = folder / f".{secrets.token_hex(8)}.partial"
-        probe.touch()
-        probe.unlink()
+        remove_abandoned(folder)
+        tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise OutputError(f"{folder}: cannot write in it as a folder ({error.strerror}). Choose another.") from error

@@ -93,7 +93,7 @@ class ModelSpec:
     training: dict[str, Any] | None = field(default=None, hash=False)
     """The command, recipe and machine of the run that made the weights."""
     sha256: str | None = None
-    """Of `model.safetensors`."""
+    """Of `model.safetensors`; or in an export for OpenVINO, of `model.xml` followed by `model.bin`."""
 
     def __post_init__(self) -> None:
         require_names("bands", self.bands, 1, MAX_BANDS)

@@ -12,6 +12,7 @@ from torch import nn
 import agrizoo
 from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.engines.graph import PixelsToResult
+from agrizoo.exporting.onnx_graphs import onnxruntime
 from agrizoo.weights.adapting import adapt, with_bands, with_classes
 
 TASK = {arch.name: arch.task for arch in ARCHITECTURES}
@@ -119,7 +120,20 @@ def test_openvino_agrees_with_torch_at_other_sizes(name, model):
     for size in sizes:
         batch = images(name, 2, 3, *size).sigmoid().permute(0, 2, 3, 1).contiguous()
         with torch.no_grad():
-            expected = PixelsToResult(model)(batch)[0].numpy()
+            expected = PixelsToResult(model)(batch).numpy()
         found = engine(batch.numpy())
         assert found.shape == expected.shape
         assert np.isclose(found, expected, 1e-2, 1e-3 * np.abs(expected).max()).mean() > 0.995
+
+
+def test_onnx_agrees_with_torch_at_other_sizes_and_batches(name, model, tmp_path):
+    agrizoo.export(model, tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    for count, size in [(3, (45, 18)), (1, (250 if name == "vgg16" else 70, 40))]:
+        image = images(name, count, 3, *size)
+        with torch.no_grad():
+            expected = model(image).numpy()
+        [found] = session.run(None, {"image": image.numpy()})
+        assert found.shape == expected.shape
+        assert np.isclose(found, expected, 1e-3, 1e-3 * np.abs(expected).max()).mean() > 0.995
+    (tmp_path / "model.onnx").unlink()

@@ -14,8 +14,7 @@ ENLARGED_SIZE = 256
 
 def usual_size(model: Network) -> int:
     """The side of the input at which the papers measure such a network."""
-    scale = max(part.scale for part in model.modules() if isinstance(part, Network))
-    return SIZE if scale == 1 else ENLARGED_SIZE // scale
+    return SIZE if model.inner_scale == 1 else ENLARGED_SIZE // model.inner_scale
 
 
 def count_parameters(model: Network) -> int:

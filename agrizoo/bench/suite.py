@@ -20,12 +20,12 @@ from agrizoo.bench.complexity import SIZE, count_macs, count_parameters, usual_s
 from agrizoo.bench.tables import COLUMNS
 from agrizoo.bench.worker import MODULE
 from agrizoo.engines.choosing import choose_engine, choose_precision, graph_for
-from agrizoo.engines.converted import GRAPH_FILES
 from agrizoo.engines.devices import device_name
 from agrizoo.errors import AgrizooError, UsageError, first_line
 from agrizoo.inference.predictor import ModelLike
 from agrizoo.models.base import Network
 from agrizoo.notes import progress
+from agrizoo.store.folder import GRAPH_FILES, ModelFolder
 from agrizoo.store.names import Source, resolve
 from agrizoo.version import __version__
 from agrizoo.weights.adapting import adapt, with_bands, with_classes
@@ -73,8 +73,13 @@ def benchmark(
             row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"model": _name(source), "device": device}
             row |= {"engine": likely_engine, "precision": precision}
             try:
-                model = _prepare(source, in_chans, num_classes)
-                row |= _costs(model, batch, size or usual_size(model))
+                export = source.folder if isinstance(source, Source) and source.folder else None
+                if export and export.exported:
+                    row |= _costs_of_export(source, export, batch, size, (in_chans, num_classes))  # type: ignore[arg-type]
+                    model: ModelFolder | Network = export
+                else:
+                    model = _prepare(source, in_chans, num_classes)
+                    row |= _costs(model, batch, size or usual_size(model))
                 row |= _measure_apart(model, row["input_shape"], device, engine, precision, seconds)
             except Exception as error:  # A user's network may raise anything, and must not cost the other rows.
                 kind = "" if isinstance(error, AgrizooError) else f"{type(error).__name__}: "
@@ -123,19 +128,31 @@ def _costs(model: Network, batch: int, size: int) -> dict[str, Any]:
     }
 
 
-def _measure_apart(
-    model: Network, shape: list[int], device: str, engine: str, precision: str, seconds: float
+def _costs_of_export(
+    source: Source, export: ModelFolder, batch: int, size: int | None, changes: tuple[int | None, ...]
 ) -> dict[str, Any]:
-    if model.spec.resize:
+    """The counts are those of the network that it was made from."""
+    fixed = export.spec.resize and export.spec.resize.size
+    if any(changes) or (fixed and size not in (None, fixed)):
+        raise UsageError("An export keeps its bands and classes, and a classifier's keeps its size.")
+    network = create_model(source, pretrained=False).eval()
+    costs = _costs(network, batch, fixed or size or usual_size(network))
+    return costs | {"size_mb": sum(map(len, export.read_graph())) / 1e6}
+
+
+def _measure_apart(
+    model: ModelFolder | Network, shape: list[int], device: str, engine: str, precision: str, seconds: float
+) -> dict[str, Any]:
+    if isinstance(model, Network) and model.spec.resize:
         model.spec = replace(model.spec, resize=replace(model.spec.resize, size=shape[-1]))
     with tempfile.TemporaryDirectory() as folder:
         graph = graph_for(model, device, engine)
         for name, data in zip(GRAPH_FILES, graph, strict=True) if graph else [(MODULE, cloudpickle.dumps(model))]:
             Path(folder, name).write_bytes(data)
-        engine, precision = "openvino" if graph else "torch", choose_precision(model.spec, precision)
+        engine, precision = "openvino" if graph else "torch", choose_precision(model, precision)
         settings = {"shape": shape, "device": device, "engine": engine, "precision": precision, "seconds": seconds}
         command = [sys.executable, "-P", "-m", "agrizoo.bench.worker", folder, json.dumps(settings)]
-        if not graph:
+        if isinstance(model, Network) and not graph:
             command += {type(layer).__module__ for layer in model.modules()} & sys.modules.keys()
         # The worker must find this very copy of the package, installed or not, and the user's own modules.
         env = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *map(str, sys.path)])}

@@ -18,8 +18,9 @@ import psutil
 
 from agrizoo.bench.timing import time_calls
 from agrizoo.engines.base import Engine
-from agrizoo.engines.converted import GRAPH_FILES
+from agrizoo.engines.choosing import start_engine
 from agrizoo.errors import AgrizooError
+from agrizoo.store.folder import GRAPH_FILES, Graph
 
 WARM_UP_CALLS = 3
 MODULE = "module"
@@ -29,7 +30,7 @@ MODULE = "module"
 def measure(folder: Path, shape: list[int], device: str, engine: str, precision: str, seconds: float) -> dict[str, Any]:
     open_engine = _import_engine(folder, device, engine, precision)
     count, bands, height, width = shape
-    batch = np.random.default_rng(0).random((count, height, width, bands), np.float32)
+    batch = np.random.default_rng(0).integers(0, 256, (count, height, width, bands), np.uint8)
 
     watch = _MemoryWatch()
     run = open_engine()
@@ -56,19 +57,19 @@ def measure(folder: Path, shape: list[int], device: str, engine: str, precision:
 def _import_engine(folder: Path, device: str, engine: str, precision: str) -> Callable[[], Engine]:
     """Load the libraries now, so that their memory is not counted as the model's."""
     if engine == "openvino":
-        from agrizoo.engines.openvino_engine import OpenVinoEngine
         from agrizoo.engines.runtime import has_bfloat16
 
         has_bfloat16()  # loads the CPU plug-in
-        return lambda: OpenVinoEngine(*((folder / name).read_bytes() for name in GRAPH_FILES), precision=precision)
+        return lambda: start_engine(Graph(*((folder / name).read_bytes() for name in GRAPH_FILES)), device, precision)
 
+    from agrizoo.engines.cuda_engine import CudaEngine
     from agrizoo.engines.torch_engine import TorchEngine
 
     def load() -> Any:
         with (folder / MODULE).open("rb") as file:
             return pickle.load(file)
 
-    return lambda: TorchEngine(load(), device, precision)
+    return lambda: (TorchEngine if device == "cpu" else CudaEngine)(load(), device, precision)
 
 
 class _MemoryWatch(threading.Thread):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from agrizoo.cli import bench, demo, evaluate, info, listing, plots, predict, prescribe, push, train
+from agrizoo.cli import bench, demo, evaluate, export, info, listing, plots, predict, prescribe, push, train
 from agrizoo.cli.reporting import reported
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ _COMMANDS = {
     "prescribe": prescribe,
     "train": train,
     "eval": evaluate,
+    "export": export,
     "push": push,
     "bench": bench,
 }

@@ -8,8 +8,8 @@ from typer import Argument, Option
 from agrizoo.bench.tables import FORMATS
 from agrizoo.cli.options import Device, Engine, Precision, model_name
 from agrizoo.cli.reporting import Report, status_of
-from agrizoo.errors import OutputError, UsageError, require_choice
-from agrizoo.files import replacing, require_writable
+from agrizoo.errors import UsageError, require_choice
+from agrizoo.files import replacing, require_new, require_writable
 from agrizoo.registry import list_models
 
 _TABLES, _PLOTS = dict(FORMATS.values()), (".png", ".svg", ".pdf")
@@ -37,8 +37,7 @@ def command(
     for path in out or []:
         if path.suffix.lower() not in (*_TABLES, *_PLOTS):
             raise UsageError(f"{path}: --out takes a file that ends in {', '.join([*_TABLES, *_PLOTS])}.")
-        if path.exists():
-            raise OutputError(f"{path} exists, and is not overwritten. Choose another --out.")
+        require_new(path)
         require_writable(path.parent)
     everything = list_models() if every or not models else []
     named = [model_name(model) for model in dict.fromkeys(models or [])]

@@ -1,22 +1,27 @@
 """Choosing an engine. Each is imported only once it is chosen."""
 
 import copy
+import timeit
+from functools import partial
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.engines.base import Engine
-from agrizoo.engines.converted import converted
+from agrizoo.engines.converted import converted, is_built_in
 from agrizoo.engines.devices import choose_device
 from agrizoo.errors import ConversionError, UsageError, require_choice
 from agrizoo.notes import log
 from agrizoo.spec import ModelSpec
-from agrizoo.store.folder import ModelFolder
+from agrizoo.store.folder import Graph, ModelFolder
 
 if TYPE_CHECKING:
     from agrizoo.models.base import Network
 
 ENGINES = ("auto", "openvino", "torch")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+TRIAL_SIDE, CLEARLY_SLOWER, TRIAL_NOISE = 128, 1.5, 0.005
 
 
 def choose_engine(device: str, engine: str, precision: str) -> tuple[str, str]:
@@ -29,34 +34,61 @@ def choose_engine(device: str, engine: str, precision: str) -> tuple[str, str]:
     return device, ("openvino" if device == "cpu" else "torch") if engine == "auto" else engine
 
 
-def choose_precision(spec: ModelSpec, precision: str) -> str:
+def choose_precision(model: "ModelFolder | Network", precision: str) -> str:
     """`auto` stays for the engine to settle, unless the result needs float32: bfloat16 has only 8 bits for a pixel."""
+    spec: ModelSpec = model.spec
     exact = spec.task == "superres" or any(a.needs_float32 and a.name == spec.architecture for a in ARCHITECTURES)
     return "float32" if exact and precision == "auto" else precision
 
 
-def graph_for(model: "ModelFolder | Network", device: str, engine: str) -> tuple[bytes, ...] | None:
+def graph_for(model: "ModelFolder | Network", device: str, engine: str) -> Graph | None:
     """The OpenVINO graph to run, or None where torch is to run the model."""
+    if isinstance(model, ModelFolder) and model.exported:
+        if engine == "torch" or str(device).startswith("cuda"):
+            raise UsageError(f"{model.path} is an export for OpenVINO on a CPU. Use the model that it was made from.")
+        return model.read_graph()
     if choose_engine(device, engine, "auto")[1] == "torch":
         return None
     try:
-        return converted(model)
+        graph = converted(model)
     except ConversionError as error:
         if engine != "auto":
             raise ConversionError(f"{error} Use --engine torch.") from error
         log.info("%s Using torch.", error)
         return None
+    # Each built-in network is known to be quicker in OpenVINO.
+    if engine == "auto" and not is_built_in(model.spec) and _torch_is_quicker(model, graph):
+        log.info("OpenVINO is slower than torch for %s. Using torch.", model.spec.architecture)
+        return None
+    return graph
 
 
 def open_engine(model: "ModelFolder | Network", device: str, engine: str, precision: str) -> Engine:
-    device, _ = choose_engine(device, engine, precision)
-    precision = choose_precision(model.spec, precision)
-    if graph := graph_for(model, device, engine):
+    chosen, _ = choose_engine(device, engine, precision)
+    return start_engine(graph_for(model, device, engine) or model, chosen, choose_precision(model, precision))
+
+
+def start_engine(model: "Graph | ModelFolder | Network", device: str, precision: str) -> Engine:
+    """OpenVINO for a graph, and else torch, with a copy of the network."""
+    if isinstance(model, Graph):
         from agrizoo.engines.openvino_engine import OpenVinoEngine
 
-        return OpenVinoEngine(*graph, precision=precision)
+        return OpenVinoEngine(model, precision)
 
+    from agrizoo.engines.cuda_engine import CudaEngine
     from agrizoo.engines.torch_engine import TorchEngine
     from agrizoo.weights.creating import load
 
-    return TorchEngine(load(model) if isinstance(model, ModelFolder) else copy.deepcopy(model), device, precision)
+    network = load(model) if isinstance(model, ModelFolder) else copy.deepcopy(model)
+    return (TorchEngine if device == "cpu" else CudaEngine)(network, device, precision)
+
+
+def _torch_is_quicker(model: "ModelFolder | Network", graph: Graph) -> bool:
+    """By so much that chance does not decide."""
+    side = model.spec.resize.size if model.spec.resize else TRIAL_SIDE
+    batch = np.zeros((1, side, side, len(model.spec.bands)), np.uint8)
+    converted_time, eager_time = (
+        min(timeit.repeat(partial(start_engine(each, "cpu", "float32"), batch), number=1, repeat=4))
+        for each in (graph, model)
+    )
+    return converted_time > CLEARLY_SLOWER * eager_time + TRIAL_NOISE

@@ -4,39 +4,43 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agrizoo import registry
+from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.notes import log
+from agrizoo.spec import ModelSpec
 from agrizoo.store.cache import cached
-from agrizoo.store.folder import ModelFolder, checksum
+from agrizoo.store.folder import GRAPH_FILES, Graph, ModelFolder, checksum
 
 if TYPE_CHECKING:
     from agrizoo.models.base import Network
 
-GRAPH_FILES = ("model.xml", "model.bin")
 _LIBRARIES = ("torch", "openvino", "timm", "torchvision", "segmentation-models-pytorch")
 _PACKAGE = Path(__file__).parent.parent
 
 
-def converted(model: "ModelFolder | Network") -> tuple[bytes, ...]:
-    """The contents of `GRAPH_FILES`. A module or a user's own network is never cached: no key could cover its code."""
+def is_built_in(spec: ModelSpec) -> bool:
+    return any(arch.name == spec.architecture for arch in ARCHITECTURES)
+
+
+def converted(model: "ModelFolder | Network") -> Graph:
+    """A module or a user's own network is never cached: no key could cover its code."""
     if not isinstance(model, ModelFolder):
         from agrizoo.engines.conversion import convert
 
         return convert(model)
 
-    def make() -> tuple[bytes, ...]:
+    def make() -> Graph:
         from agrizoo.weights.creating import load
 
         return converted(load(model))
 
-    def make_once() -> tuple[bytes, ...]:
+    def make_once() -> Graph:
         log.info("Converting the model for OpenVINO. Later runs skip this.")
         return make()
 
-    if not registry.find(model.spec.architecture)[0].built_in:
+    if not is_built_in(model.spec):
         return make()
     model.read_weights()  # Damaged weights are refused even where a converted copy could stand in.
-    return cached(_cache_key(model), GRAPH_FILES, make_once)
+    return Graph(*cached(_cache_key(model), GRAPH_FILES, make_once))
 
 
 def _cache_key(folder: ModelFolder) -> str:

@@ -1,10 +1,15 @@
-"""The whole step from pixel values to a result as one module, which every engine runs."""
+"""The whole step from pixel values to a result, as one module."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from agrizoo.models.base import Network
 from agrizoo.spec import ModelSpec
+
+MOST_COMPARED = 16
+"""Up to this many classes, a chain of comparisons is quicker than argmax."""
 
 
 class Normalise(nn.Module):
@@ -26,24 +31,37 @@ class Normalise(nn.Module):
 
 
 class PixelsToResult(nn.Module):
-    """From N x H x W x C values in 0 to 1, to what an `Engine` returns, and the network's own output beside it."""
+    """From what an `Engine` takes to what it returns."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.normalise = Normalise(network.spec)
         self.network = network
 
-    def forward(self, batch: Tensor) -> tuple[Tensor, Tensor]:
-        output = self.network(self.normalise(batch.permute(0, 3, 1, 2)))
-        match self.network.spec.task, self.network.spec.num_classes:
-            case "superres", _:
-                result = self.normalise.undo(output.float()).permute(0, 2, 3, 1)
-            case "classification", _:
-                result = output.float()
-            case _, 1:  # A comparison is many times faster than argmax.
-                result = (output[:, 0] > 0).to(torch.uint8)
-            case _, 2:
-                result = (output[:, 1] > output[:, 0]).to(torch.uint8)
-            case _:
-                result = output.argmax(1).to(torch.uint8)
-        return result, output
+    def forward(self, batch: Tensor) -> Tensor:
+        values = batch / 255 if batch.dtype == torch.uint8 else batch
+        return self.result(self.network(self.normalise(values.permute(0, 3, 1, 2))))
+
+    def result(self, output: Tensor) -> Tensor:
+        match self.network.spec.task:
+            case "superres":
+                return self.normalise.undo(output.float()).permute(0, 2, 3, 1)
+            case "classification":
+                return output.float()
+        if self.network.spec.num_classes > MOST_COMPARED:
+            return output.argmax(1).to(torch.uint8)
+        return first_best(margins(output.unbind(1)))
+
+
+def margins(by_class: Sequence[Tensor]) -> list[Tensor]:
+    """How far each class but the first is ahead of the first. A single logit is that already."""
+    first, *others = by_class
+    return [other - first for other in others] or [first]
+
+
+def first_best(leads: Sequence[Tensor]) -> Tensor:
+    """What argmax gives, from the classes' `margins`."""
+    classes, best = (leads[0] > 0).float(), leads[0].relu()
+    for index, lead in enumerate(leads[1:], 2):
+        classes, best = torch.maximum(classes, index * (lead > best).float()), torch.maximum(best, lead)
+    return classes.to(torch.uint8)

@@ -1,45 +1,88 @@
 """OpenVINO on a CPU. It runs a converted graph, and needs no torch."""
 
+import math
 import threading
-from functools import cached_property
-from typing import Any
+from queue import LifoQueue
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agrizoo.engines.runtime import core, has_bfloat16, openvino
+from agrizoo.engines.base import Batch
+from agrizoo.engines.runtime import core, has_bfloat16, read_graph, take_floats
 from agrizoo.errors import UsageError
+from agrizoo.store.folder import Graph
 
 _HINTS = {"float32": "f32", "bfloat16": "bf16"}
 _KERNELS = 1000  # Each input size leaves its own. At OpenVINO's 5000, photos of mixed sizes take over a gigabyte.
 _TINY = 8  # In bfloat16, OpenVINO 2026.5 crashes on the 1 x 1 maps that such an image gives in LMFFNet.
+MOST_STREAMS = 4
+"""Each holds the maps of a whole tile."""
+FIXED_SHAPES, FIXED_PIXELS = 3, 1_200_000
+"""A graph for one shape is up to a third quicker, but takes its own memory and a compilation. The first shapes that
+come get one, up to this many, with this many pixels together. A shape never changes graphs, so results repeat."""
+
+
+class _Variant(NamedTuple):
+    shape: tuple[int, ...] | None
+    in_bytes: bool
+    hint: str
+    streams: int
 
 
 class OpenVinoEngine:
     name = "openvino"
     device = "cpu"
 
-    def __init__(self, xml: bytes, weights: bytes, *, precision: str) -> None:
+    def __init__(self, graph: Graph, precision: str) -> None:
         offered = ["bfloat16", "float32"] if has_bfloat16() else ["float32"]
+        self._model = read_graph(graph)
+        if quantised := any(op.get_type_name() == "FakeQuantize" for op in self._model.get_ops()):
+            offered = ["int8"]
         self.precision = offered[0] if precision == "auto" else precision
         if self.precision not in offered:
-            raise UsageError(f"OpenVINO cannot use {precision} on this processor. Choose {' or '.join(offered)}.")
-        self._weights = openvino.Tensor(np.frombuffer(weights, np.uint8).copy())  # the graph points into them
-        self._graph = core().read_model(xml, self._weights)
-        compiled = self._compile(self.precision)
-        self.threads: int = compiled.get_property("INFERENCE_NUM_THREADS")
-        self._request = compiled.create_infer_request()
-        self._busy = threading.Lock()
+            where = "with this int8 export" if quantised else "on this processor"
+            raise UsageError(f"OpenVINO cannot use {precision} {where}. Choose {' or '.join(offered)}.")
+        self._hint = _HINTS.get(self.precision, "f32")
+        self.streams: int = min(MOST_STREAMS, core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
+        self.threads = 0
+        """Known after the first call."""
+        self._fixed: set[tuple[int, ...]] = set()
+        self._requests: dict[_Variant, LifoQueue[Any]] = {}
+        self._compiling = threading.Lock()
 
-    def _compile(self, precision: str) -> Any:
-        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": _HINTS[precision]}
-        return core().compile_model(self._graph, "CPU", settings | {"CPU_RUNTIME_CACHE_CAPACITY": str(_KERNELS)})
+    def __call__(self, batch: Batch, in_bulk: bool = False) -> NDArray[Any]:
+        in_bytes = batch.dtype == np.uint8
+        hint = self._hint if max(batch.shape[1:3]) > _TINY else "f32"
+        with self._compiling:
+            variant = _Variant(self._fix(batch.shape), in_bytes, hint, self.streams if in_bulk else 1)
+            idle = self._requests.get(variant) or self._requests.setdefault(variant, self._compile(variant))
+        values = np.ascontiguousarray(batch) if in_bytes else np.multiply(batch, 255, order="C", dtype=np.float32)
+        request = idle.get()
+        try:
+            return request.infer([values], share_inputs=True)[0]
+        finally:
+            idle.put(request)
 
-    @cached_property
-    def _float32_request(self) -> Any:
-        return self._request if self.precision == "float32" else self._compile("float32").create_infer_request()
+    def _fix(self, shape: tuple[int, ...]) -> tuple[int, ...] | None:
+        """`shape`, if it has a graph of its own."""
+        shapes = self._fixed | {shape}
+        pixels = sum(math.prod(each[:3]) for each in shapes)
+        if len(shapes) == 1 or (len(shapes) <= FIXED_SHAPES and pixels <= FIXED_PIXELS):
+            self._fixed = shapes
+        return shape if shape in self._fixed else None
 
-    def __call__(self, batch: NDArray[np.float32]) -> NDArray[Any]:
-        with self._busy:
-            request = self._request if max(batch.shape[1:3]) > _TINY else self._float32_request
-            return request.infer([batch], share_inputs=True)[0]
+    def _compile(self, variant: _Variant) -> LifoQueue[Any]:
+        model = self._model.clone()
+        take_floats(model, not variant.in_bytes)
+        if variant.shape:
+            model.reshape(list(variant.shape))
+        settings = {"INFERENCE_PRECISION_HINT": variant.hint, "CPU_RUNTIME_CACHE_CAPACITY": str(_KERNELS)}
+        if variant.streams > 1:
+            settings |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(variant.streams)}
+        compiled = core().compile_model(model, "CPU", settings)
+        self.threads = compiled.get_property("INFERENCE_NUM_THREADS")
+        idle: LifoQueue[Any] = LifoQueue()
+        for _ in range(variant.streams):
+            idle.put(compiled.create_infer_request())
+        return idle

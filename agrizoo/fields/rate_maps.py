@@ -1,7 +1,6 @@
 """A prescription's files: polygons for a tractor's terminal, or a raster for a spraying drone."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
-from agrizoo.errors import OutputError
 from agrizoo.files import replacing, write_text
 from agrizoo.imagery.rasters import opened
 from agrizoo.imagery.vector_files import files_of, write_features
@@ -22,11 +20,8 @@ PIXELS_A_CELL, MOST_PIXELS = 4, 25_000_000
 AGRAS_BYTES = 10_000_000
 
 
-def require_new(paths: Sequence[Path]) -> None:
-    for path in paths:
-        for file in [path, path.with_suffix(".tfw")] if path.suffix.lower() in RASTERS else files_of(path):
-            if file.exists():
-                raise OutputError(f"{file} exists, and is not overwritten. Choose another --out.")
+def files_of_map(path: Path) -> list[Path]:
+    return [path, path.with_suffix(".tfw")] if path.suffix.lower() in RASTERS else files_of(path)
 
 
 def write_rate_map(path: Path, zones: Features, cell: float) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,18 @@ def read_image(image: ImageLike, bands: Sequence[str] | None = None, nodata: flo
     else:
         picture = _from_array(image)
     return named(picture, bands, nodata)
+
+
+def expected_pixels(image: ImageLike) -> int:
+    """About how many pixels reading it will hold in memory, from its header."""
+    if not isinstance(image, str | os.PathLike):
+        return 0
+    path = as_path(image)
+    with suppress(ImageError), decoding(str(path)):
+        with suppress(UnidentifiedImageError), open_photo(path) as photo:
+            return photo.width * photo.height
+        return path.stat().st_size
+    return 0
 
 
 def read_file(path: Path, indices: bool = False, window: Window | None = None) -> Picture:

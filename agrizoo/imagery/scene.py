@@ -38,6 +38,12 @@ class Scene:
         values *= np.float32(1 / self.full_scale)
         return values
 
+    def for_engine(self, window: Window, fill: Sequence[float] | None) -> Array:
+        """A batch of one window: its `values`, or its bytes themselves where they say the same."""
+        plain = self.pixels.dtype == np.uint8 and self.full_scale == 255
+        in_bytes = plain and (self.valid is None or self.valid[window].all())
+        return (self.pixels[window] if in_bytes else self.values(window, fill))[None]
+
 
 def prepare(picture: Picture, bands: tuple[str, ...], full_scale: float | None = None) -> Scene:
     """Select or derive `bands` by name, find the pixels that have data, and settle the value of full brightness."""

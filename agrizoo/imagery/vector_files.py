@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from agrizoo.errors import OutputError, UsageError, first_line
-from agrizoo.files import replacing
+from agrizoo.errors import UsageError, first_line
+from agrizoo.files import replacing, require_new
 from agrizoo.imagery.vectors import WGS84, Features
 
 _DRIVERS = {".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".kml": "LIBKML"}
@@ -28,8 +28,7 @@ def files_of(path: Path) -> list[Path]:
 def write_features(path: Path, features: Features) -> None:
     """A new file, whole or not at all. A `.zip` holds a shapefile."""
     files, suffix = files_of(path), path.suffix.lower()
-    if taken := [file for file in files if file.exists()]:
-        raise OutputError(f"{taken[0]} exists, and is not overwritten. Choose another --out.")
+    require_new(*files)
     features = features.to(WGS84) if suffix in (".geojson", ".json", ".kml") else features
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:  # The .shp is the last to get its name.
         partials = [stack.enter_context(replacing(file)) for file in files]

@@ -85,7 +85,7 @@ class _Batch:
         require_writable(out)
         require_replaceable(out / TABLE, FIRST_COLUMNS)
         report.require_replaceable(out / REPORT)
-        for folder in {out, *(job.stem.parent for job in jobs if job.stem)}:
+        for folder in {job.stem.parent for job in jobs if job.stem} - {out}:
             remove_abandoned(folder)
         self.predictor, self.jobs, self.out, self.plots = predictor, jobs, out, plots
         self.journal = Journal(out, predictor.fingerprint)

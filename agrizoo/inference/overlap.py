@@ -1,11 +1,15 @@
-"""Working ahead in a thread, so that reading, the network and writing overlap."""
+"""Working ahead in threads, so that reading, the network and writing overlap."""
 
-from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
+_worker = threading.local()
 
 
 def ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
@@ -22,3 +26,31 @@ def ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
 
 def _next(items: Generator[Item, None, None]) -> list[Item]:
     return list(islice(items, 1))
+
+
+def in_parallel(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int,
+    share: Callable[[Item], float] = lambda _: 0,
+) -> Generator[Result, None, None]:
+    """The results in order. Once it is closed, as by Ctrl-C, any such loop within `work` ends too.
+
+    Each item has a `share` of the memory. Those in hand have at most 1 together, unless one alone has more.
+    """
+    closed, outer = threading.Event(), getattr(_worker, "closed", threading.Event())
+    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "closed", closed))
+    in_hand: deque[tuple[Future[Result], float]] = deque()
+    try:
+        for item in items:
+            needs = share(item)
+            while in_hand and (len(in_hand) > workers or needs + sum(held for _, held in in_hand) > 1):
+                yield in_hand.popleft()[0].result()
+            if outer.is_set():
+                raise CancelledError
+            in_hand.append((pool.submit(work, item), needs))
+        while in_hand:
+            yield in_hand.popleft()[0].result()
+    finally:
+        closed.set()
+        pool.shutdown(cancel_futures=True)

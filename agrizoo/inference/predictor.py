@@ -1,25 +1,28 @@
 """`Predictor`: from an image to a mask, a class or an enlargement."""
 
+import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 import numpy as np
 
 from agrizoo import bands as band_names
-from agrizoo import registry
 from agrizoo.engines.choosing import open_engine
+from agrizoo.engines.converted import is_built_in
 from agrizoo.errors import ImageError
 from agrizoo.files import FilePath
 from agrizoo.imagery.masks import Mask
-from agrizoo.imagery.picture import Picture, require_size
-from agrizoo.imagery.reading import ImageLike, read_image
+from agrizoo.imagery.picture import Array, Picture, require_size
+from agrizoo.imagery.reading import ImageLike, expected_pixels, read_image
 from agrizoo.imagery.resizing import resampled, resize_mask, resized, with_longer_side
 from agrizoo.imagery.scene import Scene, prepare, require_full_scale
+from agrizoo.inference.overlap import in_parallel
 from agrizoo.inference.results import Classification, Enlargement, Result, Segmentation
 from agrizoo.inference.suiting import is_reflectance, not_a_photo, zoom_for, zoomed
-from agrizoo.inference.tiling import enlarged, tiles
+from agrizoo.inference.tiling import Tile, enlarged, tiles
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.store.folder import ModelFolder, checksum
 from agrizoo.store.names import resolve, trained_folder
@@ -31,18 +34,22 @@ if TYPE_CHECKING:
     from agrizoo.models.base import Network
 
 ModelLike: TypeAlias = "FilePath | nn.Module"
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+PIXELS_IN_HAND = 100_000_000
+"""Images are worked on side by side as long as they, or their enlargements, have no more together."""
 
 
 class Predictor:
     """A model made ready to run on images of any size.
 
     Args:
-        name_or_model: released weights, a saved folder, a Hub repository, an architecture (for its default weights),
-            or a module from `create_model`. A module is copied as it is now.
+        name_or_model: released weights, a saved or exported folder, a Hub repository, an architecture (for its default
+            weights), or a module from `create_model`. A module is copied as it is now.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         engine: `openvino` or `torch`. `auto` is OpenVINO on a CPU and torch on CUDA.
-        precision: `float32`, `bfloat16` or `float16`. `auto` is bfloat16 in OpenVINO where the processor has it,
-            and else float32. Networks whose results it would change take float32.
+        precision: `float32`, `bfloat16` or `float16`. `auto` is float16 on CUDA, bfloat16 in OpenVINO where the
+            processor has it, and else float32. Networks whose results it would change take float32.
         bands: the names of the images' bands in order, where the images do not give them.
         full_scale: the value of full brightness, where it is not 255 in uint8, 65535 in uint16 or 1 in floats.
         nodata: the value of pixels without data, where the images do not give it.
@@ -65,13 +72,13 @@ class Predictor:
         model = find_model(name_or_model)
         self.spec: ModelSpec = model.spec
         self.engine = open_engine(model, device, engine, precision)
-        self.name = self.spec.architecture
+        self.name, self._in_bulk = self.spec.architecture, False
         self.fingerprint: str | None = None
         """Equal for two predictors that give equal results. Nothing vouches for a module, or for a user's code."""
         if isinstance(model, ModelFolder):
             self.name = model.hub.id if model.hub else model.path.resolve().name
             settings = [__version__, self.engine.name, self.engine.precision, self.bands, full_scale, nodata]
-            if registry.find(self.spec.architecture)[0].built_in:
+            if model.exported or is_built_in(self.spec):
                 self.fingerprint = checksum(f"{self.spec.to_json()}{settings}".encode())
         self._is_ndvi_cut = self.spec.architecture == "threshold" and self.spec.arch_args.get("index") == "ndvi"
 
@@ -86,8 +93,25 @@ class Predictor:
             A `Segmentation`, a `Classification` or an `Enlargement`, by the model's task.
         """
         if isinstance(image, list | tuple):
-            return [self.run(self.read(each)) for each in image]
+            return list(
+                self.each(lambda predictor, each: predictor.run(predictor.read(each)), image, lambda each: each)
+            )
         return self.run(self.read(image))
+
+    def in_bulk(self) -> "Predictor":
+        """This predictor, for `engine.streams` threads to call at once."""
+        twin = copy.copy(self)
+        twin._in_bulk = True
+        return twin
+
+    def each(
+        self, work: "Callable[[Predictor, Item], Outcome]", items: Sequence[Item], image: Callable[[Item], ImageLike]
+    ) -> Generator[Outcome, None, None]:
+        """Do `work` with a predictor on each item, several at once, as far as the size of its `image` allows."""
+        predictor, room = self.in_bulk() if len(items) > 1 else self, PIXELS_IN_HAND / self.spec.scale**2
+        return in_parallel(
+            partial(work, predictor), items, self.engine.streams + 2, lambda item: expected_pixels(image(item)) / room
+        )
 
     def read(self, image: ImageLike) -> Scene:
         """The first half of a call."""
@@ -118,27 +142,36 @@ class Predictor:
         return self.classify(scene) if self.spec.task == "classification" else self.enlarge(scene)
 
     def segment(self, scene: Scene) -> Segmentation:
-        shape = with_longer_side(scene.shape, self.spec.whole) if self.spec.whole else zoomed(scene.shape, scene.zoom)
-        if shape == scene.shape:
-            mask = self._tiled(scene)
-        else:
-            mask = resize_mask(
-                self._tiled(Scene(resampled(scene, shape, self.spec.neutral), scene.bands, 1, None)), scene.shape
-            )
+        mask = resize_mask(self._tiled(self.as_seen(scene)), scene.shape)
         if scene.valid is not None:
             mask[~scene.valid] = NODATA
         return Segmentation(mask, self.spec.classes, self.spec.cover_of or {})
 
+    def as_seen(self, scene: Scene) -> Scene:
+        """At the size at which a segmenter sees it."""
+        shape = with_longer_side(scene.shape, self.spec.whole) if self.spec.whole else zoomed(scene.shape, scene.zoom)
+        return (
+            scene if shape == scene.shape else Scene(resampled(scene, shape, self.spec.neutral), scene.bands, 1, None)
+        )
+
     def _tiled(self, scene: Scene) -> Mask:
         mask = np.empty(scene.shape, np.uint8)
-        for tile in tiles(scene.shape, max(self.spec.tile, self.spec.whole or 0)):
-            if scene.valid is None or scene.valid[tile.write].any():
-                mask[tile.write] = self.engine(scene.values(tile.read, self.spec.neutral)[None])[0][tile.keep]
+        for tile, classes in self._by_tiles(scene, max(self.spec.tile, self.spec.whole or 0), self.spec.neutral):
+            mask[tile.write] = classes[tile.keep]
         return mask
+
+    def _by_tiles(self, scene: Scene, size: int, fill: Sequence[float] | None) -> Iterator[tuple[Tile, Array]]:
+        """Each tile that has data, with the engine's result."""
+        wanted = [tile for tile in tiles(scene.shape, size) if scene.valid is None or scene.valid[tile.write].any()]
+
+        def infer(tile: Tile) -> tuple[Tile, Array]:
+            return tile, self.engine(scene.for_engine(tile.read, fill), self._in_bulk or len(wanted) > 1)[0]
+
+        return in_parallel(infer, wanted, self.engine.streams + 1) if len(wanted) > 1 else map(infer, wanted)
 
     def classify(self, scene: Scene) -> Classification:
         assert self.spec.resize
-        logits = self.engine(resized(scene, self.spec.resize, self.spec.neutral)[None])[0].astype(float)
+        logits = self.engine(resized(scene, self.spec.resize, self.spec.neutral)[None], self._in_bulk)[0].astype(float)
         logits = np.array([0, *logits]) if len(logits) == 1 else logits
         scores = np.exp(logits - np.logaddexp.reduce(logits)).tolist()
         return Classification(self.spec.classes[logits.argmax()], dict(zip(self.spec.classes, scores, strict=True)))
@@ -146,11 +179,9 @@ class Predictor:
     def enlarge(self, scene: Scene) -> Enlargement:
         scale, kind = self.spec.scale, scene.pixels.dtype
         image = np.zeros((scene.shape[0] * scale, scene.shape[1] * scale, len(scene.bands)), kind)
-        for tile in tiles(scene.shape, self.spec.tile):
-            if scene.valid is None or scene.valid[tile.write].any():
-                values = self.engine(scene.values(tile.read, None)[None])[0][enlarged(tile.keep, scale)]
-                values = values.clip(0, 1) * np.float32(scene.full_scale)
-                image[enlarged(tile.write, scale)] = values if kind.kind == "f" else values.round()
+        for tile, values in self._by_tiles(scene, self.spec.tile, None):
+            values = values[enlarged(tile.keep, scale)].clip(0, 1) * np.float32(scene.full_scale)
+            image[enlarged(tile.write, scale)] = values if kind.kind == "f" else values.round()
         valid = None if scene.valid is None else scene.valid.repeat(scale, 0).repeat(scale, 1)
         if valid is not None:
             image[~valid] = 0

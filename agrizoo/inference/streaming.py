@@ -17,7 +17,7 @@ from agrizoo.imagery.mosaics import Mosaic, Reader
 from agrizoo.imagery.picture import Array, Picture, Shape, Window
 from agrizoo.imagery.rasters import joined
 from agrizoo.imagery.scene import Scene, prepare
-from agrizoo.inference.overlap import ahead
+from agrizoo.inference.overlap import ahead, in_parallel
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tiling import Tile, enlarged, tiles
 
@@ -50,11 +50,12 @@ class Stream:
         return [list(row) for _, row in groupby(tiles(self.shape, size), lambda tile: tile.write[0].start)]
 
     def bands(self, predictor: Predictor, rows: Sequence[list[Tile]]) -> Generator[Band, None, None]:
-        """One thread reads, and one runs the network, while the caller writes."""
+        """One thread reads, and others run the network, while the caller writes."""
+        bulk = predictor.in_bulk()
 
         def results() -> Generator[Band, None, None]:
             with closing(ahead(self._scenes(predictor, rows))) as scenes:
-                yield from (self._result(predictor, *scene) for scene in scenes)
+                yield from in_parallel(lambda scene: self._result(bulk, *scene), scenes, bulk.engine.streams)
 
         with closing(ahead(results())) as parts:
             for row in rows:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from agrizoo.imagery.picture import Window
@@ -23,7 +23,7 @@ class Tile(NamedTuple):
 
 
 def tiles(shape: tuple[int, int], size: int) -> Iterator[Tile]:
-    """The fewest tiles, of about equal size and at most `size` a side, whose kept parts cover `shape` once."""
+    """The fewest tiles, of at most `size` a side, whose kept parts cover `shape` once. One graph serves them all."""
     for rows, columns in product(_spans(shape[0], size), _spans(shape[1], size)):
         yield Tile(*zip(rows, columns, strict=True))
 
@@ -35,11 +35,11 @@ def enlarged(window: Window, scale: int) -> Window:
 
 
 def _spans(length: int, size: int) -> Iterator[tuple[slice, slice, slice]]:
-    inner = length - 2 * MARGIN
-    count = 1 if length <= size else math.ceil(inner / ((size - 2 * MARGIN) // GRID * GRID))
-    step = max(1, math.ceil(inner / count / GRID)) * GRID
-    for index in range(count):
-        start = index * step
-        first = start + MARGIN if index else 0
-        last = start + step + MARGIN if index < count - 1 else length
-        yield slice(start, min(length, last + MARGIN)), slice(first, last), slice(first - start, last - start)
+    """Counted in cells of the grid. Each span has the same rest as `length`, so that the last ends where that does."""
+    (cells, rest), overlap = divmod(length, GRID), 2 * MARGIN // GRID
+    count = 1 if length <= size else math.ceil((cells - overlap) / ((size - rest) // GRID - overlap))
+    each = math.ceil((cells + (count - 1) * overlap) / count)
+    starts = [index * (cells - each) // max(1, count - 1) * GRID for index in range(count)]
+    cuts = [0, *(start + MARGIN for start in starts[1:]), length]
+    for start, (first, last) in zip(starts, pairwise(cuts), strict=True):
+        yield slice(start, start + each * GRID + rest), slice(first, last), slice(first - start, last - start)

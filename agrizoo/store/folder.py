@@ -2,9 +2,9 @@
 
 import hashlib
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from agrizoo.errors import AgrizooError, OutputError, WeightsError
 from agrizoo.files import read_json, replacing
@@ -13,6 +13,14 @@ from agrizoo.store.cards import weights_card
 from agrizoo.store.hub import PREFIX, Repository
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+GRAPH_FILES = ("model.xml", "model.bin")
+
+
+class Graph(NamedTuple):
+    """The contents of `GRAPH_FILES`: a network in OpenVINO's form."""
+
+    xml: bytes
+    weights: bytes
 
 
 def checksum(data: bytes) -> str:
@@ -50,27 +58,56 @@ class ModelFolder:
                 f"{PREFIX}{repository.id}: {CONFIG}: {error.__cause__} `agrizoo list --pretrained` has our weights."
             ) from error
 
+    @property
+    def exported(self) -> bool:
+        """Whether it holds a graph for OpenVINO in place of tensors."""
+        return not self.hub and (self.path / GRAPH_FILES[0]).exists() and not (self.path / WEIGHTS).exists()
+
+    def read_graph(self) -> Graph:
+        return Graph(*self._read(*GRAPH_FILES))
+
     def read_weights(self) -> bytes:
-        """The weights file, checked against the spec. safetensors itself would load a flipped bit."""
+        if self.exported:
+            raise WeightsError(
+                f"{self.path} is an export, which can only predict. Use the model that it was made from."
+            )
         if self.parts:
             import safetensors.numpy
 
             parts = {module: safetensors.numpy.load(part.read_weights()) for module, part in self.parts}
             return safetensors.numpy.save({f"{m}.{name}": parts[m][name] for m in parts for name in parts[m]})
-        file = self.hub.download(WEIGHTS) if self.hub else self.path / WEIGHTS
-        try:
-            data = file.read_bytes()
-        except OSError as error:
-            raise WeightsError(f"{file}: {error.strerror}. Copy the whole model folder again.") from error
-        if checksum(data) != self.spec.sha256:
+        return self._read(WEIGHTS)[0]
+
+    def _read(self, *names: str) -> list[bytes]:
+        """Checked against the spec. safetensors and OpenVINO themselves would load a flipped bit."""
+        contents = []
+        for name in names:
+            file = self.hub.download(name) if self.hub else self.path / name
+            try:
+                contents.append(file.read_bytes())
+            except OSError as error:
+                raise WeightsError(f"{file}: {error.strerror}. Copy the whole model folder again.") from error
+        if checksum(b"".join(contents)) != self.spec.sha256:
             fix = f"Delete {file.resolve()} to download it again." if self.hub else "Copy or install it again."
             raise WeightsError(f"{file} is damaged: its sha256 is not the one in {CONFIG}. {fix}")
-        return data
+        return contents
+
+
+def write_export(path: Path, spec: ModelSpec, graph: Graph) -> None:
+    """Into a folder of our own, which the caller names once it is whole."""
+    path.mkdir(exist_ok=True)
+    files = _described(replace(spec, sha256=checksum(b"".join(graph)))) | dict(zip(GRAPH_FILES, graph, strict=True))
+    for name, data in files.items():
+        (path / name).write_bytes(data)
+
+
+def _described(spec: ModelSpec) -> dict[str, bytes]:
+    return {CONFIG: spec.to_json().encode(), CARD: weights_card(spec).encode()}
 
 
 def write_folder(path: Path, spec: ModelSpec, weights: bytes) -> None:
     """Write a model folder. It may replace an earlier model, but no other files of the same names."""
-    files = {CONFIG: spec.to_json().encode(), CARD: weights_card(spec).encode(), WEIGHTS: weights}
+    files = _described(spec) | {WEIGHTS: weights}
     if taken := [name for name in files if (path / name).exists()]:
         try:
             ModelFolder.open(path)

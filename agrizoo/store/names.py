@@ -12,7 +12,7 @@ from agrizoo.errors import UnknownModelError, WeightsError
 from agrizoo.files import FilePath, as_path
 from agrizoo.notes import log
 from agrizoo.store.cards import architecture_card, weights_card
-from agrizoo.store.folder import CONFIG, WEIGHTS, ModelFolder
+from agrizoo.store.folder import CONFIG, GRAPH_FILES, WEIGHTS, ModelFolder
 from agrizoo.store.hub import PREFIX, Repository
 
 BUNDLED = Path(__file__).parent.parent / "pretrained"
@@ -59,7 +59,7 @@ def resolve(name: FilePath) -> Source:
         except UnknownModelError:
             if not name or (path.name == name and not os.path.exists(path)):  # noqa: PTH110 - Path.exists raises on a long name
                 raise
-    if path.name in (CONFIG, WEIGHTS):
+    if path.name in (CONFIG, WEIGHTS, *GRAPH_FILES):
         path = path.parent
     if not path.is_dir():
         raise UnknownModelError(

@@ -6,8 +6,8 @@ from itertools import product
 from statistics import fmean, stdev
 from typing import Any
 
-from agrizoo.errors import OutputError, UsageError
-from agrizoo.files import FilePath, as_path, write_json
+from agrizoo.errors import UsageError
+from agrizoo.files import FilePath, as_path, require_new, write_json
 from agrizoo.inference.predictor import ModelLike
 from agrizoo.notes import log
 from agrizoo.training.options import Options
@@ -41,8 +41,7 @@ def cross_validate(
         for seed, fold in product(range(common.seed, common.seed + seeds), parts)
     }
     ours = {*runs, SUMMARY} if common.resume else set()
-    if folder.exists() and (not folder.is_dir() or {path.name for path in folder.glob("[!.]*")} - ours):
-        raise OutputError(f"{folder} exists, and is not overwritten. Choose a new or empty folder, or add --resume.")
+    require_new(folder, folder=True, but_for=ours, hint=" To go on with these runs, add --resume.")
     values = defaultdict(list)
     for number, (title, (fold, seed)) in enumerate(runs.items(), 1):
         log.info("Run %d of %d: %s", number, len(runs), title)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from agrizoo.errors import OutputError
-from agrizoo.files import require_writable, write_json, write_text
+from agrizoo.files import require_new, require_writable, write_json, write_text
 from agrizoo.imagery.drawing import as_photo, write_picture
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.scene import Scene
@@ -28,8 +28,7 @@ class Review:
     """Is shown each example as it is scored."""
 
     def __init__(self, out: Path, data: Path, spec: ModelSpec) -> None:
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            raise OutputError(f"{out} exists, and is not overwritten. Choose a new or empty folder.")
+        require_new(out, folder=True)
         if out.resolve().is_relative_to(data.resolve()):
             raise OutputError(f"{out} is inside the set, where its pictures would be taken for data. Choose another.")
         require_writable(out)

@@ -10,8 +10,7 @@ from typing import Any
 import torch
 
 from agrizoo.engines.devices import choose_device, device_name
-from agrizoo.errors import OutputError
-from agrizoo.files import FilePath, as_path, is_partial, require_writable, write_json, write_text
+from agrizoo.files import FilePath, as_path, is_partial, require_new, require_writable, write_json, write_text
 from agrizoo.inference.predictor import ModelLike, Predictor
 from agrizoo.models.base import Network
 from agrizoo.notes import log, quiet
@@ -160,9 +159,6 @@ class Run:
 
 def require_room(out: Path, resume: bool) -> None:
     """`out` must be new or empty, or hold a run that is being resumed."""
-    if not out.exists() or (out.is_dir() and all(map(is_partial, out.iterdir()))):
-        return
     unfinished = (out / checkpoints.FILE).is_file()
     if not (resume and (unfinished or (out / CONFIG).is_file())):
-        fix = "It holds an unfinished run: add --resume, or choose" if unfinished else "Choose"
-        raise OutputError(f"{out} exists, and is not overwritten. {fix} a new or empty folder.")
+        require_new(out, folder=True, hint=" It holds an unfinished run: add --resume to go on." * unfinished)

@@ -6,7 +6,8 @@ from pathlib import Path
 from torch import nn
 
 from agrizoo.files import FilePath, as_path
-from agrizoo.models.base import require_network
+from agrizoo.models.base import Network, require_network
+from agrizoo.spec import ModelSpec
 from agrizoo.store.folder import checksum, write_folder
 from agrizoo.weights.tensors import head_digest, to_bytes
 
@@ -16,12 +17,16 @@ def save_model(model: nn.Module, folder: FilePath) -> Path:
 
     If the tensors have changed since they were scored, the scores and the record of training are dropped.
     """
-    network = require_network(model)
+    path = as_path(folder)
+    write_folder(path, *spec_for(require_network(model)))
+    return path
+
+
+def spec_for(network: Network) -> tuple[ModelSpec, bytes]:
+    """The spec that is true of its tensors as they are now, and those."""
     weights = to_bytes(network)
     spec, sha256 = network.spec, checksum(weights)
     if sha256 != spec.sha256:
         trained = spec.trained or head_digest(network) != network.fresh_head or not list(network.parameters())
         spec = replace(spec, trained=trained, scores=(), training=None, sha256=sha256)
-    path = as_path(folder)
-    write_folder(path, spec, weights)
-    return path
+    return spec, weights

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from agrizoo.errors import DatasetError, UsageError
+from agrizoo.errors import DatasetError, NoLabelsError, UsageError
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.search import find_files, find_images
 from agrizoo.imagery.vectors import VECTOR_SUFFIXES
@@ -14,6 +14,7 @@ from agrizoo.training.sets.example import EVERYTHING, Example, LabelledSet, for_
 from agrizoo.training.sets.layout import MASK_SUFFIX, Split, find_splits, pair_up
 
 _LISTS = ("classes.txt", "labels.txt", "labelmap.txt", "train.txt", "val.txt", "test.txt")
+_DESCRIPTIONS = (".json", ".yaml", ".yml")
 _MAP_SUFFIXES = VECTOR_SUFFIXES - {".json", ".zip"}
 
 
@@ -25,23 +26,22 @@ def find_set(data: Path, task: str, labels: FilePath | None = None, class_field:
             raise DatasetError(f"{path}: no such file or folder.")
     if file and task != "segmentation":
         raise UsageError(f"--labels is for segmentation, and this network is for {task}.")
+    if task == "superres":
+        return find_pictures(data.parent if data.is_file() and data.suffix.lower() in _DESCRIPTIONS else data)
     name, root = data.resolve().name, data if data.is_dir() else data.parent
     if data.is_file() and data.suffix.lower() == ".json":
         file, root = data, root.resolve().parent if root.resolve().name.lower() == "annotations" else root
-    raster = data.is_file() and data.suffix.lower() not in (".json", ".yaml", ".yml")
+    raster = data.is_file() and data.suffix.lower() not in _DESCRIPTIONS
     if task == "classification" and raster:
         raise DatasetError(f"{data} is a file. Pass a folder that has a folder of pictures for each class.")
 
     splits: dict[str, Callable[[], list[Example]]]
-    if raster and task == "superres":
-        splits = {EVERYTHING: lambda: [Example(data)]}
-    elif raster and file and file.suffix.lower() not in VECTOR_SUFFIXES:
+    if raster and file and file.suffix.lower() not in VECTOR_SUFFIXES:
         splits = {EVERYTHING: lambda: [Example(data, file)]}
     elif raster:
         splits = {EVERYTHING: partial(_on_maps, {data: file or _polygons_beside(data)}, class_field)}
-    elif task != "segmentation":
-        lister = _pictures if task == "superres" else folders.examples
-        splits = {part: partial(lister, split.images) for part, split in find_splits(root).items()}
+    elif task == "classification":
+        splits = {part: partial(folders.examples, split.images) for part, split in find_splits(root).items()}
     elif file:
         splits = dict.fromkeys([EVERYTHING], *coco.find_splits(root, [file]).values())
     else:
@@ -49,7 +49,15 @@ def find_set(data: Path, task: str, labels: FilePath | None = None, class_field:
         splits = {part: partial(_segmented, root, split, class_field) for part, split in parts.items()}
         if not any(_masks(split) for split in parts.values()) and (files := coco.find_files(root)):
             splits = coco.find_splits(root, files)
-    return LabelledSet(name, splits, *(read_classes(root, task) if task != "superres" else ()))
+    return LabelledSet(name, splits, *read_classes(root, task))
+
+
+def find_pictures(data: Path) -> LabelledSet:
+    """A folder, in splits or not, or one image, without regard to any labels."""
+    if data.is_file():
+        return LabelledSet(data.name, {EVERYTHING: lambda: [Example(data)]})
+    splits = find_splits(data)
+    return LabelledSet(data.resolve().name, {part: partial(_pictures, split.images) for part, split in splits.items()})
 
 
 def _pictures(folder: Path) -> list[Example]:
@@ -84,7 +92,7 @@ def _segmented(root: Path, split: Split, class_field: str | None) -> list[Exampl
     if files := label_files(*_MAP_SUFFIXES):
         pairs = pair_up(split, images, files, "file of polygons")
         return _on_maps({image: file for image, file in pairs.items() if file}, class_field)
-    raise DatasetError(
+    raise (NoLabelsError if images else DatasetError)(
         f"{split.images} holds no {'labels' if images else 'images'}. Put images in images/ and masks of the same "
         "names in masks/, or give COCO, YOLO or LabelMe labels."
     )
@@ -95,7 +103,7 @@ def _polygons_beside(raster: Path) -> Path:
         path for path in raster.parent.iterdir() if path.stem == raster.stem and path.suffix.lower() in _MAP_SUFFIXES
     ]
     if len(beside) != 1:
-        raise DatasetError(f"{raster} needs labels. Name a file of polygons with --labels, or pass a labelled folder.")
+        raise NoLabelsError(f"{raster} needs labels. Name a file of polygons with --labels, or pass a labelled folder.")
     return beside[0]
 
 

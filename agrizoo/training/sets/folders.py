@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agrizoo.errors import DatasetError, ImageError
+from agrizoo.errors import DatasetError, ImageError, NoLabelsError
 from agrizoo.files import read_table
 from agrizoo.imagery.search import find_images
 from agrizoo.training.sets.example import Example, for_each
@@ -14,6 +14,10 @@ def examples(folder: Path) -> list[Example]:
         raise DatasetError(f"{folder} holds no images. Put them in a folder for each class.")
     table = folder / "_classes.csv"
     listed = _ticked(table) if table.is_file() else {}
+    if not listed and all(image.parent == folder for image in images):
+        raise NoLabelsError(
+            f"{images[0]}: it is in no class's folder, and nor is any other. Make a folder for each class."
+        )
 
     def example(image: Path) -> Example:
         first, *rest = image.relative_to(folder).parts

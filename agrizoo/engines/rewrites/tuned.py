@@ -1,0 +1,40 @@
+"""The module that is converted for OpenVINO."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from agrizoo.engines.graph import PixelsToResult
+from agrizoo.engines.rewrites.cells import LastEnlargement, find_cells
+from agrizoo.engines.rewrites.lmffnet import tune_lmffnet
+from agrizoo.engines.rewrites.unpooling import replace_unpooling
+from agrizoo.models.base import Network
+from agrizoo.models.segmentation.lmffnet import LMFFNet
+
+
+class Tuned(PixelsToResult):
+    """Takes N x H x W x C values from 0 to 255, of any type. OpenVINO itself folds BatchNorm and the gain."""
+
+    @torch.no_grad()
+    def __init__(self, network: Network) -> None:
+        """Take over `network`, which is in eval mode and float32 on the CPU."""
+        super().__init__(network)
+        replace_unpooling(network)
+        if isinstance(network, LMFFNet):
+            tune_lmffnet(network)
+        self.cells = find_cells(network)
+        self.shift, self.gain = -255 * self.normalise.neutral.flatten(), self.normalise.gain / 255
+
+    def forward(self, batch: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        """The result, and for checking it, the network's output before it is cropped."""
+        _, height, width, _ = batch.shape
+        if self.network.pads:  # while a pixel's bands are together, and may be bytes
+            below, right = map(self.network.shortfall, (height, width))
+            batch = F.pad(batch[:, None], (0, 0, 0, right, 0, below), mode="replicate")[:, 0]
+        rows = batch.flatten(2).float() + self.shift.repeat(batch.shape[2])
+        with LastEnlargement() as last:
+            output = self.network.compute(rows.unflatten(2, (-1, len(self.shift))).permute(0, 3, 1, 2) * self.gain)
+        result = self.cells(last.arguments[0]) if self.cells else self.result(output)
+        if self.network.pads and output.ndim == 4:
+            result = result[:, : height * self.network.scale, : width * self.network.scale]
+        return result, output

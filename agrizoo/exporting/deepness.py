@@ -1,0 +1,53 @@
+"""What the QGIS plugin Deepness 0.6.5 reads: probabilities from square tiles, and metadata that is all JSON."""
+
+import json
+import math
+
+from torch import Tensor, nn
+
+from agrizoo.bands import INDICES
+from agrizoo.engines.graph import Normalise
+from agrizoo.errors import UsageError
+from agrizoo.inference.tiling import MARGIN
+from agrizoo.models.base import Network
+from agrizoo.spec import ModelSpec
+from agrizoo.training.losses import for_each_class
+
+TILE = 512
+
+
+class ForDeepness(nn.Module):
+    """From N x C x H x W values in 0 to 1 to each class's probability, or to enlarged values."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        spec = network.spec
+        if spec.task == "classification":
+            raise UsageError("Deepness has no classifiers. Use --format onnx.")
+        if spec.reflectance or INDICES.keys() & spec.bands:
+            raise UsageError(
+                "Deepness divides every value by 255, so it would give these weights wrong reflectance or indices. "
+                "Use `agrizoo predict`, and open its GeoTIFF in QGIS."
+            )
+        self.normalise, self.network = Normalise(spec), network
+
+    def forward(self, values: Tensor) -> Tensor:
+        output = self.network(self.normalise(values))
+        return for_each_class(output).softmax(1) if self.network.spec.classes else self.normalise.undo(output)
+
+
+def tile_for(spec: ModelSpec) -> int:
+    return spec.whole or min(TILE, spec.tile)
+
+
+def metadata(spec: ModelSpec) -> dict[str, str]:
+    tile = tile_for(spec)
+    values: dict[str, object] = {"tile_size": tile, "tiles_overlap": math.ceil(100 * 2 * MARGIN / tile)}
+    if spec.classes:  # With no threshold and no filter it takes the likeliest class, as `predict` does.
+        values |= {"model_type": "Segmentor", "class_names": dict(enumerate(spec.classes))}
+        values |= {"seg_thresh": 0.0, "seg_small_segment": 0}
+    else:
+        values["model_type"] = "Superresolution"
+    if spec.ground_resolution_m:
+        values["resolution"] = round(100 * math.sqrt(math.prod(spec.ground_resolution_m)), 3)
+    return {key: json.dumps(value) for key, value in values.items()}

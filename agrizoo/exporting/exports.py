@@ -1,0 +1,138 @@
+"""`export`: a model in a form that other programs run."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from agrizoo.engines.choosing import start_engine
+from agrizoo.engines.conversion import convert
+from agrizoo.engines.graph import Normalise
+from agrizoo.engines.rewrites.unpooling import replace_unpooling
+from agrizoo.engines.rewrites.vgg import replace_stretching
+from agrizoo.errors import ConversionError, UsageError, require_choice
+from agrizoo.exporting import calibrating, deepness
+from agrizoo.exporting.checking import pictures, require_same
+from agrizoo.exporting.quantising import quantise, require_nncf
+from agrizoo.files import FilePath, as_path, replacing, require_new, require_writable
+from agrizoo.inference.predictor import ModelLike, Predictor, find_model
+from agrizoo.models.base import Network
+from agrizoo.notes import log
+from agrizoo.spec import ModelSpec
+from agrizoo.store.folder import ModelFolder, write_export
+from agrizoo.training.record import as_scores
+from agrizoo.weights.creating import load
+from agrizoo.weights.saving import spec_for
+
+FORMATS = ("onnx", "openvino", "deepness")
+SPEC_KEY = "agrizoo_spec"
+LEAST_AGREEMENT = 0.9
+
+
+def export(
+    name: ModelLike,
+    out: FilePath,
+    format: str | None = None,
+    *,
+    int8: FilePath | None = None,
+    labels: FilePath | None = None,
+    class_field: str | None = None,
+    bands: Sequence[str] | None = None,
+    full_scale: float | None = None,
+) -> dict[str, Any]:
+    """Write a model for another runtime. It is kept only if it gives torch's results.
+
+    Args:
+        name: as for `Predictor`.
+        out: a new `.onnx` file, or for OpenVINO a new or empty folder.
+        format: `onnx`, `deepness` or `openvino`. By default `onnx` if `out` ends so, and else `openvino`.
+        int8: pictures like those that the model will see, with labels or without, to calibrate OpenVINO's int8 on.
+        labels: as for `evaluate`, of those pictures.
+        class_field: as for `evaluate`.
+        bands: as for `Predictor`.
+        full_scale: as for `Predictor`.
+
+    Returns:
+        The `output`, its `format` and `size_mb`, and the N x H x W x C shapes that were `checked`. Under `int8`, the
+        `agreement` with float32 on other pictures and, with labels, the `float32` and `int8` scores and their `cost`.
+    """
+    path = as_path(out)
+    format = _settle_format(path, format, int8 is not None)
+    require_new(path, folder=format == "openvino")
+    require_writable(path.parent)
+    found = find_model(name)
+    network = load(found) if isinstance(found, ModelFolder) else copy.deepcopy(found).eval().to("cpu", torch.float32)
+    spec = network.spec = replace(spec_for(network)[0], trained=True)  # A module is trusted.
+    report: dict[str, Any] = {"output": str(path), "format": format}
+    with torch.no_grad(), replacing(path.absolute()) as partial:
+        if format == "openvino":
+            batches = pictures(network, spec.resize.size if spec.resize else None)
+            graph, eager = convert(network, check=True), start_engine(network, "cpu", "float32")
+            require_same("The OpenVINO graph", start_engine(graph, "cpu", "float32"), eager, batches)
+            write_export(partial, spec, graph)
+            if int8 is not None:
+                exact = Predictor(partial, "cpu", precision="float32", bands=bands, full_scale=full_scale)
+                data = calibrating.read_calibration(exact, as_path(int8), labels, class_field)
+                report["int8"] = _to_int8(partial, exact, data, full_scale)
+        else:
+            batches = pictures(network, deepness.tile_for(spec) if format == "deepness" else None)
+            partial.write_bytes(_onnx(network, format == "deepness", batches))
+    size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+    return report | {"size_mb": size / 1e6, "checked": [list(batch.shape) for batch in batches]}
+
+
+def _settle_format(path: Path, format: str | None, in_int8: bool) -> str:
+    suffix = path.suffix.lower()
+    format = format or ("onnx" if suffix == ".onnx" else "openvino")
+    require_choice("format", format, FORMATS)
+    if in_int8 and format != "openvino":
+        raise UsageError("--int8 writes an OpenVINO folder. Give a folder as --out, and no other --format.")
+    if format == "openvino" and suffix in (".onnx", ".xml", ".bin"):
+        raise UsageError(f"{path}: an export for OpenVINO is a folder. Leave the ending out.")
+    if in_int8:
+        require_nncf()
+    return format
+
+
+def _onnx(network: Network, for_deepness: bool, batches: list[Any]) -> bytes:
+    from agrizoo.exporting.onnx_graphs import runner, to_onnx
+
+    original: nn.Module = deepness.ForDeepness(network).eval() if for_deepness else network
+    traced = copy.deepcopy(original)
+    replace_unpooling(traced)  # TensorRT has none either.
+    replace_stretching(traced)
+    inputs = [torch.tensor(batch).permute(0, 3, 1, 2) / 255 for batch in batches]
+    metadata = {SPEC_KEY: network.spec.to_json()}
+    if for_deepness:
+        example, metadata = inputs[0], metadata | deepness.metadata(network.spec)
+    else:
+        inputs = list(map(Normalise(network.spec), inputs))
+        example = inputs[0][..., 3:, 5:]
+    data = to_onnx(traced, example, not for_deepness, metadata)
+    arrays = [np.ascontiguousarray(batch) for batch in inputs]
+    require_same("The ONNX graph", runner(data), lambda batch: original(torch.tensor(batch)).numpy(), arrays)
+    return data
+
+
+def _to_int8(folder: Path, exact: Predictor, data: calibrating.Calibration, full_scale: float | None) -> dict[str, Any]:
+    """Replace the float32 export in `folder`, and return what that costs."""
+    batches = calibrating.samples(exact, data.train)
+    log.info("Calibrating on %d crops of %s.", len(batches), data.name)
+    graph = quantise(ModelFolder.open(folder).read_graph(), batches)
+    made = (exact.spec.training or {}) | {"int8": f"calibrated on {len(batches)} crops of {data.name}"}
+    spec: ModelSpec = replace(exact.spec, scores=(), training=made)
+    write_export(folder, spec, graph)
+    cost = calibrating.cost(exact, Predictor(folder, "cpu", bands=exact.bands, full_scale=full_scale), data)
+    if cost["agreement"] is not None and cost["agreement"] < LEAST_AGREEMENT:
+        raise ConversionError(
+            f"In int8 only {cost['agreement']:.1%} of the results are those of float32, so it was not kept. "
+            "Export it without --int8."
+        )
+    if "int8" in cost:
+        write_export(folder, replace(spec, scores=as_scores(cost["int8"], data.name, data.val_name)), graph)
+    return cost
