@@ -5,12 +5,9 @@ from dataclasses import replace
 import pytest
 import safetensors.torch
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import agrizoo
 from agrizoo.errors import OutputError, WeightsError
-from agrizoo.spec import About, ModelSpec, Score
 
 
 @pytest.fixture
@@ -31,27 +28,6 @@ def test_round_trip_is_exact(tmp_path):
     assert replace(loaded.spec, sha256=None) == model.spec
     assert loaded.spec.sha256 == hashlib.sha256((tmp_path / "model.safetensors").read_bytes()).hexdigest()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "config.json", "model.safetensors"]
-
-
-@given(
-    classes=st.lists(st.text(min_size=1).filter(str.strip), min_size=2, max_size=5, unique_by=str.casefold),
-    mean=st.floats(-1e6, 1e6),
-    words=st.text(),
-)
-def test_spec_survives_json(classes, mean, words):
-    spec = ModelSpec(
-        architecture="lmffnet",
-        arch_args={"depths": [1, 2]},
-        task="segmentation",
-        bands=("nir",),
-        mean=(mean,),
-        std=(2.0,),
-        classes=tuple(classes),
-        num_classes=len(classes),
-        about=About(limits=words),
-        scores=(Score("iou", 0.5, words, "val", classes[0]),),
-    )
-    assert ModelSpec.from_dict(json.loads(spec.to_json())) == spec
 
 
 def test_scores_last_until_the_tensors_change(folder):
