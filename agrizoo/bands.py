@@ -15,6 +15,7 @@ LUMA = dict(zip(RGB, (65.481 / 255, 128.553 / 255, 24.966 / 255), strict=True))
 BLACK, LUMA_RANGE = 16 / 255, 219 / 255  # the studio range of BT.601
 
 _IMAGENET = {"red": (0.485, 0.229), "green": (0.456, 0.224), "blue": (0.406, 0.225)}
+_TRIMMINGS = r"(?<![a-z])(band|channel|b(?=\d)|[nuµ]m|reflectance|sr)(?![a-z])|[\W\d_]"
 _ALIASES = {
     "r": "red",
     "g": "green",
@@ -31,6 +32,15 @@ def canonical(name: str) -> str:
     """The one spelling of a band's name: 'Red edge', 'red_edge' and 'RE' all give 'rededge'."""
     bare = re.sub(r"[\s_-]", "", name).lower()
     return _ALIASES.get(bare, bare)
+
+
+def from_descriptions(descriptions: Sequence[str]) -> list[str]:
+    """Names from such as 'Band 4 (Red)' or 'NIR-842 nm', unless that would give two bands the same."""
+    words = [canonical(re.sub(_TRIMMINGS, "", text, flags=re.IGNORECASE)) for text in descriptions]
+    return [
+        word if word in (*KNOWN, ALPHA) and words.count(word) == 1 else canonical(text)
+        for word, text in zip(words, descriptions, strict=True)
+    ]
 
 
 def parse(bands: str | Sequence[str]) -> tuple[str, ...]:

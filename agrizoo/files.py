@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from os import getpid
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from agrizoo.errors import OutputError, UsageError, require_choice
 
 FilePath = str | os.PathLike[str]
 Record = TypeVar("Record")
+MAX_SETTINGS_BYTES, MAX_NESTING = 16_000_000, 16
 _PARTIAL = re.compile(r"\.(\d{1,9})-[0-9a-f]{16}\.partial")
 
 
@@ -47,6 +49,20 @@ def read_json(path: Path) -> dict[str, Any]:
         raise UsageError(f"Not a JSON object in UTF-8: {error}.") from error
 
 
+def read_settings(path: Path) -> dict[str, Any]:
+    """A config or a recipe: a JSON object within the limits of size and nesting."""
+    if path.is_file() and path.stat().st_size > MAX_SETTINGS_BYTES:
+        raise UsageError(f"It is past the limit of {MAX_SETTINGS_BYTES // 10**6} MB.")
+    settings = read_json(path)
+    level: list[Any] = [settings]
+    for _ in range(MAX_NESTING):
+        inside = (each for part in level for each in (part.values() if isinstance(part, dict) else part))
+        level = [each for each in inside if isinstance(each, dict | list)]
+    if level:
+        raise UsageError(f"It is nested more than {MAX_NESTING} deep.")
+    return settings
+
+
 def read_text(path: Path) -> str:
     try:
         text = path.read_text("utf-8-sig")
@@ -73,7 +89,7 @@ def read_table(path: Path) -> list[list[str]]:
 def read_record(kind: type[Record], path: FilePath) -> Record:
     """The dataclass `kind`, from a JSON file."""
     try:
-        return to_record(kind, read_json(as_path(path)))
+        return to_record(kind, read_settings(as_path(path)))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 
@@ -81,7 +97,7 @@ def read_record(kind: type[Record], path: FilePath) -> Record:
 @contextmanager
 def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
     """Yield a hidden path for a file or a folder, which becomes `path` only if the block ends without an error."""
-    partial = path.with_name(f".{os.getpid()}-{secrets.token_hex(8)}.partial{path.suffix * keep_suffix}")
+    partial = path.with_name(f".{getpid()}-{secrets.token_hex(8)}.partial{path.suffix * keep_suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
@@ -90,6 +106,21 @@ def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
         raise OutputError(f"{path}: cannot write it ({error.strerror or error}). Choose another place.") from error
     finally:
         _remove(partial)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a hidden folder to fill, whose contents reach the new or empty `path` only once they are all there."""
+    require_new(path, folder=True)
+    exists = path.is_dir()  # It may be the current folder or a drive, which cannot be replaced.
+    require_writable(path if exists else path.parent)
+    with replacing(path / ".whole" if exists else path) as partial:
+        partial.mkdir()
+        yield partial
+        for file in sorted(partial.iterdir(), reverse=True) if exists else ():
+            file.replace(path / file.name)
+    if exists:
+        (path / ".whole").rmdir()
 
 
 def _remove(partial: Path) -> None:
@@ -105,6 +136,12 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, values: Any) -> None:
     write_text(path, json.dumps(values, indent=2) + "\n")
+
+
+def require_unclaimed(sidecar: Path, data: bytes, ignoring: int = 0) -> None:
+    """A sidecar may be there already if it has these bytes, but for the first so many, as after a killed run."""
+    if not sidecar.is_file() or sidecar.read_bytes()[ignoring:] != data[ignoring:]:
+        require_new(sidecar)
 
 
 def is_partial(path: Path) -> bool:

@@ -5,12 +5,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from agrizoo.text import printable
+
 
 class _ToStderr(logging.Handler):
     """Looks stderr up for each note, since a progress bar replaces it while it is shown."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr)
+        print(printable(self.format(record)), file=sys.stderr)
 
 
 log = logging.getLogger("agrizoo")

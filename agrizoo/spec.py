@@ -50,8 +50,8 @@ class Resize:
     interpolation: Literal["bilinear", "bicubic"] = "bicubic"
 
     def __post_init__(self) -> None:
-        if not 1 <= self.size <= 8192 or not (self.crop is None or 0.1 <= self.crop <= 1):
-            raise UsageError(f"resize needs a size from 1 to 8192 and a crop from 0.1 to 1, not {self}.")
+        if not 1 <= self.size <= 4096 or not (self.crop is None or 0.1 <= self.crop <= 1):
+            raise UsageError(f"resize needs a size from 1 to 4096 and a crop from 0.1 to 1, not {self}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +116,8 @@ class ModelSpec:
                 raise UsageError(f"cover_of needs two of a segmenter's classes, not '{part}' and '{thing}'.")
         if self.ground_resolution_m and not 0 < self.ground_resolution_m[0] <= self.ground_resolution_m[1] < math.inf:
             raise UsageError(f"ground_resolution_m must be a rising pair above 0, not {self.ground_resolution_m}.")
+        if not 1 <= self.scale <= 32:
+            raise UsageError(f"scale must be from 1 to 32, not {self.scale}.")
         if not 128 <= self.tile <= 4096:
             raise UsageError(f"tile must be from 128 to 4096 pixels, not {self.tile}.")
 

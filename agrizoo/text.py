@@ -10,6 +10,11 @@ Lines = Sequence[Sequence[str]]
 """A header, then rows."""
 
 
+def printable(text: str) -> str:
+    """Without the control characters that a terminal would act on."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text.replace("\r\n", "\n"))
+
+
 def figure(value: Any, style: str = ".3f") -> str:
     return "-" if value is None else format(value, style)
 

@@ -14,8 +14,7 @@ from agrizoo import registry
 from agrizoo.files import read_record
 from agrizoo.models.base import Network
 from agrizoo.spec import About
-from agrizoo.store.folder import CARD, WEIGHTS, checksum
-from agrizoo.store.names import BUNDLED
+from agrizoo.store.folder import BUNDLED, CARD, WEIGHTS, checksum
 from agrizoo.training.record import as_scores, describe
 from agrizoo.weights.tensors import to_bytes
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from agrizoo.registry import ARCHITECTURES
-from agrizoo.store.folder import CARD, WEIGHTS
-from agrizoo.store.names import BUNDLED, resolve
+from agrizoo.store.folder import BUNDLED, CARD, WEIGHTS
+from agrizoo.store.names import resolve
 
 FOLDER = Path(__file__).parent.parent / "model_cards"
 

@@ -16,6 +16,7 @@ class Hub(ThreadingHTTPServer):
         self.repos = {}  # name: {"private": ..., "gated": ..., "main": commit, commit: {path: bytes}}
         self.large_files = {}
         self.requests = []
+        self.cut_short = False
 
     def commit(self, repo, files):
         revisions = self.repos[repo]
@@ -39,7 +40,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(key, str(value))
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(data)
+            self.wfile.write(data[: len(data) // 2] if self.server.cut_short and len(data) > 100_000 else data)
 
     def refuse(self, status, code):
         self.reply({"error": code}, status, {"X-Error-Code": code})

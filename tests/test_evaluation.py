@@ -153,3 +153,12 @@ def test_out_has_the_confusion_matrix_and_shows_each_outcome(cli, tmp_path):
     assert [shown[y, x].argmax() for y, x in ((60, 50), (60, 200), (160, 50))] == [1, 2, 0]  # hit, miss, false alarm
     assert Image.open(tmp_path / "out/confusion.png").width > 300
     assert "not overwritten" in cli(*command).stderr
+
+
+@pytest.mark.parametrize("listed", ["0 soil\n1 plant", "1: plant\r\n0: soil", "0,soil\n1,plant", "0 - soil\n1\tplant"])
+def test_a_numbered_list_of_classes_is_read_by_its_numbers(listed, write_set, tmp_path):
+    plain, numbered = write_set(tmp_path / "a", {"val": 1}), write_set(tmp_path / "b", {"val": 1}, classes=listed)
+    assert agrizoo.evaluate("threshold.exg", numbered) == agrizoo.evaluate("threshold.exg", plain)
+    (numbered / "classes.txt").write_text("1 soil\n2 plant")
+    with pytest.raises(agrizoo.AgrizooError, match=r"classes\.txt: its numbers must count up from 0"):
+        agrizoo.evaluate("threshold.exg", numbered)

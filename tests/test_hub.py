@@ -151,3 +151,36 @@ def test_offline_an_imagenet_tag_has_its_card_but_no_weights(hub, command, write
     data = write_set(tmp_path / "data", {"train": 1, "val": 1})
     done = command("train", "unetformer", data, "--out", "run", HF_HUB_OFFLINE="1")
     assert done.returncode == 2 and "cannot be reached" in done.stderr and "--scratch" in done.stderr
+
+
+def test_a_download_cut_short_or_a_damaged_cache_works_on_the_next_run(hub, client, tmp_path):
+    folder = agrizoo.save_model(agrizoo.srcnn(), tmp_path / "run")
+    hub.repos["farm/x"] = {}
+    hub.commit("farm/x", {file.name: file.read_bytes() for file in folder.iterdir()})
+    code = """
+import time
+time.sleep = lambda seconds: None  # between the client's own tries
+from agrizoo.store.folder import checksum
+from agrizoo.store.names import resolve
+try:
+    print(checksum(resolve("hf-hub:farm/x").folder.read_weights()))
+except Exception as error:
+    print(type(error).__name__)
+"""
+    expected = json.loads((folder / "config.json").read_text())["sha256"] + "\n"
+    hub.cut_short = True
+    assert client("-c", code).stdout in ("HubError\n", "WeightsError\n")
+    hub.cut_short = False
+    assert client("-c", code).stdout == expected
+    cached = list((tmp_path / "hf").glob("**/snapshots/*/*"))
+    for file in cached:
+        file.resolve().chmod(0o644)
+        file.write_bytes(file.read_bytes()[:-9])
+    assert len(cached) == 2 and client("-c", code).stdout == expected
+
+
+def test_a_config_past_the_limit_is_not_downloaded(hub, command, tmp_path):
+    hub.repos["farm/x"] = {}
+    hub.commit("farm/x", {"config.json": b" " * 16_000_001})
+    assert "limit of 16 MB" in command("info", "hf-hub:farm/x").stderr
+    assert not list((tmp_path / "hf").glob("**/blobs/*"))

@@ -1,7 +1,9 @@
+import os
 import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 import rasterio
 from PIL import Image, ImageCms, ImageOps
@@ -38,7 +40,27 @@ def raster(path, pixels, names=None, tags=None, mask=None, **options):
             file.write_mask(mask)
 
 
+def heic(path, photo=PHOTO, **options):
+    pillow_heif.from_pillow(photo).save(path, quality=-1, chroma=444, matrix_coefficients=0, **options)
+
+
+def described(names):
+    return lambda path: raster(path, np.dstack([NIR, PIXELS[..., ::-1]]), names)
+
+
 FORMS = {
+    "phone.HEIC": heic,
+    "heic_by_mail.jpg": heic,
+    "lossless.jp2": PHOTO.save,
+    "photo.ppm": PHOTO.save,
+    "with_thumbnail.tif": lambda path: PHOTO.save(path, save_all=True, append_images=[PHOTO.reduce(4)]),
+    "pages_as_bands.tif": lambda path: PHOTO.split()[0].save(path, save_all=True, append_images=PHOTO.split()[1:]),
+    "planar_big_endian.tif": lambda path: raster(path, PIXELS, interleave="band", endianness="BIG", bigtiff="YES"),
+    "zstd.tif": lambda path: raster(path, PIXELS, compress="ZSTD", predictor=2, tiled=True),
+    "twelve_bits.tif": lambda path: raster(path, np.uint16((PIXELS * (4095 / 255)).round()), nbits=12),
+    "half_floats.tif": lambda path: raster(path, PIXELS / np.float32(255), nbits=16),
+    "wavelengths.tif": described(("NIR-842", "Blue (475 nm)", "Green 560nm", "Red-668")),
+    "numbered_names.tif": described(("Band 4: Near Infrared", "Band 1 (Blue)", "B03_green", "red_band")),
     "photo.bmp": PHOTO.save,
     "photo.tif": PHOTO.save,
     "opaque.png": PHOTO.convert("RGBA").save,
@@ -70,7 +92,43 @@ WITH_COLLAR = {
 def test_each_form_gives_the_same_pixels(name, tmp_path):
     (FORMS | WITH_COLLAR)[name](tmp_path / name)
     expected = np.where(COLLAR[..., None] & (name in WITH_COLLAR), -255.0, PIXELS)
-    np.testing.assert_allclose(seen(tmp_path / name), expected, atol=0.01)
+    rounding = 0.07 if name in ("twelve_bits.tif", "half_floats.tif") else 0.01
+    np.testing.assert_allclose(seen(tmp_path / name), expected, atol=rounding * (1 + (name == "half_floats.tif")))
+
+
+@pytest.mark.parametrize("name", ["a.avif", "a.mpo", "progressive.jpg", "cmyk.jpg", "motion.jpg", "ycbcr.tif", "a.gif"])
+def test_lossy_forms_are_near(name, tmp_path):
+    smooth, path = PHOTO.resize((7, 5)).resize(PHOTO.size), tmp_path / name
+    if name == "ycbcr.tif":
+        raster(path, np.asarray(smooth), compress="JPEG", photometric="YCBCR")
+    else:
+        more = {"save_all": True, "append_images": [PHOTO.reduce(2)]} if name == "a.mpo" else {}
+        smooth.convert("CMYK" if "cmyk" in name else "RGB").save(path, progressive="prog" in name, **more)
+    with path.open("ab") as file:
+        file.write(b"\0\0\0\x18ftypmp42 a phone's video" * (name == "motion.jpg"))
+    assert np.abs(seen(path) - smooth).mean() < 3
+
+
+def test_a_phones_heic_is_turned_once(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    heic(tmp_path / "a.heic", exif=exif.tobytes())
+    np.testing.assert_allclose(seen(tmp_path / "a.heic"), np.rot90(PIXELS, -1), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "message"),
+    [
+        ("DJI_0001.DNG", lambda path: PHOTO.save(path, "TIFF"), "raw file"),
+        ("pages.tif", lambda path: PHOTO.save(path, save_all=True, append_images=[PHOTO]), "several pages"),
+        ("two_reds.tif", described(("Red-650", "Blue", "Green", "Red-668")), "red650.*--bands"),
+        ("pipe.jpg", os.mkfifo, "pipe"),
+    ],
+)
+def test_a_doubtful_file_is_named(name, write, message, tmp_path):
+    write(tmp_path / name)
+    with pytest.raises(ImageError, match=f"{name}.*{message}"):
+        seen(tmp_path / name)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
@@ -137,11 +195,11 @@ def test_unnamed_bands_are_never_taken_for_colours(tmp_path):
         seen(tmp_path / "five.tif")
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "bmp"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "bmp", "heic"])
 @pytest.mark.parametrize("share", [0, 0.005, 0.5])
 def test_a_file_cut_short_is_named(suffix, share, tmp_path):
     path = tmp_path / f"cut.{suffix}"
-    PHOTO.save(path)
+    (heic if suffix == "heic" else PHOTO.save)(path)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(ImageError, match=path.name):
         seen(path)

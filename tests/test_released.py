@@ -10,8 +10,8 @@ from PIL import Image
 
 import agrizoo
 from agrizoo.imagery.sample import draw_field
-from agrizoo.store.folder import checksum
-from agrizoo.store.names import BUNDLED, resolve
+from agrizoo.store.folder import BUNDLED, checksum
+from agrizoo.store.names import resolve
 
 OURS = [name for name in agrizoo.list_models(pretrained=True) if "imagenet" not in name and "threshold" not in name]
 

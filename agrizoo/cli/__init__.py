@@ -1,5 +1,7 @@
 """The command line: a thin module for each command, which imports what it needs only when it runs."""
 
+import io
+import sys
 import warnings
 from collections.abc import Sequence
 
@@ -35,4 +37,6 @@ for _name, _module in _COMMANDS.items():
 
 def main(args: Sequence[str] | None = None) -> None:
     warnings.filterwarnings("ignore", module="PIL")  # about metadata; a damaged image gets an error of its own
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold every letter of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(args, prog_name="agrizoo")

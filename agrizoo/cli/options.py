@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 Model = Annotated[
-    str, Argument(help="An architecture, released weights, a model folder, hf-hub:org/repo or file.py:factory.")
+    str,
+    Argument(help="An architecture, released weights, a saved or exported folder, hf-hub:org/repo or file.py:factory."),
 ]
 Network = Annotated[str | None, Option(help="file.py:factory, for a model that was saved from your own network.")]
 Data = Annotated[Path, Argument(help="A labelled folder, in splits or not, or a GeoTIFF with --labels.")]
@@ -15,7 +16,7 @@ Labels = Annotated[Path | None, Option(help="Polygons or a mask, where DATA is a
 ClassField = Annotated[str | None, Option(help="The polygons' attribute that names their class.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Engine = Annotated[str, Option(help="openvino or torch. auto is OpenVINO on a CPU and torch on CUDA.")]
-Precision = Annotated[str, Option(help="auto, float32, bfloat16 or float16.")]
+Precision = Annotated[str, Option(help="auto, float32, bfloat16 or float16. An int8 export is int8.")]
 Bands = Annotated[str | None, Option(help="The images' bands in order, such as blue,green,red,nir.")]
 FullScale = Annotated[float | None, Option(help="The value of full brightness, such as 4095 for 12-bit images.")]
 

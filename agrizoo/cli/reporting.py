@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from agrizoo.errors import AgrizooError
+from agrizoo.text import printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
@@ -34,10 +35,10 @@ def reported(command: Callable[..., Report]) -> Callable[..., None]:
         try:
             report = command(**options)
         except (AgrizooError, OSError) as error:
-            print(f"Error: {error}", file=sys.stderr)
+            print(printable(f"Error: {error}"), file=sys.stderr)
             report = Report({"error": str(error)}, "", 2)
         if (as_json and report.document is not None) or report.text:
-            typer.echo(json.dumps(report.document, indent=2) if as_json else report.text)
+            typer.echo(json.dumps(report.document, indent=2) if as_json else printable(report.text))
         raise typer.Exit(report.status)
 
     flag = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Json)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from agrizoo.models.base import Network
 
 ENGINES = ("auto", "openvino", "torch")
-PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")
 TRIAL_SIDE, CLEARLY_SLOWER, TRIAL_NOISE = 128, 1.5, 0.005
 
 
@@ -46,7 +46,9 @@ def graph_for(model: "ModelFolder | Network", device: str, engine: str) -> Graph
     if isinstance(model, ModelFolder) and model.exported:
         if engine == "torch" or str(device).startswith("cuda"):
             raise UsageError(f"{model.path} is an export for OpenVINO on a CPU. Use the model that it was made from.")
-        return model.read_graph()
+        from agrizoo.engines.vetting import vetted_graph
+
+        return vetted_graph(model)
     if choose_engine(device, engine, "auto")[1] == "torch":
         return None
     try:
@@ -70,6 +72,10 @@ def open_engine(model: "ModelFolder | Network", device: str, engine: str, precis
 
 def start_engine(model: "Graph | ModelFolder | Network", device: str, precision: str) -> Engine:
     """OpenVINO for a graph, and else torch, with a copy of the network."""
+    if precision == "int8" and not (isinstance(model, Graph) and model.quantised):
+        raise UsageError(
+            "int8 precision needs calibrating. Make a model with: agrizoo export MODEL --out DIR --int8 DATA"
+        )
     if isinstance(model, Graph):
         from agrizoo.engines.openvino_engine import OpenVinoEngine
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from agrizoo.engines.rewrites.tuned import Tuned
-from agrizoo.engines.runtime import core, openvino
+from agrizoo.engines.runtime import core, openvino, read_graph
 from agrizoo.errors import ConversionError, first_line
 from agrizoo.models.base import Network
 from agrizoo.store.folder import Graph
@@ -48,9 +48,11 @@ def serialise(model: Any) -> Graph:
         xml = Path(folder, "model.xml")
         try:
             openvino.save_model(model, xml, compress_to_fp16=False)
+            graph = Graph(xml.read_bytes(), xml.with_suffix(".bin").read_bytes())
+            read_graph(graph)  # A full disk can cut the files short without a word.
         except RuntimeError as error:
             raise OSError(f"Cannot write in {folder}. Make room there, or name another folder in TMPDIR.") from error
-        return Graph(xml.read_bytes(), xml.with_suffix(".bin").read_bytes())
+    return graph
 
 
 def _check(model: Any, tuned: Tuned, batch: Tensor) -> None:

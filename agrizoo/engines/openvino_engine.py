@@ -37,13 +37,10 @@ class OpenVinoEngine:
     def __init__(self, graph: Graph, precision: str) -> None:
         offered = ["bfloat16", "float32"] if has_bfloat16() else ["float32"]
         self._model = read_graph(graph)
-        if quantised := any(op.get_type_name() == "FakeQuantize" for op in self._model.get_ops()):
-            offered = ["int8"]
-        self.precision = offered[0] if precision == "auto" else precision
-        if self.precision not in offered:
-            where = "with this int8 export" if quantised else "on this processor"
-            raise UsageError(f"OpenVINO cannot use {precision} {where}. Choose {' or '.join(offered)}.")
-        self._hint = _HINTS.get(self.precision, "f32")
+        floats = offered[0] if precision in ("auto", "int8") else precision
+        if floats not in offered:
+            raise UsageError(f"OpenVINO cannot use {precision} on this processor. Choose {' or '.join(offered)}.")
+        self._hint, self.precision = _HINTS[floats], "int8" if graph.quantised else floats
         self.streams: int = min(MOST_STREAMS, core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
         self.threads = 0
         """Known after the first call."""

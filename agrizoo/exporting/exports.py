@@ -19,7 +19,7 @@ from agrizoo.errors import ConversionError, UsageError, require_choice
 from agrizoo.exporting import calibrating, deepness
 from agrizoo.exporting.checking import pictures, require_same
 from agrizoo.exporting.quantising import quantise, require_nncf
-from agrizoo.files import FilePath, as_path, replacing, require_new, require_writable
+from agrizoo.files import FilePath, as_path, new_folder, replacing, require_new, require_writable
 from agrizoo.inference.predictor import ModelLike, Predictor, find_model
 from agrizoo.models.base import Network
 from agrizoo.notes import log
@@ -69,7 +69,7 @@ def export(
     network = load(found) if isinstance(found, ModelFolder) else copy.deepcopy(found).eval().to("cpu", torch.float32)
     spec = network.spec = replace(spec_for(network)[0], trained=True)  # A module is trusted.
     report: dict[str, Any] = {"output": str(path), "format": format}
-    with torch.no_grad(), replacing(path.absolute()) as partial:
+    with torch.no_grad(), (new_folder if format == "openvino" else replacing)(path) as partial:
         if format == "openvino":
             batches = pictures(network, spec.resize.size if spec.resize else None)
             graph, eager = convert(network, check=True), start_engine(network, "cpu", "float32")

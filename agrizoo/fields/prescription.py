@@ -15,8 +15,8 @@ from agrizoo.errors import ImageError, UsageError, require_choice
 from agrizoo.fields.areas import Ground
 from agrizoo.fields.cells import FIELD, TARGET, UNSEEN, count_cells, within_reach
 from agrizoo.fields.polygons import outlines
-from agrizoo.fields.rate_maps import files_of_map, write_rate_map
-from agrizoo.files import FilePath, as_path, require_new
+from agrizoo.fields.rate_maps import require_room, write_rate_map
+from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.geotiffs import MaskFile, open_mask
 from agrizoo.imagery.picture import whole
 from agrizoo.imagery.shapes import moved
@@ -66,7 +66,7 @@ def prescribe(
             "--cell and --rate must be above 0, --threshold from 0 to under 100, "
             f"and --buffer from 0 to {WIDEST_BUFFER} cells."
         )
-    require_new(*(file for path in outs for file in files_of_map(path)))
+    require_room(outs)
     with open_mask(as_path(mask)) as source:
         grid, ground = source.grid, Ground(source.grid, str(mask))
         field, core = _outline(source) if boundary is None else (_boundary(as_path(boundary), source),) * 2

@@ -1,6 +1,7 @@
 """A prescription's files: polygons for a tractor's terminal, or a raster for a spraying drone."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
-from agrizoo.files import replacing, write_text
+from agrizoo.files import remove_abandoned, replacing, require_new, require_unclaimed, write_text
 from agrizoo.imagery.rasters import opened
 from agrizoo.imagery.vector_files import files_of, write_features
 from agrizoo.imagery.vectors import WGS84, Features
@@ -20,8 +21,11 @@ PIXELS_A_CELL, MOST_PIXELS = 4, 25_000_000
 AGRAS_BYTES = 10_000_000
 
 
-def files_of_map(path: Path) -> list[Path]:
-    return [path, path.with_suffix(".tfw")] if path.suffix.lower() in RASTERS else files_of(path)
+def require_room(paths: Sequence[Path]) -> None:
+    """Each must be new, and of a known format."""
+    for path in paths:
+        require_new(path if path.suffix.lower() in RASTERS else files_of(path)[0])
+        remove_abandoned(path.parent)
 
 
 def write_rate_map(path: Path, zones: Features, cell: float) -> None:
@@ -46,7 +50,9 @@ def write_rate_map(path: Path, zones: Features, cell: float) -> None:
             if not np.array_equal(written.read(1), rates):
                 raise OSError("the disk may be full")
         numbers = (transform.a, 0, 0, transform.e, *(transform @ (0.5, 0.5)))
-        write_text(path.with_suffix(".tfw"), "".join(f"{number:.15f}\n" for number in numbers))
+        world = "".join(f"{number:.15f}\n" for number in numbers)
+        require_unclaimed(path.with_suffix(".tfw"), world.encode())
+        write_text(path.with_suffix(".tfw"), world)
     if path.stat().st_size > AGRAS_BYTES:
         log.warning("%s is over 10 MB, which DJI Agras may refuse. A larger --cell makes it smaller.", path)
     return None

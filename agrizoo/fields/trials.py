@@ -12,9 +12,8 @@ import shapely
 from agrizoo.errors import UsageError, first_line, suggest
 from agrizoo.files import FilePath, as_path, read_table
 from agrizoo.imagery.vector_files import write_features
-from agrizoo.imagery.vectors import WGS84, Features
+from agrizoo.imagery.vectors import MAX_FEATURES, WGS84, Features
 
-MAX_PLOTS = 1_000_000
 LONGEST_SIDE = 50_000
 _IDS = ("plot", "plotid", "plotno", "plotnumber", "id")
 
@@ -44,8 +43,8 @@ def lay_out_plots(
         field_book: a CSV file with a row for each plot, joined by `row` and `column` if it has both, or by `plot`.
         id_column: the field book's column of plot numbers, which count from 1.
     """
-    if min(rows, columns) < 1 or rows * columns > MAX_PLOTS or not 0 <= inset < np.inf:
-        raise UsageError(f"--rows and --columns must make 1 to {MAX_PLOTS:,} plots, and --inset must be 0 or more.")
+    if min(rows, columns) < 1 or rows * columns > MAX_FEATURES or not 0 <= inset < np.inf:
+        raise UsageError(f"--rows and --columns must make 1 to {MAX_FEATURES:,} plots, and --inset must be 0 or more.")
     flat, local = _in_metres(corners, crs)
     down, across = np.meshgrid(np.linspace(0, 1, rows + 1), np.linspace(0, 1, columns + 1), indexing="ij")
     knots = np.stack([(1 - down) * (1 - across), (1 - down) * across, down * across, down * (1 - across)], -1) @ flat

@@ -1,6 +1,7 @@
 """Pictures of results: a mask, its overlay on the photo, and an enlargement. Each is signed as ours."""
 
 import colorsys
+import io
 from pathlib import Path
 
 import numpy as np
@@ -90,8 +91,10 @@ def _write_png(image: Image.Image, path: Path) -> None:
 def write_picture(image: Image.Image, path: Path) -> None:
     if max(image.size) > _JPEG_SIDE:
         image = image.reduce(max(image.size) // _JPEG_SIDE + 1)
+    encoded = io.BytesIO()  # Into a file, Pillow's JPEG writer would not notice that the disk is full.
+    image.save(encoded, "JPEG", quality=88, comment=SIGNATURE)
     with replacing(path) as partial:
-        image.save(partial, "JPEG", quality=88, comment=SIGNATURE)
+        partial.write_bytes(encoded.getbuffer())
 
 
 def is_ours(path: Path) -> bool:

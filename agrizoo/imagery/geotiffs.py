@@ -75,13 +75,22 @@ def _require_whole(path: Path, levels: int) -> None:
     """GDAL only logs a failure to write the last blocks, as on a full disk."""
     size = path.stat().st_size
     for options in [{}, *({"overview_level": level} for level in range(levels))]:
-        with opened(path, "GTiff", "r", **options) as written:
+        with _reopened(path, options) as written:
             for (row, column), _ in written.block_windows(1):
                 start, length = (
                     written.get_tag_item(f"BLOCK_{key}_{column}_{row}", "TIFF", 1) for key in ("OFFSET", "SIZE")
                 )
                 if not (start and length and int(start) + int(length) <= size):
-                    raise OSError("the disk may be full")
+                    raise OSError("a block is missing")
+
+
+@contextmanager
+def _reopened(path: Path, options: dict[str, int]) -> Iterator[Any]:
+    try:
+        with opened(path, "GTiff", "r", **options) as written:
+            yield written
+    except OSError as error:
+        raise OSError("the disk may be full") from error
 
 
 def _in_whole_blocks(rows: Iterable[Array]) -> Iterator[tuple[Any, Array]]:

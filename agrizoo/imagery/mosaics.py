@@ -96,7 +96,7 @@ def find_mosaic(path: Path) -> Mosaic | None:
 
 
 def _has_sidecar(path: Path) -> bool:
-    return any(path.with_suffix(ending).exists() for ending in (".prj", f"{path.suffix}.aux.xml"))
+    return any(path.with_suffix(ending).exists() for ending in (".prj", ".PRJ", f"{path.suffix}.aux.xml"))
 
 
 def flight_of(path: Path) -> Path:

@@ -16,6 +16,7 @@ from agrizoo.imagery.picture import Array, Picture, require_size
 
 # Pillow's other formats are not photos, and some start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
+_HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1", b"ftypmsf1")
 _PILLOW_LIMIT = threading.Lock()
 _DECODER_ERRORS = (
     OSError,
@@ -32,6 +33,11 @@ _DECODER_ERRORS = (
 
 def open_photo(path: Path) -> Image.Image:
     """Read a header. agrizoo's size limit stands in for Pillow's, which is below what phones take."""
+    with path.open("rb") as file:
+        if (header := file.read(40))[4:12] in _HEIF_BRANDS and b"avif" not in header:
+            from pillow_heif import HeifImageFile
+
+            return HeifImageFile(path)
     with _PILLOW_LIMIT:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agrizoo.errors import ImageError
+from agrizoo.spec import MAX_BANDS
 
 Array = NDArray[Any]
 Shape = tuple[int, int]
@@ -63,8 +64,10 @@ def blocks(window: Window, side: int) -> Iterator[Window]:
     return product(spans(window[0], side), spans(window[1], side))
 
 
-def require_size(name: str, height: int, width: int, bytes_per_pixel: int = 1) -> None:
+def require_size(name: str, height: int, width: int, bytes_per_pixel: int = 1, bands: int = 1) -> None:
     """Refuse, before it is decoded, an image that is too large to hold."""
+    if bands > MAX_BANDS:
+        raise ImageError(f"{name}: it has more than the limit of {MAX_BANDS} bands. Export those that the model needs.")
     if height * width > MAX_PIXELS or height * width * bytes_per_pixel > MAX_BYTES:
         raise ImageError(
             f"{name}: {width} x {height} is past the limit of {MAX_PIXELS // 10**6} megapixels "

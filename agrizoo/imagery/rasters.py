@@ -1,5 +1,6 @@
 """TIFF, 16-bit PNG and anything georeferenced, through rasterio: Pillow would drop bands, low bytes and names."""
 
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,20 +17,38 @@ from rasterio.enums import MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from agrizoo import bands
+from agrizoo.errors import ImageError
 from agrizoo.imagery.photos import upright
 from agrizoo.imagery.picture import Grid, Picture, Shape, Window, require_size
+from agrizoo.imagery.sidecars import nested_rasters
+from agrizoo.spec import MAX_BANDS
 
 STRIPS, STRIP_HEIGHT, STRIP_WIDTH = 24, 4, 512
+MAX_SIDE = 500_000
+_FILTERS = threading.Lock()
+"""The filters of warnings are the whole program's."""
 
 
 @contextmanager
 def opened(path: Path, driver: str = "GTiff", mode: str = "r", **options: Any) -> Iterator[Any]:
     """The driver is fixed, so that a file cannot point GDAL at other files or hosts."""
-    with as_os_errors():
-        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            dataset = rasterio.open(path.absolute(), mode, driver, **options)
-        with dataset:
-            yield dataset
+    with as_os_errors(), _open(path.absolute(), mode, driver, **options) as dataset:
+        if mode == "r":
+            _require_contained(path.absolute(), dataset)
+        yield dataset
+
+
+def _open(*arguments: Any, **options: Any) -> Any:
+    with _FILTERS, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        return rasterio.open(*arguments, **options)
+
+
+def _require_contained(path: Path, dataset: Any) -> None:
+    if dataset.tags(ns="OVERVIEWS"):
+        raise PermissionError(0, "its metadata names another file as its overviews. Export it again without that")
+    for file in nested_rasters(path):
+        with opened(file):
+            pass
 
 
 @contextmanager
@@ -45,18 +64,33 @@ def grid_of(source: Any) -> Grid | None:
     crs = source.crs
     if source.transform.is_identity or source.transform.is_degenerate:
         return None
-    if not crs:
+    for ending in (".prj", ".PRJ"):
         with suppress(OSError, ValueError):
-            crs = CRS.from_wkt(Path(source.name).with_suffix(".prj").read_text("utf-8-sig"))
+            crs = crs or CRS.from_wkt(Path(source.name).with_suffix(ending).read_text("utf-8-sig"))
     return Grid(source.shape, crs, source.transform) if crs else None
 
 
 def read_raster(path: Path, driver: str, orientation: int = 1, indices: bool = False) -> Picture:
     """Read a whole file."""
     with opened(path, driver) as source:
-        picture = read_part(path, source, indices=indices)
+        picture = _with_pages(path, source, read_part(path, source, indices=indices))
     valid = None if picture.valid is None else upright(picture.valid, orientation)
     return replace(picture, pixels=upright(picture.pixels, orientation), valid=valid)
+
+
+def _with_pages(path: Path, source: Any, first: Picture) -> Picture:
+    """A TIFF's pages of one band and one size are its bands, as ImageJ and tifffile write them. Thumbnails are not."""
+    pages = []
+    for number in range(2, min(len(source.subdatasets), MAX_BANDS + 1) + 1):
+        with _open(f"GTIFF_DIR:{number}:{path.absolute()}", "r", "GTiff") as page:
+            if page.shape != source.shape:
+                continue
+            if (source.count, page.count, page.dtypes) != (1, 1, source.dtypes):
+                raise ImageError(f"{path}: it has several pages, and any could be meant. Save each as its own file.")
+            require_size(str(path), page.height, page.width, number * first.pixels.itemsize, number)
+            pages.append(page.read(1))
+    pixels = np.dstack([first.pixels, *pages]) if pages else first.pixels
+    return replace(first, pixels=pixels, bands=bands.numbered(1 + len(pages))) if pages else first
 
 
 def read_part(
@@ -68,12 +102,16 @@ def read_part(
         rows, columns = window
         part["window"] = windows.Window(columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start)
     size: Shape = shape or ((part["window"].height, part["window"].width) if window else source.shape)
-    require_size(str(path), *size, source.count * np.dtype(source.dtypes[0]).itemsize)
+    _require_room(path, source, size)
     paletted = source.colorinterp[0].name == "palette"
     if shape and not paletted:
         shrinks = shape[1] < part["window"].width
         part["resampling"] = Resampling.average if shrinks else Resampling.bilinear
     return _picture(path, source, indices, **part, out_shape=size)
+
+
+def _require_room(path: Path, source: Any, shape: Shape) -> None:
+    require_size(str(path), *shape, source.count * np.dtype(source.dtypes[0]).itemsize, source.count)
 
 
 def _picture(path: Path, source: Any, indices: bool, **part: Any) -> Picture:
@@ -110,6 +148,9 @@ def read_sample(path: Path, driver: str) -> Picture:
 @lru_cache(16)
 def _sample(path: Path, driver: str, changed: int) -> Picture:
     with opened(path, driver) as source:
+        if max(source.shape) > MAX_SIDE:
+            raise ImageError(f"{path}: it has a side past the limit of {MAX_SIDE:,} pixels. Cut it into parts.")
+        _require_room(path, source, source.block_shapes[0])
         height, width = min(source.height, STRIP_HEIGHT), min(source.width, STRIP_WIDTH)
         tops = np.unique(np.linspace(0, source.height - height, STRIPS).astype(int))
         places = (windows.Window(0, top, source.width, height) for top in tops)
@@ -130,7 +171,7 @@ def read_comment(path: Path) -> str | None:
 
 def _band_names(source: rasterio.DatasetReader) -> tuple[str, ...]:
     """Descriptions come before colour tags, which GDAL gives to the first three bands whatever they are."""
-    described = [bands.canonical(text or "") for text in source.descriptions]
+    described = bands.from_descriptions([text or "" for text in source.descriptions])
     if not set(described) & set(bands.KNOWN):
         tags = [tag.name for tag in source.colorinterp]
         # A fourth band may be anything, so past that the tags are as likely GDAL's as the author's.

@@ -15,11 +15,12 @@ from agrizoo.imagery.mosaics import find_mosaic
 from agrizoo.imagery.naming import named
 from agrizoo.imagery.photos import decoding, from_pillow, open_photo, orientation
 from agrizoo.imagery.picture import Array, Picture, Window, whole
+from agrizoo.imagery.search import RAW_SUFFIXES
+from agrizoo.imagery.sidecars import TIFF_MAGIC
 from agrizoo.spec import MAX_BANDS
 
 ImageLike = FilePath | Image.Image | Array
 
-_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _GIS_TAGS = {34735, 42112, 42113}  # a CRS, band names, nodata
 _PNG_DEPTH = 24  # the offset of the bit depth in a PNG file
 
@@ -46,6 +47,8 @@ def expected_pixels(image: ImageLike) -> int:
         return 0
     path = as_path(image)
     with suppress(ImageError), decoding(str(path)):
+        if not path.is_file():
+            return 0
         with suppress(UnidentifiedImageError), open_photo(path) as photo:
             return photo.width * photo.height
         return path.stat().st_size
@@ -60,10 +63,14 @@ def read_file(path: Path, indices: bool = False, window: Window | None = None) -
 
             with opened(path) as source:
                 return read_part(path, source, window, indices=indices)
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise ImageError(f"{path}: it is a pipe or a device. Save the image in a file.")
         with path.open("rb") as file:
             header = file.read(_PNG_DEPTH + 1)
+        if path.suffix.lower() in RAW_SUFFIXES:  # Most are TIFFs, whose first picture is a thumbnail.
+            raise ImageError(f"{path}: it is a camera's raw file, which has no colours yet. Export it as JPEG or TIFF.")
         driver = None
-        if header.startswith(_TIFF_MAGIC):
+        if header.startswith(TIFF_MAGIC):
             driver = "GTiff"
         elif header.startswith(b"\x89PNG") and header[_PNG_DEPTH:] == b"\x10":
             driver = "PNG"

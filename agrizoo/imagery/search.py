@@ -4,9 +4,12 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-_READABLE = "jpg jpeg jpe jfif mpo png tif tiff webp avif bmp gif jp2 ppm pgm"
-_OTHER_PHOTOS = "heic heif jxl dng cr2 cr3 nef arw raf orf rw2"  # found too, so that they are named and not skipped
-_SUFFIXES = {f".{suffix}" for suffix in f"{_READABLE} {_OTHER_PHOTOS}".split()}
+_READABLE = "jpg jpeg jpe jfif mpo png tif tiff webp avif bmp gif jp2 ppm pgm pnm heic heif hif gtif gtiff geotiff"
+_OTHERS = "jxl ecw sid img vrt psd exr"  # found too, so that they are named and not skipped
+RAW_SUFFIXES = {
+    f".{suffix}" for suffix in ["dng", "cr2", "cr3", "nef", "nrw", "arw", "raf", "orf", "rw2", "pef", "iiq", "3fr"]
+}
+_SUFFIXES = {f".{suffix}" for suffix in f"{_READABLE} {_OTHERS}".split()} | RAW_SUFFIXES
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 

@@ -1,5 +1,6 @@
 """Reading polygons and their attributes, from GeoJSON, GeoPackage, shapefile and KML."""
 
+import json
 import math
 import re
 import zipfile
@@ -14,6 +15,7 @@ from agrizoo.errors import ImageError, first_line
 from agrizoo.imagery.picture import Array
 
 WGS84 = "EPSG:4326"
+MAX_FEATURES = 1_000_000
 _JSON, _XML = rb"(\xef\xbb\xbf)?\s*\{(?!.*gdal_streamed_alg)", rb"(?!.*<OGR).*<kml"
 _OPENINGS = {".geojson": _JSON, ".json": _JSON, ".gpkg": b"SQLite format 3", ".shp": b"\0\0\x27\x0a", ".kml": _XML}
 """GDAL goes by a file's contents, and some formats point it at other files or hosts. So the contents are checked."""
@@ -66,6 +68,8 @@ def read_polygons(path: Path) -> Features:
             raise ImageError(f"{path}: it has {len(layers)} layers ({', '.join(layers)}). Export one of polygons.")
         rows: list[tuple[Any, dict[str, Any]]] = []
         for layer in layers:
+            if len(rows) + pyogrio.read_info(source, layer, force_feature_count=True)["features"] > MAX_FEATURES:
+                raise ImageError(f"{path}: it has more than the limit of {MAX_FEATURES:,} features. Split it.")
             about, _, shapes, columns = pyogrio.raw.read(source, layer=layer, force_2d=True, datetime_as_string=True)
             for shape, *values in zip(
                 shapely.from_wkb(shapes, on_invalid="fix"), *(each.tolist() for each in columns), strict=True
@@ -115,7 +119,19 @@ def _source(path: Path) -> str:
             opening = file.read(4096)
     if suffix not in _OPENINGS or not re.match(_OPENINGS[suffix], opening, re.DOTALL):
         raise ImageError(f"{path}: it is not GeoJSON, a GeoPackage, a shapefile or KML. Export it as one of those.")
+    if _OPENINGS[suffix] is _JSON:
+        try:
+            json.loads(path.read_bytes().decode("utf-8-sig", "replace"), object_pairs_hook=_refuse_links, strict=False)
+        except (ValueError, RecursionError) as error:
+            raise ImageError(f"{path}: cannot read it ({first_line(error)}). Export it again.") from error
     return source
+
+
+def _refuse_links(members: list[tuple[str, Any]]) -> bool:
+    """For each object in GeoJSON, whether its type is a link. GDAL would fetch a CRS that is."""
+    if any(key.lower() == "crs" and value is True for key, value in members):
+        raise ValueError("its CRS is a link to a web page")
+    return any(key.lower() == "type" and str(value).lower().startswith(("link", "url")) for key, value in members)
 
 
 def read_comment(path: Path) -> str | None:

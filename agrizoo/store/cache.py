@@ -10,7 +10,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from agrizoo.errors import OutputError
-from agrizoo.files import replacing
+from agrizoo.files import remove_abandoned, replacing
 from agrizoo.notes import log
 
 
@@ -21,6 +21,7 @@ def cached(key: str, names: tuple[str, ...], make: Callable[[], tuple[bytes, ...
     with suppress(*unreadable), zipfile.ZipFile(entry) as archive:
         return tuple(archive.read(name) for name in names)
     files = make()
+    remove_abandoned(entry.parent)
     try:
         with replacing(entry) as partial, zipfile.ZipFile(partial, "w") as archive:
             for name, data in zip(names, files, strict=True):

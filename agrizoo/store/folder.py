@@ -1,19 +1,24 @@
-"""A model folder, in the layout of a Hugging Face Hub repository."""
+"""A model folder, in the layout of a Hugging Face Hub repository, or with a graph for OpenVINO in place of tensors."""
 
 import hashlib
-from contextlib import ExitStack
+import os
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from agrizoo.errors import AgrizooError, OutputError, WeightsError
-from agrizoo.files import read_json, replacing
+from agrizoo.errors import AgrizooError, OutputError, UsageError, WeightsError
+from agrizoo.files import MAX_SETTINGS_BYTES, read_settings, remove_abandoned, replacing
 from agrizoo.spec import ModelSpec
 from agrizoo.store.cards import weights_card
 from agrizoo.store.hub import PREFIX, Repository
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 GRAPH_FILES = ("model.xml", "model.bin")
+NEXT_CONFIG = ".next-config.json"
+"""A save names this before the weights, so that whenever it is killed, one of the two configs describes them."""
+MAX_WEIGHTS_BYTES = 4_000_000_000
+BUNDLED = Path(__file__).parent.parent / "pretrained"
 
 
 class Graph(NamedTuple):
@@ -21,6 +26,10 @@ class Graph(NamedTuple):
 
     xml: bytes
     weights: bytes
+
+    @property
+    def quantised(self) -> bool:
+        return b'type="FakeQuantize"' in self.xml
 
 
 def checksum(data: bytes) -> str:
@@ -39,32 +48,29 @@ class ModelFolder:
     @classmethod
     def open(cls, path: Path, hub: Repository | None = None) -> Self:
         """Read a folder's spec."""
-        if not (path / CONFIG).is_file():
+        if spec := _interrupted_save(path):
+            return cls(path, spec, hub)
+        if not (path / CONFIG).exists():
             raise WeightsError(f"{path} has no {CONFIG}. Pass a folder that `train` or `save_model` wrote.")
-        try:
-            spec = ModelSpec.from_dict(read_json(path / CONFIG))
-        except AgrizooError as error:
-            raise WeightsError(f"{path / CONFIG}: {error}") from error
-        return cls(path, spec, hub)
+        return cls(path, _read_spec(path, CONFIG), hub)
 
     @classmethod
     def pull(cls, repository: Repository) -> Self:
         """Fetch a repository's spec. Its weights will come from the same commit, even if a branch moves meanwhile."""
-        snapshot = repository.download(CONFIG).parent
-        try:
-            return cls.open(snapshot, Repository(repository.id, snapshot.name))
-        except WeightsError as error:
-            raise WeightsError(
-                f"{PREFIX}{repository.id}: {CONFIG}: {error.__cause__} `agrizoo list --pretrained` has our weights."
-            ) from error
+        for again in (False, True):  # The copy in the cache may be damaged.
+            snapshot = repository.download(CONFIG, MAX_SETTINGS_BYTES, again).parent
+            try:
+                return cls.open(snapshot, Repository(repository.id, snapshot.name))
+            except WeightsError as error:
+                cause = error.__cause__ or error
+        raise WeightsError(f"{PREFIX}{repository.id}: {CONFIG}: {cause} `agrizoo list --pretrained` has our weights.")
 
     @property
     def exported(self) -> bool:
-        """Whether it holds a graph for OpenVINO in place of tensors."""
         return not self.hub and (self.path / GRAPH_FILES[0]).exists() and not (self.path / WEIGHTS).exists()
 
     def read_graph(self) -> Graph:
-        return Graph(*self._read(*GRAPH_FILES))
+        return Graph(*self._checked([own_file(self.path, name) for name in GRAPH_FILES]))
 
     def read_weights(self) -> bytes:
         if self.exported:
@@ -76,43 +82,77 @@ class ModelFolder:
 
             parts = {module: safetensors.numpy.load(part.read_weights()) for module, part in self.parts}
             return safetensors.numpy.save({f"{m}.{name}": parts[m][name] for m in parts for name in parts[m]})
-        return self._read(WEIGHTS)[0]
+        if not self.hub:
+            return self._checked([own_file(self.path, WEIGHTS)])[0]
+        cached = self.hub.download(WEIGHTS, MAX_WEIGHTS_BYTES)
+        with suppress(WeightsError):
+            return self._checked([cached])[0]
+        return self._checked([self.hub.download(WEIGHTS, MAX_WEIGHTS_BYTES, again=True)])[0]
 
-    def _read(self, *names: str) -> list[bytes]:
-        """Checked against the spec. safetensors and OpenVINO themselves would load a flipped bit."""
-        contents = []
-        for name in names:
-            file = self.hub.download(name) if self.hub else self.path / name
-            try:
-                contents.append(file.read_bytes())
-            except OSError as error:
-                raise WeightsError(f"{file}: {error.strerror}. Copy the whole model folder again.") from error
+    def _checked(self, files: list[Path]) -> list[bytes]:
+        """safetensors and OpenVINO themselves would load a flipped bit."""
+        try:
+            contents = [file.read_bytes() for file in files]
+        except OSError as error:
+            raise WeightsError(f"{error.filename}: {error.strerror}. Copy the whole model folder again.") from error
         if checksum(b"".join(contents)) != self.spec.sha256:
-            fix = f"Delete {file.resolve()} to download it again." if self.hub else "Copy or install it again."
-            raise WeightsError(f"{file} is damaged: its sha256 is not the one in {CONFIG}. {fix}")
+            fix = "Ask its author to push it again." if self.hub else "Copy or install it again."
+            raise WeightsError(f"{files[-1]} is damaged: its sha256 is not the one in {CONFIG}. {fix}")
         return contents
+
+
+def own_file(folder: Path, name: str) -> Path:
+    """A file of a model, which must not be a link to anything else of the user's, or endless."""
+    path, home = folder / name, folder.resolve()
+    real = Path(os.path.realpath(path))
+    # The Hub's cache links each snapshot to its repository's blobs, and some installers link the package's files.
+    in_cache = home.parent.name == "snapshots" and real.parent == home.parent.parent / "blobs"
+    if not (real.is_relative_to(home) or in_cache or folder.parent == BUNDLED):
+        raise WeightsError(f"{path} is a link that leads out of its folder. Put the file itself there.")
+    if path.exists() and (not path.is_file() or path.stat().st_size > MAX_WEIGHTS_BYTES):
+        raise WeightsError(f"{path} is not a plain file of at most {MAX_WEIGHTS_BYTES // 10**9} GB.")
+    return path
+
+
+def _read_spec(folder: Path, name: str) -> ModelSpec:
+    try:
+        return ModelSpec.from_dict(read_settings(own_file(folder, name)))
+    except UsageError as error:
+        raise WeightsError(f"{folder / name}: {error}") from error
+
+
+def _interrupted_save(path: Path) -> ModelSpec | None:
+    """The spec of weights that had got their name when a save was killed."""
+    with suppress(AgrizooError):
+        if (path / NEXT_CONFIG).exists():
+            spec = _read_spec(path, NEXT_CONFIG)
+            ModelFolder(path, spec).read_weights()
+            return spec
+    return None
 
 
 def write_export(path: Path, spec: ModelSpec, graph: Graph) -> None:
     """Into a folder of our own, which the caller names once it is whole."""
-    path.mkdir(exist_ok=True)
-    files = _described(replace(spec, sha256=checksum(b"".join(graph)))) | dict(zip(GRAPH_FILES, graph, strict=True))
-    for name, data in files.items():
+    spec = replace(spec, sha256=checksum(b"".join(graph)))
+    files = {CONFIG: spec.to_json().encode(), CARD: weights_card(spec).encode()}
+    for name, data in (*files.items(), *zip(GRAPH_FILES, graph, strict=True)):
         (path / name).write_bytes(data)
-
-
-def _described(spec: ModelSpec) -> dict[str, bytes]:
-    return {CONFIG: spec.to_json().encode(), CARD: weights_card(spec).encode()}
 
 
 def write_folder(path: Path, spec: ModelSpec, weights: bytes) -> None:
     """Write a model folder. It may replace an earlier model, but no other files of the same names."""
-    files = _described(spec) | {WEIGHTS: weights}
-    if taken := [name for name in files if (path / name).exists()]:
+    if taken := [name for name in (CONFIG, CARD, WEIGHTS) if (path / name).exists()]:
         try:
-            ModelFolder.open(path)
+            exported = ModelFolder.open(path).exported
         except WeightsError:
             raise OutputError(f"{path / taken[0]} exists and is not part of a model. Choose another folder.") from None
-    with ExitStack() as stack:  # Nothing is replaced until all is written, and the config goes last.
+        if exported:
+            raise OutputError(f"{path} holds an export. Choose another folder.")
+        if _interrupted_save(path):
+            (path / NEXT_CONFIG).replace(path / CONFIG)
+    remove_abandoned(path)
+    files = {CARD: weights_card(spec).encode(), WEIGHTS: weights, NEXT_CONFIG: spec.to_json().encode()}
+    with ExitStack() as stack:  # Nothing is replaced until all is written, and then from the last to the first.
         for name, data in files.items():
             stack.enter_context(replacing(path / name)).write_bytes(data)
+    (path / NEXT_CONFIG).replace(path / CONFIG)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from agrizoo.errors import HubError, first_line
 
@@ -23,32 +23,38 @@ class Repository:
         repo_id, _, revision = text.removeprefix(PREFIX).partition("@")
         return cls(repo_id, revision or None)
 
-    def download(self, file: str) -> Path:
-        """The file in the Hub's cache. At a full commit hash, a cached file needs no request."""
+    def download(self, file: str, most_bytes: int, again: bool = False) -> Path:
+        """The file in the Hub's cache, unless it is wanted `again`. At a full commit hash, that needs no request."""
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         with self._explained(file):
             # Even for such a file, hf_hub_download may ask the Hub for what it puts in its user agent.
-            pinned = re.fullmatch("[0-9a-f]{40}", self.revision or "")
+            pinned = not again and re.fullmatch("[0-9a-f]{40}", self.revision or "")
             if pinned and isinstance(cached := try_to_load_from_cache(self.id, file, revision=self.revision), str):
                 return Path(cached)
-            offline = not self._answers(file)
-            return Path(
-                hf_hub_download(self.id, file, revision=self.revision, library_name="agrizoo", local_files_only=offline)
-            )
+            size = self._size(file)
+            if size is None and again:
+                raise HubError(f"{PREFIX}{self.id}: the cached {file} is damaged. Go online once to download it again.")
+            if (size or 0) > most_bytes:
+                raise HubError(f"{PREFIX}{self.id}: its {file} is past the limit of {most_bytes // 10**6:,} MB.")
+            options: dict[str, Any] = {
+                "revision": self.revision,
+                "local_files_only": size is None,
+                "force_download": again,
+            }
+            return Path(hf_hub_download(self.id, file, library_name="agrizoo", **options))
 
-    def _answers(self, file: str) -> bool:
-        """Ask once. Without a network, hf_hub_download would retry aloud for over twenty seconds."""
+    def _size(self, file: str) -> int | None:
+        """None without an answer. It asks once, where hf_hub_download would retry aloud for over twenty seconds."""
         from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
 
         url = hf_hub_url(self.id, file, revision=self.revision)
         try:
-            get_hf_file_metadata(url, library_name="agrizoo")
+            return get_hf_file_metadata(url, library_name="agrizoo").size or 0
         except Exception as error:
-            return isinstance(error, errors.HfHubHTTPError)
-        return True
+            return 0 if isinstance(error, errors.HfHubHTTPError) else None
 
-    def upload(self, files: Mapping[str, bytes | Path], private: bool) -> str:
+    def upload(self, files: Mapping[str, bytes], private: bool) -> str:
         """Create the repository if it is new, write the files in one commit, and return `org/repo@commit`."""
         from huggingface_hub import CommitOperationAdd, HfApi
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from agrizoo import registry
@@ -12,10 +11,8 @@ from agrizoo.errors import UnknownModelError, WeightsError
 from agrizoo.files import FilePath, as_path
 from agrizoo.notes import log
 from agrizoo.store.cards import architecture_card, weights_card
-from agrizoo.store.folder import CONFIG, GRAPH_FILES, WEIGHTS, ModelFolder
+from agrizoo.store.folder import BUNDLED, CONFIG, GRAPH_FILES, WEIGHTS, ModelFolder
 from agrizoo.store.hub import PREFIX, Repository
-
-BUNDLED = Path(__file__).parent.parent / "pretrained"
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """`evaluate`: a model's scores on a labelled set."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from agrizoo.errors import DatasetError, require_choice
 from agrizoo.files import FilePath, as_path
 from agrizoo.inference.predictor import ModelLike, Predictor
 from agrizoo.spec import class_order
-from agrizoo.training.review import Review
+from agrizoo.training.review import reviewing
 from agrizoo.training.scoring import Scores, score
 from agrizoo.training.sets.dividing import in_blocks
 from agrizoo.training.sets.example import EVERYTHING
@@ -58,8 +59,8 @@ def evaluate(
             f"{root} lists {', '.join(meaning.classes)}, but the model knows {shown}. "
             "Use the model's names there, or train it on this set."
         )
-    review = None if out is None else Review(as_path(out), root, spec)
-    scores = score(predictor, blocks, meaning, review) | {"split": split, "images": len(examples)}
-    if review:
-        review.finish(scores)
+    with nullcontext() if out is None else reviewing(as_path(out), root, spec) as review:
+        scores = score(predictor, blocks, meaning, review) | {"split": split, "images": len(examples)}
+        if review:
+            review.finish(scores)
     return scores

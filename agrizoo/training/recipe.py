@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agrizoo.errors import UsageError, require_choice
-from agrizoo.files import FilePath, as_path, read_json, to_record
+from agrizoo.files import FilePath, as_path, read_json, read_settings, to_record
 
 RecipeLike = FilePath | Mapping[str, Any]
 FOLDER = Path(__file__).with_name("recipes")
@@ -93,7 +93,7 @@ def read_recipe(recipe: RecipeLike | None, task: str) -> Recipe:
     if name in (OURS, *PAPERS) or not (path.suffix or path.is_file()):
         return _over_base({"base": name}, task)
     try:
-        return _over_base(read_json(path), task)
+        return _over_base(read_settings(path), task)
     except UsageError as error:
         raise UsageError(f"{recipe}: {error}") from error
 

@@ -1,6 +1,8 @@
 """What `eval --out` writes: the scores, the confusion matrix, and pictures of hits, misses and false alarms."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from agrizoo.errors import OutputError
-from agrizoo.files import require_new, require_writable, write_json, write_text
+from agrizoo.files import new_folder, write_json, write_text
 from agrizoo.imagery.drawing import as_photo, write_picture
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.scene import Scene
@@ -24,14 +26,18 @@ KEY = {"hit": "#009e73", "miss": "#56b4e9", "false alarm": "#d55e00", "wrong cla
 HITS_A_CLASS = 8
 
 
+@contextmanager
+def reviewing(out: Path, data: Path, spec: ModelSpec) -> Iterator["Review"]:
+    if out.resolve().is_relative_to(data.resolve()):
+        raise OutputError(f"{out} is inside the set, where its pictures would be taken for data. Choose another.")
+    with new_folder(out) as partial:
+        yield Review(partial, spec)
+
+
 class Review:
     """Is shown each example as it is scored."""
 
-    def __init__(self, out: Path, data: Path, spec: ModelSpec) -> None:
-        require_new(out, folder=True)
-        if out.resolve().is_relative_to(data.resolve()):
-            raise OutputError(f"{out} is inside the set, where its pictures would be taken for data. Choose another.")
-        require_writable(out)
+    def __init__(self, out: Path, spec: ModelSpec) -> None:
         self.out, self.spec, self.count = out, spec, 0
         self.rows: list[dict[str, Any]] = []
         self.hits: Counter[str] = Counter()

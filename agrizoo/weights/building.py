@@ -15,6 +15,8 @@ from agrizoo.models.base import Network
 from agrizoo.spec import About, ModelSpec, Resize, numbered_classes
 from agrizoo.weights.tensors import head_digest
 
+LARGEST_MAP = 4096
+"""The side of the largest picture that a network works on at once."""
 _TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     "segmentation": {"num_classes": 1},  # one logit for two classes, as in Ulku's paper
     "classification": {"num_classes": 1000, "resize": Resize(224)},
@@ -55,6 +57,11 @@ def build(spec: ModelSpec) -> Network:
     except (TypeError, ValueError, RuntimeError, AttributeError) as error:
         given = f" with {spec.arch_args}" if spec.arch_args else ""
         raise UsageError(f"Cannot build {spec.architecture}{given}: {error}") from error
+    side = spec.resize.size if spec.resize else spec.tile
+    if side * model.inner_scale > LARGEST_MAP:
+        raise UsageError(
+            f"{spec.architecture} would enlarge {side} px past the limit of {LARGEST_MAP}. Make it smaller."
+        )
     model.spec = replace(spec, arch_args=arch_args, scale=model.scale)
     model.fresh_head = head_digest(model)
     return model

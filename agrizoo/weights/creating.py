@@ -9,9 +9,10 @@ from agrizoo.errors import WeightsError
 from agrizoo.files import FilePath
 from agrizoo.models.base import Network
 from agrizoo.spec import About, ModelSpec
-from agrizoo.store.folder import WEIGHTS, ModelFolder
+from agrizoo.store.folder import BUNDLED, CONFIG, WEIGHTS, ModelFolder
 from agrizoo.store.names import Source, resolve, trained_folder
 from agrizoo.weights.adapting import adapt, with_bands, with_classes
+from agrizoo.weights.budget import within_budget
 from agrizoo.weights.building import build, default_spec, forgotten
 from agrizoo.weights.tensors import from_bytes, head_digest, load_strictly
 
@@ -45,6 +46,8 @@ def create_model(
     saved = replace(saved, arch_args=saved.arch_args | arch_args)
     spec = with_bands(with_classes(saved, num_classes, classes), in_chans, bands)
     if (folder is None and not source.imagenet_body) or (pretrained is not None and not pretrained):
+        if folder and folder.path.parent != BUNDLED:  # Even its shape is taken only where its weights bear it out.
+            _build_for(folder, len(folder.read_graph().weights if folder.exported else folder.read_weights()))
         return build(forgotten(spec))
     model = load(replace(folder, spec=saved)) if folder else _on_imagenet_body(saved)
     if folder and model.spec.arch_args != folder.spec.arch_args:
@@ -57,13 +60,18 @@ def create_model(
 def load(folder: ModelFolder) -> Network:
     """The model in a folder, in eval mode."""
     source = str(folder.path / WEIGHTS)
-    tensors = from_bytes(folder.read_weights(), source)
-    model = build(folder.spec)
+    stored = folder.read_weights()
+    tensors, model = from_bytes(stored, source), _build_for(folder, len(stored))
     load_strictly(
         model.stored(), tensors, f"{source} does not fit {model.spec.architecture} with {model.spec.arch_args}"
     )
     model.fresh_head = head_digest(model)
     return model.eval()
+
+
+def _build_for(folder: ModelFolder, stored_bytes: int) -> Network:
+    with within_budget(stored_bytes, str(folder.path / CONFIG)):
+        return build(folder.spec)
 
 
 def _on_imagenet_body(spec: ModelSpec) -> Network:

@@ -12,6 +12,7 @@ from agrizoo.spec import MAX_CLASSES, require_names
 from agrizoo.training.sets.layout import find_file
 
 _COLOURED = re.compile(r"(.+?)[\s,;:]+(?:#([0-9a-fA-F]{6})|\(?(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})\)?)(?::.*)?")
+_NUMBERED = re.compile(r"(\d{1,3})(?:\s*[:=,;)]|\.?\s+-?)\s*([^\W\d].*)")
 
 
 class ClassList(NamedTuple):
@@ -39,7 +40,8 @@ def read_classes(root: Path, task: str) -> ClassList:
             table = _columns(path, "name", "r", "g", "b")
             found = ClassList(tuple(row[0] for row in table), tuple(_colour(path, row[1:]) for row in table))
         case kind:
-            found = _of_lines(path, [line for line in read_lines(path) if kind == "classes.txt" or line[0] != "#"])
+            lines = [line for line in read_lines(path) if kind == "classes.txt" or line[0] != "#"]
+            found = _of_lines(path, _by_their_numbers(path, lines) if task == "segmentation" else lines)
     if found.colours and len(set(found.colours)) < len(found.colours):
         raise DatasetError(f"{path}: two classes have the same colour. Give each its own.")
     try:
@@ -55,6 +57,16 @@ def _columns(path: Path, *names: str) -> list[list[str]]:
     if not places.keys() >= set(names):
         raise DatasetError(f"{path}: its first row must name the columns {', '.join(names)}.")
     return [["".join(row[places[name] : places[name] + 1]) for name in names] for row in rows]
+
+
+def _by_their_numbers(path: Path, lines: list[str]) -> list[str]:
+    """If every line starts with a mask's value, as in `0: soil`, the rest of each in the order of those."""
+    rows = sorted((int(match[1]), match[2]) for line in lines if (match := _NUMBERED.fullmatch(line)))
+    if len(rows) < len(lines):
+        return lines
+    if [number for number, _ in rows] != list(range(len(rows))):
+        raise DatasetError(f"{path}: its numbers must count up from 0. List every class once, the background included.")
+    return [rest for _, rest in rows]
 
 
 def _of_lines(path: Path, lines: list[str]) -> ClassList:
