@@ -1,6 +1,9 @@
 """Cover, area and vegetation indices within each plot of a mask."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,49 +13,79 @@ from agrizoo.bands import INDICES, RGB
 from agrizoo.fields.areas import Floats, Ground
 from agrizoo.imagery.geotiffs import MaskFile
 from agrizoo.imagery.mosaics import Reader
-from agrizoo.imagery.picture import Array, Picture, Window, blocks
+from agrizoo.imagery.picture import Array, Picture, Shape, Window
 from agrizoo.imagery.scene import prepare
 from agrizoo.imagery.shapes import covered, span_of
 from agrizoo.spec import NODATA
 
-BLOCK = 2048
+BLOCK = 1024
 
 
 class PlotFigures(NamedTuple):
     tally: Floats
-    """As `Ground.tally` gives it."""
+    """As `Ground.tally` gives it, for the classes."""
     valid_share: float
     indices: dict[str, float]
 
 
+@dataclass
+class _Sums:
+    """Of the blocks of a plot so far."""
+
+    tally: Any = 0
+    inside: int = 0
+    indices: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def figures(self, beyond: float) -> PlotFigures:
+        """`beyond` is the plot's area outside the raster, in pixels."""
+        names = [name for (name, kind), value in self.indices.items() if kind == "count" and value]
+        means = {name: self.indices[name, "total"] / self.indices[name, "count"] for name in names}
+        return PlotFigures(self.tally, float(self.tally[0].sum()) / (self.inside + beyond), means)
+
+
 def measure_plots(plots: Array, mask: MaskFile, ground: Ground, read: Reader) -> list[PlotFigures | None]:
     """For polygons in the mask's pixels. None for one that holds no pixel's centre."""
-    figures: list[PlotFigures | None] = [None] * len(plots)
-    frame = shapely.box(0, 0, *mask.grid.shape[::-1])
     plants = [index for index, name in enumerate(mask.classes) if name.casefold() == "plant"] or range(1, NODATA)
-    is_plant = np.isin(np.arange(256), plants)
-    for place in np.argsort(
-        shapely.bounds(plots)[:, 1]
-    ).tolist():  # from the top, so that decoded blocks are used again
-        plot, tally, inside_count = plots[place], np.zeros((2, 256)), 0
-        sums: dict[str, Floats] = {}
-        for window in _blocks_of(plot, mask):
-            inside = covered(plot, window)
-            classes = np.where(inside, mask.read(window), np.uint8(NODATA))
-            tally, inside_count = tally + ground.tally(classes, window), inside_count + int(inside.sum())
-            if (plant := is_plant[classes]).any():
-                for name, values in _indices(read(window), plant):
-                    sums[name] = sums.get(name, 0) + np.array([values.sum(dtype=float), len(values)])
-        if inside_count:
-            beyond = 0 if frame.covers(plot) else shapely.make_valid(plot).difference(frame).area
-            means = {name: float(total / count) for name, (total, count) in sums.items() if count}
-            figures[place] = PlotFigures(tally, float(tally[0, :NODATA].sum()) / (inside_count + beyond), means)
-    return figures
+    is_plant, sums = np.isin(np.arange(256), plants), defaultdict[int, _Sums](_Sums)
+    for block, parts in _by_block(plots, mask.grid.shape):
+        classes = mask.read(block)
+        plant = is_plant[classes]
+        indices = dict(_indices(read(block))) if plant.any() else {}
+        for place, window in parts:
+            part = tuple(slice(s.start - b.start, s.stop - b.start) for s, b in zip(window, block, strict=True))
+            inside, total = covered(plots[place], window), sums[place]
+            tally = ground.tally(np.where(inside, classes[part], np.uint8(NODATA)), window)
+            total.tally, total.inside = total.tally + tally[:, : len(mask.classes)], total.inside + int(inside.sum())
+            for name, values in indices.items():
+                found = values[part][inside & plant[part]]
+                total.indices[name, "total"] += np.nansum(found, dtype=float).item()
+                total.indices[name, "count"] += int(np.count_nonzero(~np.isnan(found)))
+    frame = shapely.box(0, 0, *mask.grid.shape[::-1])
+    return [
+        sums[place].figures(0 if frame.covers(plot) else shapely.make_valid(plot).difference(frame).area)
+        if sums[place].inside
+        else None
+        for place, plot in enumerate(plots)
+    ]
 
 
-def _blocks_of(plot: Any, mask: MaskFile) -> Iterator[Window]:
-    window = span_of(plot.bounds, mask.grid.shape)
-    return blocks(window, BLOCK) if window else iter(())
+def _by_block(plots: Array, shape: Shape) -> Iterator[tuple[Window, list[tuple[int, Window]]]]:
+    """From the top: as much of each block as its plots reach, and each plot's window there. It is read once for all."""
+    parts = defaultdict(list)
+    for place, bounds in enumerate(shapely.bounds(plots)):
+        for window in product(*map(_cut, span_of(bounds, shape) or [slice(0, 0)])):
+            parts[window[0].start // BLOCK, window[1].start // BLOCK].append((place, window))
+    for _, found in sorted(parts.items()):
+        rows, columns = (
+            slice(min(span.start for span in spans), max(span.stop for span in spans))
+            for spans in zip(*(window for _, window in found), strict=True)
+        )
+        yield (rows, columns), found  # type: ignore[misc]
+
+
+def _cut(span: slice) -> list[slice]:
+    starts = range(span.start // BLOCK * BLOCK, span.stop, BLOCK)
+    return [slice(max(start, span.start), min(start + BLOCK, span.stop)) for start in starts]
 
 
 def index_names(bands: tuple[str, ...]) -> list[str]:
@@ -61,10 +94,13 @@ def index_names(bands: tuple[str, ...]) -> list[str]:
     return [name for name in parts if name in bands or set(parts[name]) <= set(bands)]
 
 
-def _indices(picture: Picture, plant: Array) -> Iterator[tuple[str, Array]]:
-    """Excess green is taken of the colours' shares of their sum, so that no index needs a scale."""
+def _indices(picture: Picture) -> Iterator[tuple[str, Array]]:
+    """NaN without data. Excess green is taken of the colours' shares of their sum, so that no index needs a scale."""
     for name in index_names(picture.bands):
         scene = prepare(picture, RGB if name == "exg" else (name,), 1)
-        values = scene.pixels[plant if scene.valid is None else plant & scene.valid].astype(np.float32)
-        total = values.sum(1)
-        yield name, 3 * values[total > 0, 1] / total[total > 0] - 1 if name == "exg" else total
+        with np.errstate(all="ignore"):  # Pixels without data may hold anything.
+            values, *others = (band.astype(np.float32) for band in np.moveaxis(scene.pixels, 2, 0))
+            if others:
+                total = values + others[0] + others[1]
+                values = np.where(total > 0, 3 * others[0] / total - 1, np.float32(np.nan))
+        yield name, values if scene.valid is None else np.where(scene.valid, values, np.float32(np.nan))

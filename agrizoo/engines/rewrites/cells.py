@@ -24,7 +24,8 @@ class LastEnlargement(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any = (), options: Any = None
     ) -> Any:
-        result = function(*arguments, **options or {})
+        options = options or {}
+        result = function(*arguments, **options)
         if function in (F.interpolate, F.conv_transpose2d):
             self.function, self.arguments, self.options, self.result = function, arguments, options, result
         return result
@@ -41,7 +42,7 @@ class Cells(nn.Module):
             self.leads.append(nn.Conv2d(weight.shape[1], factor**2, weight.shape[-1]))
             self.leads[-1].load_state_dict({"weight": weight, "bias": bias.expand(factor**2)})
 
-    def forward(self, small: Tensor) -> Tensor:
+    def forward(self, small: Tensor, _: object) -> Tensor:
         count, _, height, width = small.shape
         small = F.pad(small, [self.reach] * 4, mode="replicate") if self.reach else small
         # OpenVINO keeps channels last, and works quickest on long rows.
@@ -50,19 +51,37 @@ class Cells(nn.Module):
         return cells.reshape(count, height * self.factor, width * self.factor)
 
 
-def find_cells(network: Network) -> Cells | None:
+class AlignedResizing(nn.Module):
+    """The same, where corners are aligned. No two cells are alike there, but each axis is one matrix."""
+
+    def forward(self, small: Tensor, size: tuple[int, int]) -> Tensor:
+        down, across = (_stretching(old, new) for old, new in zip(small.shape[2:], size, strict=True))
+        return first_best([down @ lead @ across.T for lead in margins(small.unbind(1))])
+
+
+def _stretching(old: int, new: int) -> Tensor:
+    places = torch.arange(old)
+    identity = (places[:, None] == places).float()[None, None]
+    return F.interpolate(identity, (new, old), mode="bilinear", align_corners=True)[0, 0]
+
+
+def find_cells(network: Network) -> nn.Module | None:
     """What can stand in for a segmenter's last enlargement, if it ends in one that suits."""
     spec, side = network.spec, 2 * max(network.smallest_side, network.size_multiple)
     if spec.task != "segmentation" or spec.num_classes > MOST_COMPARED or not network.traces_exactly:
         return None
     with LastEnlargement() as last:
         logits = network.compute(torch.zeros(1, len(spec.bands), side, side))
-    if logits is not last.result:
+    if logits is not last.result or logits._version:  # It must not have been changed in place since.
         return None
     factor = side // last.arguments[0].shape[-1]
     if last.function is F.interpolate:
-        plain = last.options["mode"] == "bilinear" and not last.options["align_corners"]
-        if plain and factor > 1 and network.size_multiple % factor == 0:  # Then it is that factor at every size.
+        bilinear = last.options["mode"] == "bilinear"
+        if bilinear and last.options["align_corners"] and last.options["size"]:
+            return AlignedResizing()
+        if (
+            bilinear and not last.options["align_corners"] and factor > 1 and network.size_multiple % factor == 0
+        ):  # Then it is that factor at every size.
             return Cells(_bilinear(spec.num_classes, factor), torch.zeros(spec.num_classes), factor)
         return None
     _, taps, bias, stride, padding, *_ = last.arguments

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.engines.rewrites.cells import LastEnlargement, find_cells
+from agrizoo.engines.rewrites.layouts import keep_channels_last
 from agrizoo.engines.rewrites.lmffnet import tune_lmffnet
 from agrizoo.engines.rewrites.unpooling import replace_unpooling
 from agrizoo.models.base import Network
@@ -20,6 +21,7 @@ class Tuned(PixelsToResult):
         """Take over `network`, which is in eval mode and float32 on the CPU."""
         super().__init__(network)
         replace_unpooling(network)
+        keep_channels_last(network)
         if isinstance(network, LMFFNet):
             tune_lmffnet(network)
         self.cells = find_cells(network)
@@ -34,7 +36,7 @@ class Tuned(PixelsToResult):
         rows = batch.flatten(2).float() + self.shift.repeat(batch.shape[2])
         with LastEnlargement() as last:
             output = self.network.compute(rows.unflatten(2, (-1, len(self.shift))).permute(0, 3, 1, 2) * self.gain)
-        result = self.cells(last.arguments[0]) if self.cells else self.result(output)
+        result = self.cells(last.arguments[0], last.options.get("size")) if self.cells else self.result(output)
         if self.network.pads and output.ndim == 4:
             result = result[:, : height * self.network.scale, : width * self.network.scale]
         return result, output
