@@ -34,6 +34,7 @@ ARCHITECTURES = (
         "the agrizoo developers, on the MobileNetV3 of Howard et al., ICCV 2019",
         "It is in neither paper. It is the network to choose for field work and for fine-tuning.",
         "Its body is timm's MobileNetV3-Large down to 1/16, without squeeze-and-excitation.",
+        tags={"canopy": None, "soy_weeds": None, "coffee_lesions": None, "cropland": None},
         imagenet_body=True,
     ),
     _segmenter(

@@ -8,7 +8,7 @@ from typer import Option
 
 from agrizoo.cli.reporting import Report
 
-MODEL = "reslmffnet.canopy"
+MODEL = "scoutnet.canopy"
 
 
 def command(out: Annotated[Path, Option(help="The folder for the pictures.")] = Path("agrizoo-demo")) -> Report:
