@@ -3,11 +3,17 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 Lines = Sequence[Sequence[str]]
 """A header, then rows."""
+
+
+def composed(name: str) -> str:
+    """With each accented letter as one character. In the names of its files, macOS may give it as two."""
+    return unicodedata.normalize("NFC", name)
 
 
 def printable(text: str) -> str:

@@ -162,3 +162,14 @@ def test_a_numbered_list_of_classes_is_read_by_its_numbers(listed, write_set, tm
     (numbered / "classes.txt").write_text("1 soil\n2 plant")
     with pytest.raises(agrizoo.AgrizooError, match=r"classes\.txt: its numbers must count up from 0"):
         agrizoo.evaluate("threshold.exg", numbered)
+
+
+def test_names_from_a_mac_match_those_that_were_typed(write_set, tmp_path):
+    data = write_set(tmp_path / "masks", {"val": 1})
+    (data / "val/images/0.png").rename(data / "val/images/ble\u0301.png")
+    (data / "val/masks/0.png").rename(data / "val/masks/bl\u00e9.png")
+    assert agrizoo.evaluate("threshold.exg", data)["images"] == 1
+    (tmp_path / "folders").mkdir()
+    (data / "val/images").rename(tmp_path / "folders/ble\u0301")
+    model = agrizoo.create_model("mobilenetv3", classes=["bl\u00e9", "orge"])
+    assert sum(agrizoo.evaluate(model, tmp_path / "folders", engine="torch")["confusion"][0]) == 1

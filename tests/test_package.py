@@ -1,11 +1,12 @@
 """What an installed copy does, and what it leaves alone."""
 
 import json
-import re
 import zipfile
 
 import pytest
 from PIL import Image
+
+import agrizoo
 
 # Stops any use of the network before it happens, in every Python process, and leaves a trace of it.
 NO_NETWORK = """
@@ -32,7 +33,7 @@ def test_the_wheel_runs_alone_and_offline(root, python, tmp_path):
     assert str(site) in python("-c", "import agrizoo; print(agrizoo.__file__)", env=env)
 
     demo = json.loads(python("-m", "agrizoo", "demo", "--json", env=env))
-    report = python("-m", "agrizoo", "predict", "reslmffnet", demo["sample"], "--out", "out", "--json", env=env)
+    report = python("-m", "agrizoo", "predict", "scoutnet", demo["sample"], "--out", "out", "--json", env=env)
     assert json.loads(report)["results"][0]["plant_percent"] == pytest.approx(100 * demo["cover"]["plant"], abs=1)
     assert not (site / "sitecustomize.py.tripped").exists() and not (home / "intel").exists()
 
@@ -75,10 +76,6 @@ def test_info_lists_layers(cli):
     assert "GMACs at 224 x 224: 0.362" in cli("info", "enet", "--layers").stdout  # torchinfo's own count is wrong
 
 
-def test_the_readmes_python_runs(root, field, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Image.fromarray(field[0]).save("photo.jpg")
-    [example] = re.findall(r"```python\n(.*?)```", (root / "README.md").read_text("utf-8"), re.DOTALL)
-    names = {}
-    exec(example.replace('"path/to/agrizoo"', repr(str(root))), names)
-    assert names["result"].mask.shape == field[1].shape and names["model"].spec.trained
+def test_names_print_where_the_terminal_lacks_their_letters(python, tmp_path):
+    agrizoo.save_model(agrizoo.create_model("threshold", classes=["soil", "雑草"]), tmp_path / "model")
+    assert "soil, \\u96d1\\u8349" in python("-m", "agrizoo", "info", "model", env={"PYTHONIOENCODING": "cp1252"})

@@ -156,3 +156,10 @@ def test_demo(cli):
     assert Path(report["overlay"]).is_file()
     again = cli("demo")
     assert again.exit_code == 0 and "drawn in code" in again.stdout
+
+
+def test_a_raw_file_is_named_unless_its_jpeg_is_there(field, tmp_path):
+    for name, kind in [("a.JPG", "JPEG"), ("a.DNG", "TIFF"), ("b.DNG", "TIFF")]:
+        Image.fromarray(field[0]).save(tmp_path / name, kind)
+    rows = agrizoo.predict("threshold.exg", tmp_path, tmp_path / "out")
+    assert [(row["file"][-5:], "raw file" in str(row["error"])) for row in rows] == [("a.JPG", False), ("b.DNG", True)]

@@ -93,8 +93,10 @@ def test_tiles_cover_each_pixel_once_with_context(height, width, size):
         for length, read, write, keep in zip((height, width), *tile, strict=True):
             assert range(length)[read][keep] == range(length)[write]
             assert 0 < len(range(length)[read]) <= size and read.start % 32 == 0
+            assert read.stop <= length
             assert read.start <= max(0, write.start - 32) and read.stop >= min(length, write.stop + 32)
     assert (covered == 1).all()
+    assert len({covered[tile.read].shape for tile in tiles((height, width), size)}) == 1
 
 
 def test_a_tiled_photo_has_no_seams(predictor):
@@ -113,7 +115,7 @@ def test_a_tiled_photo_has_no_seams(predictor):
     ("options", "message"),
     [
         ({"engine": "openvin"}, "Did you mean 'openvino'"),
-        ({"precision": "int8"}, "precision"),
+        ({"precision": "int8"}, "agrizoo export"),
         ({"device": "cpu", "precision": "float16"}, "cannot use float16"),
         ({"device": "gpu"}, "cuda"),
         ({"device": "cuda:99"}, "no device"),

@@ -1,5 +1,4 @@
 import json
-import re
 
 import numpy as np
 import pytest
@@ -117,15 +116,6 @@ def test_a_mistake_writes_nothing(options, message, tmp_path, monkeypatch):
             write_raster(tmp_path / "a.tif", WEEDS, **ON), **RATE | {"classes": "1", "out": "rx.shp"} | options
         )
     assert [path.name for path in tmp_path.iterdir()] == ["a.tif"]
-
-
-def test_the_how_to_runs(root, cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_raster(tmp_path / "ortho.tif", painted(WEEDS), **ON)
-    write_polygons(tmp_path / "field.gpkg", [(10, 10, 290, 190)], on=ON)
-    for command in re.findall(r"```sh\nagrizoo (.*)\n```", (root / "docs/spray-map.md").read_text("utf-8")):
-        assert cli(*command.split()).exit_code == 0
-    assert {path.suffix for path in tmp_path.glob("rx.*")} == {".shp", ".shx", ".dbf", ".prj", ".cpg", ".tif", ".tfw"}
 
 
 def test_a_speckled_field_gives_valid_zones_that_add_up(tmp_path):

@@ -9,8 +9,8 @@ from agrizoo.bench.tables import FORMATS
 from agrizoo.cli.options import Device, Engine, Precision, model_name
 from agrizoo.cli.reporting import Report, status_of
 from agrizoo.errors import UsageError, require_choice
-from agrizoo.files import replacing, require_new, require_writable
 from agrizoo.registry import list_models
+from agrizoo.writing import replacing, require_new, require_writable
 
 _TABLES, _PLOTS = dict(FORMATS.values()), (".png", ".svg", ".pdf")
 

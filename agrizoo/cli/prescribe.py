@@ -1,7 +1,7 @@
 """`agrizoo prescribe`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -23,18 +23,8 @@ def command(
     """Turn a mask into a map of where to spray."""
     from agrizoo.fields.prescription import prescribe
 
-    done = prescribe(
-        mask,
-        classes,
-        out,
-        cell=cell,
-        rate=rate,
-        unit=unit,
-        boundary=boundary,
-        threshold=threshold,
-        buffer=buffer,
-        unseen=unseen,
-    )
+    options: dict[str, Any] = {"boundary": boundary, "threshold": threshold, "buffer": buffer, "unseen": unseen}
+    done = prescribe(mask, classes, out, cell=cell, rate=rate, unit=unit, **options)
     product, blind = done["product_unit"], done["treated_as_unseen_m2"]
     lines = [
         f"Field:   {_area(done['field_m2'])}",

@@ -19,15 +19,17 @@ from agrizoo.errors import ConversionError, UsageError, require_choice
 from agrizoo.exporting import calibrating, deepness
 from agrizoo.exporting.checking import pictures, require_same
 from agrizoo.exporting.quantising import quantise, require_nncf
-from agrizoo.files import FilePath, as_path, new_folder, replacing, require_new, require_writable
+from agrizoo.files import FilePath, as_path
 from agrizoo.inference.predictor import ModelLike, Predictor, find_model
 from agrizoo.models.base import Network
 from agrizoo.notes import log
 from agrizoo.spec import ModelSpec
-from agrizoo.store.folder import ModelFolder, write_export
+from agrizoo.store.folder import ModelFolder
+from agrizoo.store.storing import write_export
 from agrizoo.training.record import as_scores
 from agrizoo.weights.creating import load
 from agrizoo.weights.saving import spec_for
+from agrizoo.writing import new_folder, replacing, require_new, require_writable
 
 FORMATS = ("onnx", "openvino", "deepness")
 SPEC_KEY = "agrizoo_spec"

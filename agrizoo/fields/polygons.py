@@ -10,7 +10,6 @@ from affine import Affine
 from rasterio.features import shapes
 
 from agrizoo.fields.areas import Ground
-from agrizoo.files import replacing
 from agrizoo.imagery.drawing import SIGNATURE
 from agrizoo.imagery.geotiffs import MaskFile
 from agrizoo.imagery.picture import Array, blocks, whole
@@ -18,6 +17,7 @@ from agrizoo.imagery.shapes import moved
 from agrizoo.imagery.vector_files import write_layer
 from agrizoo.imagery.vectors import Features
 from agrizoo.spec import NODATA
+from agrizoo.writing import replacing
 
 BLOCK = 2048
 

@@ -9,11 +9,11 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
-from agrizoo.files import remove_abandoned, replacing, require_new, require_unclaimed, write_text
 from agrizoo.imagery.rasters import opened
 from agrizoo.imagery.vector_files import files_of, write_features
 from agrizoo.imagery.vectors import WGS84, Features
 from agrizoo.notes import log
+from agrizoo.writing import remove_abandoned, replacing, require_new, require_unclaimed, write_text
 
 RASTERS = (".tif", ".tiff")
 METRES_A_DEGREE = 111_200

@@ -9,12 +9,12 @@ from PIL import Image, PngImagePlugin
 
 from agrizoo.bands import GRAY, RGB
 from agrizoo.errors import ImageError, OutputError
-from agrizoo.files import replacing
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.photos import decoding, open_photo
 from agrizoo.imagery.picture import Grid, spans, whole
 from agrizoo.imagery.scene import Scene
 from agrizoo.spec import NODATA
+from agrizoo.writing import replacing
 
 SIGNATURE = "Written by agrizoo"
 _JPEG_SIDE = 65500

@@ -13,13 +13,13 @@ from rasterio.enums import Resampling
 
 from agrizoo.bands import RGB
 from agrizoo.errors import ImageError
-from agrizoo.files import replacing
 from agrizoo.imagery.drawing import PALETTE, SIGNATURE
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.photos import decoding
 from agrizoo.imagery.picture import Array, Grid, Window
 from agrizoo.imagery.rasters import as_os_errors, grid_of, opened
 from agrizoo.spec import NODATA, ModelSpec
+from agrizoo.writing import replacing
 
 BLOCK = 256
 CACHE = 32 * 2**20

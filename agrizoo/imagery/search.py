@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 _READABLE = "jpg jpeg jpe jfif mpo png tif tiff webp avif bmp gif jp2 ppm pgm pnm heic heif hif gtif gtiff geotiff"
-_OTHERS = "jxl ecw sid img vrt psd exr"  # found too, so that they are named and not skipped
+_OTHERS = "jxl ecw sid img"  # found too, so that they are named and not skipped
 RAW_SUFFIXES = {
     f".{suffix}" for suffix in ["dng", "cr2", "cr3", "nef", "nrw", "arw", "raf", "orf", "rw2", "pef", "iiq", "3fr"]
 }
@@ -14,7 +14,11 @@ _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informat
 
 
 def find_images(folder: Path) -> list[Path]:
-    return find_files(folder, _SUFFIXES)
+    """A camera's raw file is passed over where its JPEG lies beside it."""
+    found = find_files(folder, _SUFFIXES)
+    raw = {path for path in found if path.suffix.lower() in RAW_SUFFIXES}
+    developed = {path.with_suffix("") for path in found if path not in raw} if raw else set()
+    return [path for path in found if path not in raw or path.with_suffix("") not in developed]
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:

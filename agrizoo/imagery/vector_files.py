@@ -11,8 +11,8 @@ import numpy as np
 import shapely
 
 from agrizoo.errors import ImageError, UsageError, first_line
-from agrizoo.files import remove_abandoned, replacing, require_new, require_unclaimed
 from agrizoo.imagery.vectors import WGS84, Features, read_polygons
+from agrizoo.writing import remove_abandoned, replacing, require_new, require_unclaimed
 
 _DRIVERS = {".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".kml": "LIBKML"}
 _SHAPEFILE = (".shp", ".shx", ".dbf", ".prj", ".cpg")

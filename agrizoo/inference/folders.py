@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agrizoo.errors import AgrizooError, UsageError
-from agrizoo.files import FilePath, as_path, remove_abandoned, require_writable
+from agrizoo.files import FilePath, as_path
 from agrizoo.inference import report
 from agrizoo.inference.cluster import Cluster, join_cluster
 from agrizoo.inference.jobs import Job, plan
@@ -17,6 +17,7 @@ from agrizoo.inference.photo_jobs import predict_photos, some_photos
 from agrizoo.inference.predictor import ModelLike, Predictor, find_model
 from agrizoo.inference.table import FIRST_COLUMNS, PLOT_COLUMNS, Row, require_replaceable, write_table
 from agrizoo.notes import log, progress
+from agrizoo.writing import remove_abandoned, require_writable
 
 if TYPE_CHECKING:
     from agrizoo.inference.plot_tables import PlotTable

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from PIL import ImageOps
 
 from agrizoo.errors import ImageError, OutputError
-from agrizoo.files import write_text
 from agrizoo.imagery.drawing import PALETTE, SIGNATURE
 from agrizoo.imagery.photos import decoding, open_photo
 from agrizoo.inference.jobs import Job
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.table import Row
 from agrizoo.spec import NODATA, ModelSpec
+from agrizoo.writing import write_text
 
 if TYPE_CHECKING:
     from agrizoo.inference.plot_tables import PlotTable

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from agrizoo.errors import OutputError
-from agrizoo.files import write_text
 from agrizoo.text import csv_text
+from agrizoo.writing import write_text
 
 Row = dict[str, Any]
 FIRST_COLUMNS = ("file", "output", "error")

@@ -10,8 +10,8 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from agrizoo.errors import OutputError
-from agrizoo.files import remove_abandoned, replacing
 from agrizoo.notes import log
+from agrizoo.writing import remove_abandoned, replacing
 
 
 def cached(key: str, names: tuple[str, ...], make: Callable[[], tuple[bytes, ...]]) -> tuple[bytes, ...]:

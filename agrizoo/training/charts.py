@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from agrizoo.files import replacing
+from agrizoo.writing import replacing
 
 MOST_LABELLED = 30
 

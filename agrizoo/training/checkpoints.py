@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from agrizoo.errors import OutputError
-from agrizoo.files import replacing
+from agrizoo.writing import replacing
 
 FILE = "checkpoint.safetensors"
 

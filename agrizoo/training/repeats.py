@@ -7,12 +7,13 @@ from statistics import fmean, stdev
 from typing import Any
 
 from agrizoo.errors import UsageError
-from agrizoo.files import FilePath, as_path, require_new, write_json
+from agrizoo.files import FilePath, as_path
 from agrizoo.inference.predictor import ModelLike
 from agrizoo.notes import log
 from agrizoo.training.options import Options
 from agrizoo.training.run import Run
 from agrizoo.training.sets.dividing import Fold
+from agrizoo.writing import require_new, write_json
 
 SUMMARY = "summary.json"
 MOST = 100

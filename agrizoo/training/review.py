@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from agrizoo.errors import OutputError
-from agrizoo.files import new_folder, write_json, write_text
 from agrizoo.imagery.drawing import as_photo, write_picture
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.scene import Scene
@@ -20,6 +19,7 @@ from agrizoo.text import csv_lines, csv_text
 from agrizoo.training.charts import write_confusion
 from agrizoo.training.scoring import Scores
 from agrizoo.training.sets.example import Example
+from agrizoo.writing import new_folder, write_json, write_text
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 KEY = {"hit": "#009e73", "miss": "#56b4e9", "false alarm": "#d55e00", "wrong class": "#f0e442", "no label": "#808080"}

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from agrizoo.engines.devices import choose_device, device_name
-from agrizoo.files import FilePath, as_path, is_partial, require_new, require_writable, write_json, write_text
+from agrizoo.files import FilePath, as_path
 from agrizoo.inference.predictor import ModelLike, Predictor
 from agrizoo.models.base import Network
 from agrizoo.notes import log, quiet
@@ -35,6 +35,7 @@ from agrizoo.training.team import Team
 from agrizoo.weights.creating import create_model
 from agrizoo.weights.saving import save_model
 from agrizoo.weights.tensors import round_for_storage, to_bytes
+from agrizoo.writing import is_partial, require_new, require_writable, write_json, write_text
 
 
 def train(name: ModelLike, data: FilePath, out: FilePath, **options: Any) -> Network:

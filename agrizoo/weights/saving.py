@@ -8,7 +8,8 @@ from torch import nn
 from agrizoo.files import FilePath, as_path
 from agrizoo.models.base import Network, require_network
 from agrizoo.spec import ModelSpec
-from agrizoo.store.folder import checksum, write_folder
+from agrizoo.store.folder import checksum
+from agrizoo.store.storing import write_folder
 from agrizoo.weights.tensors import head_digest, to_bytes
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from agrizoo.errors import DatasetError, UsageError
 from agrizoo.files import read_table, read_text
 from agrizoo.spec import MAX_CLASSES, require_names
+from agrizoo.text import composed
 from agrizoo.training.sets.layout import find_file
 
 _COLOURED = re.compile(r"(.+?)[\s,;:]+(?:#([0-9a-fA-F]{6})|\(?(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})\)?)(?::.*)?")
@@ -22,7 +23,7 @@ class ClassList(NamedTuple):
 
 def read_lines(path: Path) -> list[str]:
     """The lines that are not blank."""
-    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    return [line.strip() for line in composed(read_text(path)).splitlines() if line.strip()]
 
 
 def read_classes(root: Path, task: str) -> ClassList:

@@ -5,6 +5,7 @@ from pathlib import Path
 from agrizoo.errors import DatasetError, ImageError, NoLabelsError
 from agrizoo.files import read_table
 from agrizoo.imagery.search import find_images
+from agrizoo.text import composed
 from agrizoo.training.sets.example import Example, for_each
 
 
@@ -24,7 +25,7 @@ def examples(folder: Path) -> list[Example]:
         if len(names := [first] if rest else listed.get(first, [])) != 1:
             cause = f"{table.name} gives it {len(names)} classes" if listed else "it is in no class's folder"
             raise ImageError(f"{image}: {cause}. Give it one class, or remove it.")
-        return Example(image, names[0].strip())
+        return Example(image, composed(names[0].strip()))
 
     return for_each(images, example)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agrizoo.errors import DatasetError
+from agrizoo.text import composed
 from agrizoo.training.sets.example import EVERYTHING
 
 _SPLIT = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)(?:[_ -]?(?:\d{4}|set))?", re.IGNORECASE)
@@ -90,7 +91,7 @@ def pair_up(
 def _by_stem(folder: Path, paths: Iterable[Path]) -> defaultdict[str, list[Path]]:
     files = defaultdict(list)
     for path in paths:
-        files[path.relative_to(folder).with_suffix("").as_posix().casefold()].append(path)
+        files[composed(path.relative_to(folder).with_suffix("").as_posix()).casefold()].append(path)
     return files
 
 

@@ -1,0 +1,110 @@
+"""The rewrites of a graph are exact, and every way of running one gives the same result."""
+
+import copy
+import threading
+from concurrent.futures import CancelledError
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+import agrizoo
+from agrizoo.engines.graph import first_best, margins
+from agrizoo.engines.rewrites.tuned import Tuned
+from agrizoo.imagery.sample import draw_field
+from agrizoo.inference.overlap import in_parallel
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
+
+
+@given(st.integers(2, 16), st.integers(0, 1000))
+def test_the_chain_of_comparisons_is_argmax_even_in_ties(classes, seed):
+    logits = np.random.default_rng(seed).integers(-2, 3, (classes, 50))
+    np.testing.assert_array_equal(first_best(margins(torch.tensor(logits).float().unbind())), logits.argmax(0))
+
+
+@pytest.mark.parametrize("name", ["scoutnet", "reslmffnet", "esnet", "lednet"])
+@pytest.mark.parametrize(("logits", "bands"), [(1, 1), (2, 3), (5, 4), (17, 3)])
+@torch.no_grad()
+def test_a_rewritten_network_gives_the_same_mask(name, logits, bands, eager):
+    model = agrizoo.create_model(name, num_classes=logits, in_chans=bands)
+    for layer in model.modules():
+        layer.momentum = 1
+    for weight in (weight for layer in model.head() for weight in layer.parameters() if weight.ndim > 1):
+        nn.init.normal_(weight)  # so that the classes, and the pixels of a cell, differ
+    model(torch.randn(6, bands, 32, 32) + torch.randn(6, 1, 1, 1))  # realistic BatchNorm statistics
+    tuned = Tuned(copy.deepcopy(model.eval()))
+    assert (tuned.cells is not None) == (logits <= 16)
+    for size in [(1, 1), (45, 64)]:
+        pixels = np.random.default_rng(0).integers(0, 256, (*size, bands), np.uint8)
+        expected = eager(model, pixels)
+        assert (tuned(torch.tensor(pixels)[None])[0][0].numpy() == expected).mean() > 0.999
+    assert len(np.unique(expected)) > 1
+
+
+def test_fixed_and_free_graphs_bytes_and_floats_and_bulk_agree(eager):
+    model, predictor = agrizoo.create_model("scoutnet.canopy"), agrizoo.Predictor("scoutnet.canopy", "cpu")
+    photos = [draw_field(150, 160 + 7 * step)[0] for step in range(5)]  # more shapes than get a graph of their own
+    masks = [predictor(photo).mask for photo in photos]
+    assert all((mask == eager(model, photo)).mean() > 0.997 for mask, photo in zip(masks, photos, strict=True))
+    assert all(np.array_equal(result.mask, mask) for result, mask in zip(predictor(photos), masks, strict=True))
+    assert all((predictor(photos[at] / 255).mask == masks[at]).mean() > 0.9995 for at in (0, -1))
+
+
+def test_scoutnets_mask_does_not_depend_on_what_lies_far_away():
+    pixels, predictor = draw_field(64, 1024)[0], agrizoo.Predictor("scoutnet.canopy", "cpu", "torch")
+    np.testing.assert_array_equal(predictor(pixels).mask[:, :256], predictor(pixels[:, :512]).mask[:, :256])
+
+
+@pytest.mark.parametrize(("seconds", "engine"), [([0.1, 0.01], "torch"), ([0.011, 0.01], "openvino")])
+def test_auto_takes_torch_where_openvino_is_slower(seconds, engine, monkeypatch):
+    agrizoo.register_model("tiny")(lambda: nn.Conv2d(3, 2, 1))
+    durations = iter(seconds)
+    monkeypatch.setattr("timeit.repeat", lambda call, **_: [next(durations)] * len(call()))
+    assert agrizoo.Predictor(agrizoo.create_model("tiny"), "cpu").engine.name == engine
+
+
+@given(st.lists(st.floats(0, 1.5), max_size=12), st.integers(1, 4))
+def test_parallel_work_keeps_its_order_and_its_share_of_memory(shares, workers):
+    started, done = [], []
+    for place in in_parallel(lambda at: started.append(at) or at, range(len(shares)), workers, shares.__getitem__):
+        in_hand = set(started) - set(done)
+        assert len(in_hand) == 1 or sum(shares[at] for at in sorted(in_hand)) <= 1 + 1e-9
+        done.append(place)
+    assert done == list(range(len(shares)))
+
+
+def test_closing_parallel_work_ends_the_loops_within():
+    inside, outcomes = threading.Event(), []
+
+    def work(endless):
+        try:
+            for _ in in_parallel(lambda _: inside.set(), iter(int, 1), 1) if endless else ():
+                pass
+        except CancelledError:
+            outcomes.append("cancelled")
+
+    outer = in_parallel(work, [False, True], 2)
+    next(outer)
+    inside.wait()
+    outer.close()
+    assert outcomes == ["cancelled"]
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", ["scoutnet.canopy", "reslmffnet.canopy", "enet.canopy"])
+def test_cuda_graphs_in_half_precision_agree_with_the_cpu(name, eager):
+    model, predictor = agrizoo.create_model(name), agrizoo.Predictor(name, "cuda")
+    assert predictor.engine.precision == ("float32" if name == "enet.canopy" else "float16")
+    for seed, width in enumerate([224, 224, 100, 101, 102, 103, 224]):  # replayed, and past the number of recordings
+        pixels = draw_field(224, width, seed)[0]
+        assert (predictor(pixels).mask == eager(model, pixels)).mean() > 0.998
+
+
+@needs_cuda
+def test_bench_on_cuda():
+    [row] = agrizoo.benchmark("reslmffnet", device="cuda", seconds=0)["results"]
+    assert (row["error"], row["precision"]) == (None, "float16") and row["peak_memory_mb"] > 0
