@@ -45,13 +45,15 @@ def test_a_rewritten_network_gives_the_same_mask(name, logits, bands, eager):
     assert len(np.unique(expected)) > 1
 
 
-def test_fixed_and_free_graphs_bytes_and_floats_and_bulk_agree(eager):
-    model, predictor = agrizoo.create_model("scoutnet.canopy"), agrizoo.Predictor("scoutnet.canopy", "cpu")
+@pytest.mark.parametrize("name", ["scoutnet.canopy", "reslmffnet.canopy"])
+def test_fixed_and_free_graphs_bytes_and_floats_and_bulk_agree(name, eager):
+    model, predictor = agrizoo.create_model(name), agrizoo.Predictor(name, "cpu")
     photos = [draw_field(150, 160 + 7 * step)[0] for step in range(5)]  # more shapes than get a graph of their own
     masks = [predictor(photo).mask for photo in photos]
     assert all((mask == eager(model, photo)).mean() > 0.997 for mask, photo in zip(masks, photos, strict=True))
     assert all(np.array_equal(result.mask, mask) for result, mask in zip(predictor(photos), masks, strict=True))
-    assert all((predictor(photos[at] / 255).mask == masks[at]).mean() > 0.9995 for at in (0, -1))
+    assert all(np.array_equal(predictor(photos[at] / 255).mask, masks[at]) for at in (0, -1))
+    assert np.array_equal(agrizoo.Predictor(name, "cpu")(photos[-1]).mask, masks[-1])  # where its shape comes first
 
 
 def test_scoutnets_mask_does_not_depend_on_what_lies_far_away():

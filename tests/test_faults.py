@@ -12,11 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from on_the_map import table, write_raster
+from on_the_map import painted, table, write_raster
 from PIL import Image
 
 import agrizoo
-from agrizoo.imagery.sample import draw_field
 from agrizoo.store.folder import ModelFolder
 
 CORNERS = "8.6820,47.4490 8.6826,47.4490 8.6826,47.4486 8.6820,47.4486"
@@ -79,8 +78,8 @@ def run(request, cli, write_set, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_set(tmp_path / "set", {"val": 2})
     (tmp_path / "photos").symlink_to(tmp_path / "set/val/images")
-    pixels, plants = draw_field(64, 64)
-    write_raster(tmp_path / "mask.tif", pixels if request.param == "predict" else plants)
+    plants = np.uint8(np.random.default_rng(0).random((64, 64)) < 0.01)
+    write_raster(tmp_path / "mask.tif", painted(plants) if request.param == "predict" else plants)
 
     def run():
         return cli(*COMMANDS[request.param].split())

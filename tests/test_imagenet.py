@@ -18,7 +18,7 @@ large = pytest.mark.skipif(not os.environ.get("AGRIZOO_TEST_LARGE"), reason="553
 def timms_own(name):
     folder = resolve(f"{name}.imagenet").folder
     try:
-        file = folder.hub.download("model.safetensors")
+        file = folder.hub.download("model.safetensors", 10**9)
     except HubError as error:
         pytest.skip(str(error))
     source = {"file": str(file)}

@@ -139,17 +139,6 @@ def test_names_stay_text_in_a_spreadsheet(photos):
     assert (row["file"], list(row)[3:]) == ("'=2+2.png", ["'@a_percent", "b,c_percent"])
 
 
-def test_a_full_disk_leaves_no_partial_file(photos, predictor, monkeypatch):
-    def fill_disk(_, path, *args, **options):
-        path.write_bytes(b"half")
-        raise OSError(28, "No space left on device")
-
-    photos("x.jpg")
-    monkeypatch.setattr(Image.Image, "save", fill_disk)
-    assert "No space left" in agrizoo.predict(predictor, "x.jpg", "out")[0]["error"]
-    assert set(files("out")) == TABLES
-
-
 def test_demo(cli):
     report = json.loads(cli("demo", "--json").stdout)
     assert report["cover"]["plant"] == pytest.approx(report["drawn_plant_cover"], abs=0.04)

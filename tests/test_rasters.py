@@ -74,8 +74,8 @@ def test_each_form_streams_to_the_same_mask(form, exg, tmp_path):
 
 def test_the_mask_is_ready_for_a_gis_and_empty_tiles_are_skipped(tmp_path):
     predictor, seen = small_tiles("threshold.exg"), []
-    engine, predictor.engine = predictor.engine, lambda batch: seen.append(batch) or engine(batch)
-    predictor.engine.name = predictor.engine.precision = ""
+    engine, predictor.engine = predictor.engine, lambda batch, in_bulk: seen.append(batch) or engine(batch)
+    predictor.engine.name, predictor.engine.precision, predictor.engine.streams = "", "", 1
     agrizoo.predict(predictor, write_raster(tmp_path / "a.tif", collared(7), nodata=7), tmp_path)
     with rasterio.open(tmp_path / "a.tif.tif") as mask:
         assert {"crs": mask.crs, "transform": mask.transform} == grid()
@@ -159,7 +159,8 @@ def test_a_raster_is_resampled_to_the_weights_and_the_mask_is_on_its_own_grid(ho
     predictor, widths = small_tiles("threshold.exg", ground_resolution_m=holds), []
     path = write_raster(tmp_path / "a.tif", np.dstack([PIXELS, ALPHA]), **grid(width=0.04998))
     [row] = agrizoo.predict(predictor, path, tmp_path / "out")
-    engine, predictor.engine = predictor.engine, lambda batch: widths.append(batch.shape[2]) or engine(batch)
+    engine, predictor.engine = predictor.engine, lambda batch, in_bulk: widths.append(batch.shape[2]) or engine(batch)
+    predictor.engine.streams = 1
     for mask in (read(row["output"]), predictor(path).mask):
         assert np.array_equal(mask == 255, COLLAR) and (mask == PLANTS)[~COLLAR].mean() > 0.93
     assert (

@@ -178,7 +178,7 @@ def test_a_leaf_is_resized_whole_and_its_lesions_are_a_share_of_it(write_set, cl
     predictor = agrizoo.Predictor(tmp_path / "run", engine="torch")
     seen = []
     answer = np.repeat([[0] * 24 + [1] * 18 + [2] * 6], 24, 0).astype(np.uint8)
-    predictor.engine = lambda batch: seen.append(batch.shape) or answer[None]
+    predictor.engine = lambda batch, in_bulk: seen.append(batch.shape) or answer[None]
     result = predictor(np.zeros((240, 480, 3), np.uint8))
     assert seen == [(1, 24, 48, 3)] and np.array_equal(result.mask, answer.repeat(10, 0).repeat(10, 1))
     assert (result.cover["lesion"], result.severity) == (0.125, {"lesion": 0.25})

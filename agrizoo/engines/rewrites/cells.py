@@ -42,13 +42,13 @@ class Cells(nn.Module):
             self.leads.append(nn.Conv2d(weight.shape[1], factor**2, weight.shape[-1]))
             self.leads[-1].load_state_dict({"weight": weight, "bias": bias.expand(factor**2)})
 
-    def forward(self, small: Tensor, _: object) -> Tensor:
-        count, _, height, width = small.shape
+    def forward(self, small: Tensor, size: tuple[int, int]) -> Tensor:
+        """`size` is the mask's. Taking it from `small` would change how a graph of free size rounds."""
         small = F.pad(small, [self.reach] * 4, mode="replicate") if self.reach else small
         # OpenVINO keeps channels last, and works quickest on long rows.
         classes = first_best([lead(small).permute(0, 2, 3, 1).flatten(1) for lead in self.leads])
-        cells = classes.reshape(-1, width, self.factor, self.factor).transpose(1, 2)
-        return cells.reshape(count, height * self.factor, width * self.factor)
+        cells = classes.reshape(-1, size[1] // self.factor, self.factor, self.factor).transpose(1, 2)
+        return cells.reshape(-1, *size)
 
 
 class AlignedResizing(nn.Module):
@@ -77,7 +77,7 @@ def find_cells(network: Network) -> nn.Module | None:
     factor = side // last.arguments[0].shape[-1]
     if last.function is F.interpolate:
         bilinear = last.options["mode"] == "bilinear"
-        if bilinear and last.options["align_corners"] and last.options["size"]:
+        if bilinear and last.options["align_corners"]:
             return AlignedResizing()
         if (
             bilinear and not last.options["align_corners"] and factor > 1 and network.size_multiple % factor == 0

@@ -25,7 +25,9 @@ class Tuned(PixelsToResult):
         if isinstance(network, LMFFNet):
             tune_lmffnet(network)
         self.cells = find_cells(network)
-        self.shift, self.gain = -255 * self.normalise.neutral.flatten(), self.normalise.gain / 255
+        shift, self.gain = -255 * self.normalise.neutral.flatten(), self.normalise.gain / 255
+        # In two parts that bfloat16 holds exactly, so that graphs of a fixed and of a free size round alike.
+        self.shifts = [coarse := shift.round(), (shift - coarse).bfloat16().float()]
 
     def forward(self, batch: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         """The result, and for checking it, the network's output before it is cropped."""
@@ -33,10 +35,11 @@ class Tuned(PixelsToResult):
         if self.network.pads:  # while a pixel's bands are together, and may be bytes
             below, right = map(self.network.shortfall, (height, width))
             batch = F.pad(batch[:, None], (0, 0, 0, right, 0, below), mode="replicate")[:, 0]
-        rows = batch.flatten(2).float() + self.shift.repeat(batch.shape[2])
+        coarse, fine = (shift.repeat(batch.shape[2]) for shift in self.shifts)
+        rows = batch.flatten(2).float() + coarse + fine
         with LastEnlargement() as last:
-            output = self.network.compute(rows.unflatten(2, (-1, len(self.shift))).permute(0, 3, 1, 2) * self.gain)
-        result = self.cells(last.arguments[0], last.options.get("size")) if self.cells else self.result(output)
+            output = self.network.compute(rows.unflatten(2, (-1, len(self.shifts[0]))).permute(0, 3, 1, 2) * self.gain)
+        result = self.cells(last.arguments[0], batch.shape[1:3]) if self.cells else self.result(output)
         if self.network.pads and output.ndim == 4:
             result = result[:, : height * self.network.scale, : width * self.network.scale]
         return result, output
