@@ -71,7 +71,7 @@ class ModelSpec:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     tile: int = 1024
-    """Images keep their scale, and one with a longer side than this is cut into overlapping tiles."""
+    """Images keep their scale, and a large one is cut into overlapping tiles of about this side."""
     whole: int | None = None
     """For a segmenter of one object, such as a leaf: an image is first resized so that its longer side is this."""
     resize: Resize | None = None

@@ -92,7 +92,7 @@ def test_tiles_cover_each_pixel_once_with_context(height, width, size):
         covered[tile.write] += 1
         for length, read, write, keep in zip((height, width), *tile, strict=True):
             assert range(length)[read][keep] == range(length)[write]
-            assert 0 < len(range(length)[read]) <= size and read.start % 32 == 0
+            assert 0 < len(range(length)[read]) < size + 32 and read.start % 32 == 0
             assert read.stop <= length
             assert read.start <= max(0, write.start - 32) and read.stop >= min(length, write.stop + 32)
     assert (covered == 1).all()

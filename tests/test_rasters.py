@@ -87,7 +87,9 @@ def test_the_mask_is_ready_for_a_gis_and_empty_tiles_are_skipped(tmp_path):
         )
         assert mask.colormap(1)[1][:3] == (255, 0, 255) and mask.tags(1)["CLASS_1"] == "plant"
         assert json.loads(mask.tags()["model"])["classes"] == ["soil", "plant"]
-    assert len(seen) == 5 * 7 - 1 and not any(np.isclose(batch, 7 / 255).any() for batch in seen)
+    assert len(seen) == 4 * 6 - 1 and not any(
+        np.isclose(batch, 7 if batch.dtype == np.uint8 else 7 / 255).any() for batch in seen
+    )
 
 
 def test_a_network_gives_a_raster_the_mask_of_its_array(predictor, tmp_path):
@@ -167,8 +169,8 @@ def test_a_raster_is_resampled_to_the_weights_and_the_mask_is_on_its_own_grid(ho
         read(row["output"])[5::10, 5::10][~COLLAR[5::10, 5::10]].tolist()
         == PLANTS[5::10, 5::10][~COLLAR[5::10, 5::10]].tolist()
     )
-    per_row = widths.index(widths[-1]) + 1
-    assert sum(widths[:per_row]) - 64 * (per_row - 1) == width
+    [seen] = set(widths)
+    assert seen % 32 == width % 32 and len(widths) >= (width - 64) / (seen - 64)
 
 
 @pytest.mark.parametrize("holds", [(0.001, 0.002), (5, 10)])

@@ -23,7 +23,7 @@ class Tile(NamedTuple):
 
 
 def tiles(shape: tuple[int, int], size: int) -> Iterator[Tile]:
-    """The fewest tiles, of at most `size` a side, whose kept parts cover `shape` once. One graph serves them all."""
+    """The fewest tiles, under `size + GRID` a side, whose kept parts cover `shape` once. All have one shape."""
     for rows, columns in product(_spans(shape[0], size), _spans(shape[1], size)):
         yield Tile(*zip(rows, columns, strict=True))
 
@@ -37,7 +37,7 @@ def enlarged(window: Window, scale: int) -> Window:
 def _spans(length: int, size: int) -> Iterator[tuple[slice, slice, slice]]:
     """Counted in cells of the grid. Each span has the same rest as `length`, so that the last ends where that does."""
     (cells, rest), overlap = divmod(length, GRID), 2 * MARGIN // GRID
-    count = 1 if length <= size else math.ceil((cells - overlap) / ((size - rest) // GRID - overlap))
+    count = 1 if length <= size else math.ceil((cells - overlap) / (size // GRID - overlap))
     each = math.ceil((cells + (count - 1) * overlap) / count)
     starts = [index * (cells - each) // max(1, count - 1) * GRID for index in range(count)]
     cuts = [0, *(start + MARGIN for start in starts[1:]), length]

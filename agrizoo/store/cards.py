@@ -79,7 +79,7 @@ def _scores(spec: ModelSpec) -> str:
 
 
 def _input(spec: ModelSpec) -> list[str]:
-    size, resolution = f"A side over {spec.tile} px is tiled.", spec.ground_resolution_m
+    size, resolution = f"A large image is cut into tiles of about {spec.tile} px.", spec.ground_resolution_m
     if spec.whole:
         size = f"The image is resized so that its longer side is {spec.whole} px, and the mask is resized back."
     if resize := spec.resize:
