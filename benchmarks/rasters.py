@@ -107,7 +107,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["speed", "seams", "memory"])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--model", default="reslmffnet.canopy")
+    parser.add_argument("--model", default="scoutnet.canopy")
     parser.add_argument("--side", type=int, default=20_000)
     parser.add_argument("--striped", action="store_true")
     arguments = parser.parse_args()

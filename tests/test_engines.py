@@ -14,6 +14,7 @@ from torch import nn
 import agrizoo
 from agrizoo.engines.graph import first_best, margins
 from agrizoo.engines.rewrites.tuned import Tuned
+from agrizoo.engines.runtime import has_bfloat16
 from agrizoo.imagery.sample import draw_field
 from agrizoo.inference.overlap import in_parallel
 
@@ -110,3 +111,16 @@ def test_cuda_graphs_in_half_precision_agree_with_the_cpu(name, eager):
 def test_bench_on_cuda():
     [row] = agrizoo.benchmark("reslmffnet", device="cuda", seconds=0)["results"]
     assert (row["error"], row["precision"]) == (None, "float16") and row["peak_memory_mb"] > 0
+
+
+@pytest.mark.skipif(not has_bfloat16(), reason="the processor has no bfloat16")
+def test_bfloat16_does_not_tint_the_image():
+    """The network gives each band's mean. The values lie far out on both sides, where bfloat16 is coarsest."""
+    agrizoo.register_model("means")(lambda: nn.Sequential(nn.Conv2d(3, 3, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten()))
+    model = agrizoo.create_model("means", classes=["r", "g", "b"])
+    model.module[0].load_state_dict({"weight": torch.eye(3)[..., None, None], "bias": torch.zeros(3)})
+    offsets = np.resize(np.r_[-100:-64, 65:101], (1, 224, 224, 1))
+    pixels = np.uint8(np.round(255 * np.array(model.spec.mean)) + offsets)
+    expected = (pixels.mean((1, 2)) / 255 - model.spec.mean) / model.spec.std
+    found = agrizoo.Predictor(model, "cpu", "openvino", "bfloat16").engine(pixels)
+    np.testing.assert_allclose(found, expected, atol=1.2e-3)

@@ -25,7 +25,9 @@ class Tuned(PixelsToResult):
         if isinstance(network, LMFFNet):
             tune_lmffnet(network)
         self.cells = find_cells(network)
-        shift, self.gain = -255 * self.normalise.neutral.flatten(), self.normalise.gain / 255
+        # Shifted whole numbers would all round the same way in bfloat16, and tint the image. Scaled first, they do not.
+        shift, usual = -255 * self.normalise.neutral.flatten(), self.normalise.gain.median()
+        self.scale, self.gain = usual.item() / 255, self.normalise.gain / usual
         # In two parts that bfloat16 holds exactly, so that graphs of a fixed and of a free size round alike.
         self.shifts = [coarse := shift.round(), (shift - coarse).bfloat16().float()]
 
@@ -36,7 +38,7 @@ class Tuned(PixelsToResult):
             below, right = map(self.network.shortfall, (height, width))
             batch = F.pad(batch[:, None], (0, 0, 0, right, 0, below), mode="replicate")[:, 0]
         coarse, fine = (shift.repeat(batch.shape[2]) for shift in self.shifts)
-        rows = batch.flatten(2).float() + coarse + fine
+        rows = (batch.flatten(2).float() + coarse + fine) * self.scale
         with LastEnlargement() as last:
             output = self.network.compute(rows.unflatten(2, (-1, len(self.shifts[0]))).permute(0, 3, 1, 2) * self.gain)
         result = self.cells(last.arguments[0], batch.shape[1:3]) if self.cells else self.result(output)
