@@ -58,7 +58,7 @@ def graph_for(model: "ModelFolder | Network", device: str, engine: str) -> Graph
             raise ConversionError(f"{error} Use --engine torch.") from error
         log.info("%s Using torch.", error)
         return None
-    # Each built-in network is known to be quicker in OpenVINO.
+    # No built-in network is quicker in torch.
     if engine == "auto" and not is_built_in(model.spec) and _torch_is_quicker(model, graph):
         log.info("OpenVINO is slower than torch for %s. Using torch.", model.spec.architecture)
         return None

@@ -1,0 +1,16 @@
+"""Draw docs/canopy.jpg: a field that is drawn in code, beside the plants that ScoutNet finds in it."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import agrizoo
+from agrizoo.imagery.drawing import tinted
+from agrizoo.imagery.sample import draw_field
+
+if __name__ == "__main__":
+    pixels, _ = draw_field(220, 440)
+    overlay = tinted(Image.fromarray(pixels), agrizoo.Predictor("scoutnet.canopy")(pixels).mask)
+    sheet = np.hstack([pixels, np.full_like(pixels[:, :8], 255), overlay])
+    Image.fromarray(sheet).save(Path(__file__).parent.parent / "docs/canopy.jpg", quality=88)

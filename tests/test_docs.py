@@ -1,0 +1,72 @@
+"""The manual's examples run, and its links and references hold."""
+
+import json
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from on_the_map import write_polygons, write_raster
+from PIL import Image
+
+import agrizoo.exporting.onnx_graphs
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+BLOCKS = {
+    name: re.findall(r"^```(sh|python)\n(.*?)^```", path.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    for name, path in PAGES.items()
+}
+SHORTER = {
+    r"--(minutes|epochs) \d+": "--epochs 0.01",
+    r"--(seeds|folds) \d+": r"--\1 2",
+    r"^python -m agrizoo.bench": "agrizoo bench",
+    r"--all": "threshold",
+    r"^(agrizoo bench .*)": r"\1 --seconds 0",
+    r"(train \S+ \S+ --out \S+)(?!.*--recipe)(?= )": r"\1 --recipe small.json",
+    "--recipe ulku": "--recipe small-ulku.json",
+}
+"""So that each ends within seconds."""
+ELSEWHERE = ("python3 -m venv", "bash scripts/test.sh")
+"""They install. CI runs the second, and test_package.py the wheel."""
+
+
+@pytest.mark.parametrize("page", [name for name, blocks in BLOCKS.items() if blocks])
+def test_the_examples_run(page, cli, write_set, field, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_set(tmp_path / "my-labels", {"train": 3, "val": 1})
+    Path("photos").symlink_to("my-labels/val/images")
+    Image.fromarray(field[0]).save("photo.jpg")
+    write_raster(tmp_path / "ortho.tif", field[0])
+    for name in ("field.gpkg", "plots.gpkg")[: 1 if page == "rasters.md" else 2]:
+        write_polygons(tmp_path / name, [(10, 10, 240, 190)])
+    small = {"crop": 32, "batch_size": 2, "fine_tune_rate": 1e-6}
+    Path("small.json").write_text(json.dumps(small))
+    Path("small-ulku.json").write_text(json.dumps(small | {"base": "ulku"}))
+    names = {"agrizoo": agrizoo, "pixels": np.array(field[0])}
+    for kind, text in BLOCKS[page]:
+        if kind == "python":
+            exec(text.replace('"path/to/agrizoo"', repr(str(ROOT))), names)
+        for line in [] if kind == "python" or text.startswith(ELSEWHERE) else text.splitlines():
+            for pattern, shorter in SHORTER.items():
+                line = re.sub(pattern, shorter, line.partition("#")[0].strip())
+            program, *words = shlex.split(line)
+            done = cli(*words)
+            assert (program, done.exit_code) == ("agrizoo", 0), f"{line}\n{done.stderr}"
+
+
+def test_the_reference_is_current():
+    pages = runpy.run_path(str(ROOT / "scripts/write_reference.py"))["pages"]()
+    assert {path: path.read_text("utf-8") for path in pages} == pages, "Run python scripts/write_reference.py"
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_each_link_leads_somewhere_and_the_readme_lists_the_page(page):
+    assert page == "README.md" or f"(docs/{page})" in PAGES["README.md"].read_text("utf-8")
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text("utf-8")):
+        target = PAGES[page].parent / file if file else PAGES[page]
+        assert target.exists(), file
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
