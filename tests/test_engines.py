@@ -55,6 +55,8 @@ def test_fixed_and_free_graphs_bytes_and_floats_and_bulk_agree(name, eager):
     assert all(np.array_equal(result.mask, mask) for result, mask in zip(predictor(photos), masks, strict=True))
     assert all(np.array_equal(predictor(photos[at] / 255).mask, masks[at]) for at in (0, -1))
     assert np.array_equal(agrizoo.Predictor(name, "cpu")(photos[-1]).mask, masks[-1])  # where its shape comes first
+    between_levels = (photos[0] + np.float32(0.3)) / 256
+    assert (predictor(between_levels).mask == eager(model, 255 * between_levels)).mean() > 0.997
 
 
 def test_scoutnets_mask_does_not_depend_on_what_lies_far_away():

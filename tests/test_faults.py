@@ -103,6 +103,7 @@ def test_a_kill_at_any_moment(run):
     assert step > 0
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:pyogrio")
 @pytest.mark.parametrize("room", [0, 400])
 def test_a_full_disk(run, room):
     with disk_with_room(room):

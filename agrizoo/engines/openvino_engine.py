@@ -49,12 +49,13 @@ class OpenVinoEngine:
         self._compiling = threading.Lock()
 
     def __call__(self, batch: Batch, in_bulk: bool = False) -> NDArray[Any]:
-        in_bytes = batch.dtype == np.uint8
+        values = _up_to_255(batch)
+        in_bytes = values.dtype == np.uint8
         hint = self._hint if max(batch.shape[1:3]) > _TINY else "f32"
         with self._compiling:
-            variant = _Variant(self._fix(batch.shape), in_bytes, hint, self.streams if in_bulk else 1)
+            shape = self._fix(batch.shape) if in_bytes else None  # With floats, a fixed graph would round otherwise.
+            variant = _Variant(shape, in_bytes, hint, self.streams if in_bulk else 1)
             idle = self._requests.get(variant) or self._requests.setdefault(variant, self._compile(variant))
-        values = np.ascontiguousarray(batch) if in_bytes else np.multiply(batch, 255, order="C", dtype=np.float32)
         request = idle.get()
         try:
             return request.infer([values], share_inputs=True)[0]
@@ -83,3 +84,12 @@ class OpenVinoEngine:
         for _ in range(variant.streams):
             idle.put(compiled.create_infer_request())
         return idle
+
+
+def _up_to_255(batch: Batch) -> NDArray[Any]:
+    """In bytes wherever they hold it, so that an 8-bit picture gives one result in any type."""
+    if batch.dtype == np.uint8:
+        return np.ascontiguousarray(batch)
+    values = np.multiply(batch, 255, order="C", dtype=np.float32)
+    rounded = (values + 0.5).clip(0, 255).astype(np.uint8)
+    return rounded if np.abs(values - rounded).max() < 1e-3 else values

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from agrizoo.engines.choosing import choose_precision
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.engines.rewrites.cells import LastEnlargement, find_cells
 from agrizoo.engines.rewrites.layouts import keep_channels_last
@@ -29,7 +30,8 @@ class Tuned(PixelsToResult):
         shift, usual = -255 * self.normalise.neutral.flatten(), self.normalise.gain.median()
         self.scale, self.gain = usual.item() / 255, self.normalise.gain / usual
         # In two parts that bfloat16 holds exactly, so that graphs of a fixed and of a free size round alike.
-        self.shifts = [coarse := shift.round(), (shift - coarse).bfloat16().float()]
+        coarse, fine = shift.round(), shift - shift.round()
+        self.shifts = [coarse, fine if choose_precision(network, "auto") == "float32" else fine.bfloat16().float()]
 
     def forward(self, batch: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         """The result, and for checking it, the network's output before it is cropped."""
