@@ -6,7 +6,7 @@ dependencies = ["torch", "numpy", "safetensors", "msgspec"]
 def _add_entry_points() -> None:
     """Private, with its imports inside, because torch.hub offers every public callable here as a model."""
     from agrizoo.registry import list_models
-    from agrizoo.weights.factories import hub_entry
+    from agrizoo.weights.create import hub_entry
 
     globals().update({name: hub_entry(name) for name in list_models()})
 

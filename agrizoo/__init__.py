@@ -8,36 +8,36 @@ from agrizoo.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from agrizoo.bench.suite import benchmark as benchmark
+    from agrizoo.evaluation.scoring import evaluate as evaluate
     from agrizoo.exporting.exports import export as export
     from agrizoo.fields.prescription import prescribe as prescribe
     from agrizoo.fields.trials import lay_out_plots as lay_out_plots
-    from agrizoo.inference.folders import predict as predict
+    from agrizoo.inference.batch import predict as predict
     from agrizoo.inference.predictor import Predictor as Predictor
     from agrizoo.registry import list_models as list_models
     from agrizoo.spec import ModelSpec as ModelSpec
-    from agrizoo.store.pushing import push_to_hub as push_to_hub
-    from agrizoo.training.evaluation import evaluate as evaluate
-    from agrizoo.training.repeats import cross_validate as cross_validate
+    from agrizoo.store.push import push_to_hub as push_to_hub
+    from agrizoo.training.run import cross_validate as cross_validate
     from agrizoo.training.run import train as train
-    from agrizoo.weights.creating import create_model as create_model
-    from agrizoo.weights.registering import register_model as register_model
-    from agrizoo.weights.saving import save_model as save_model
+    from agrizoo.weights.create import create_model as create_model
+    from agrizoo.weights.register import register_model as register_model
+    from agrizoo.weights.save import save_model as save_model
 
 _HOMES = {
     "ModelSpec": "spec",
     "Predictor": "inference.predictor",
     "benchmark": "bench.suite",
-    "create_model": "weights.creating",
-    "cross_validate": "training.repeats",
-    "evaluate": "training.evaluation",
+    "create_model": "weights.create",
+    "cross_validate": "training.run",
+    "evaluate": "evaluation.scoring",
     "export": "exporting.exports",
     "lay_out_plots": "fields.trials",
     "list_models": "registry",
-    "predict": "inference.folders",
+    "predict": "inference.batch",
     "prescribe": "fields.prescription",
-    "push_to_hub": "store.pushing",
-    "register_model": "weights.registering",
-    "save_model": "weights.saving",
+    "push_to_hub": "store.push",
+    "register_model": "weights.register",
+    "save_model": "weights.save",
     "train": "training.run",
 }
 __all__ = ["AgrizooError", *_HOMES]
@@ -47,7 +47,7 @@ def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"agrizoo.{_HOMES[name]}"), name)
     if name in import_module("agrizoo.registry").list_models():
-        return import_module("agrizoo.weights.factories").factory(name)
+        return import_module("agrizoo.weights.create").factory(name)
     raise AttributeError(f"module 'agrizoo' has no attribute '{name}'")
 
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache
 
-from agrizoo.architecture import Architecture
-from agrizoo.catalogue import ARCHITECTURES
+from agrizoo.catalogue import ARCHITECTURES, Architecture
 from agrizoo.errors import UnknownModelError, UsageError, require_choice, suggest
 from agrizoo.spec import TASKS
 

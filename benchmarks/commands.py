@@ -11,7 +11,7 @@ import tempfile
 from fnmatch import fnmatch
 from pathlib import Path
 
-from agrizoo.engines.devices import device_name
+from agrizoo.engines.base import device_name
 
 # From a small process of its own, since a command's peak memory starts from its parent's.
 LAUNCH = """

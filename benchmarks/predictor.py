@@ -19,11 +19,11 @@ from peers import TITLES
 from PIL import Image
 
 import agrizoo
-from agrizoo.bench.timing import time_calls
-from agrizoo.engines.devices import device_name
+from agrizoo.bench.worker import time_calls
+from agrizoo.engines.base import device_name
 from agrizoo.engines.runtime import core, openvino
 from agrizoo.exporting.onnx_graphs import runner
-from agrizoo.imagery.sample import draw_field
+from agrizoo.imagery.demo_field import draw_field
 
 PAPERS, OURS = "reslmffnet.canopy", "scoutnet.canopy"
 PLAIN, EAGER = "ResLMFFNet, plain OpenVINO", "ResLMFFNet, eager float32"

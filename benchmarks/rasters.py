@@ -17,8 +17,8 @@ from commands import measure
 from PIL import Image
 
 import agrizoo
-from agrizoo.engines.devices import device_name
-from agrizoo.inference.tiling import tiles
+from agrizoo.engines.base import device_name
+from agrizoo.imagery.windows import tiles
 
 PLACE = {"crs": "EPSG:32632", "transform": rasterio.Affine(0.002, 0, 476_000, 0, -0.002, 5_255_000)}
 

@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 import agrizoo
-from agrizoo.imagery.masks import read_label
-from agrizoo.training.metrics import confusion, segmentation_scores
-from agrizoo.training.sets.finding import find_set
+from agrizoo.datasets.discover import find_set
+from agrizoo.datasets.masks import read_label
+from agrizoo.evaluation.metrics import confusion, segmentation_scores
 
 Example = tuple[Image.Image, Image.Image]
 

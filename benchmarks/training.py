@@ -13,9 +13,9 @@ from statistics import median
 
 import torch
 
-from agrizoo.bench.timing import time_calls
-from agrizoo.engines.devices import device_name
-from agrizoo.training import speed
+from agrizoo.bench.worker import time_calls
+from agrizoo.engines.base import device_name
+from agrizoo.training import hardware
 from agrizoo.training.batches import Batches
 from agrizoo.training.loop import Loop
 from agrizoo.training.losses import Objective
@@ -49,8 +49,8 @@ def main() -> None:
     loop, stream, waits = Loop(run.model, batches, run.team, warm=False), batches.stream(0, 1, lambda _: 1), []
     loop.train_mode()
     objectives = {"train, in a short run": loop.objective}
-    if speed.should_compile(run.model, run.recipe, device, LONG_RUN):
-        objectives["train, compiled"] = speed.compiled(loop.objective)
+    if hardware.should_compile(run.model, run.recipe, device, LONG_RUN):
+        objectives["train, compiled"] = hardware.compiled(loop.objective)
 
     def our_step() -> None:
         start = time.perf_counter()
@@ -59,11 +59,11 @@ def main() -> None:
         loop.step(objectives[name], batch, 0.02)
 
     times: dict[str, list[float]] = {name: [] for name in ("plain eager float32", *objectives)}
-    with speed.float32_islands(run.model, device):
+    with hardware.float32_islands(run.model, device):
         for _ in range(ROUNDS):  # in turns, so that a slow spell of the machine falls on all alike
             times["plain eager float32"] += time_calls(plain_step, 0, STEPS)
             for name in objectives:
-                with speed.reusing_memory():
+                with hardware.reusing_memory():
                     times[name] += time_calls(our_step, 0, STEPS)
     stream.close()
 

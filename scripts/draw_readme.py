@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 import agrizoo
-from agrizoo.imagery.drawing import tinted
-from agrizoo.imagery.sample import draw_field
+from agrizoo.imagery.demo_field import draw_field
+from agrizoo.imagery.render import tinted
 
 if __name__ == "__main__":
     pixels, _ = draw_field(220, 440)

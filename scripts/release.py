@@ -11,12 +11,13 @@ from dataclasses import replace
 
 import agrizoo
 from agrizoo import registry
+from agrizoo.evaluation.scoring import as_scores
 from agrizoo.files import read_record
 from agrizoo.models.base import Network
 from agrizoo.spec import About
 from agrizoo.store.folder import BUNDLED, CARD, WEIGHTS, checksum
-from agrizoo.training.record import as_scores, describe
-from agrizoo.weights.tensors import to_bytes
+from agrizoo.training.provenance import describe
+from agrizoo.weights.save import to_bytes
 
 
 def joined(name: str, parts: dict[str, str]) -> Network:

@@ -8,13 +8,12 @@ from huggingface_hub import ModelCard
 from timm.data import ImageNetInfo
 
 import agrizoo
-from agrizoo.architecture import Architecture
-from agrizoo.catalogue import ARCHITECTURES
+from agrizoo.catalogue import ARCHITECTURES, Architecture
 from agrizoo.models.segmentation.threshold import INDICES
 from agrizoo.spec import About, Resize
 from agrizoo.store.folder import BUNDLED, CARD, CONFIG, WEIGHTS, checksum
 from agrizoo.store.hub import Repository
-from agrizoo.weights.building import default_spec
+from agrizoo.weights.build import default_spec
 
 SPDX = {"apache-2.0": "Apache-2.0", "mit": "MIT", "bsd-3-clause": "BSD-3-Clause"}
 THRESHOLDS = {

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import agrizoo
 from agrizoo.cli import app
-from agrizoo.imagery.sample import draw_field
+from agrizoo.imagery.demo_field import draw_field
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

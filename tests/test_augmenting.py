@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import agrizoo
-from agrizoo.imagery.scene import Scene
-from agrizoo.training.augmenting import Augmenter
+from agrizoo.imagery.preprocess import Scene
+from agrizoo.training.augment import Augmenter
 from agrizoo.training.batches import Batches
 from agrizoo.training.options import Options
 from agrizoo.training.recipe import Recipe

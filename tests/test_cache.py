@@ -2,7 +2,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from agrizoo.store.cache import cached
+from agrizoo.engines.cache import cached
 
 FILES = (b"graph", b"weights")
 

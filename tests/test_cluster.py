@@ -5,7 +5,7 @@ from on_the_map import read, write_raster
 from PIL import Image
 
 import agrizoo
-from agrizoo.imagery.sample import draw_field
+from agrizoo.imagery.demo_field import draw_field
 
 ON_A_CLUSTER = """
 import json, agrizoo

@@ -13,7 +13,7 @@ import agrizoo
 from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.exporting.onnx_graphs import onnxruntime
-from agrizoo.weights.adapting import adapt, with_bands, with_classes
+from agrizoo.weights.adapt import adapt, with_bands, with_classes
 
 TASK = {arch.name: arch.task for arch in ARCHITECTURES}
 

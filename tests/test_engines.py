@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 import agrizoo
+from agrizoo.engines.convert import Tuned
 from agrizoo.engines.graph import first_best, margins
-from agrizoo.engines.rewrites.tuned import Tuned
 from agrizoo.engines.runtime import has_bfloat16
-from agrizoo.imagery.sample import draw_field
-from agrizoo.inference.overlap import in_parallel
+from agrizoo.imagery.demo_field import draw_field
+from agrizoo.prefetch import in_parallel
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 

@@ -11,8 +11,7 @@ from torchmetrics import functional as reference
 
 import agrizoo
 from agrizoo.errors import DatasetError
-from agrizoo.training.fidelity import fidelity
-from agrizoo.training.metrics import classification_scores, confusion, segmentation_scores
+from agrizoo.evaluation.metrics import classification_scores, confusion, fidelity, segmentation_scores
 
 CANOPY = "reslmffnet.canopy"
 

@@ -13,7 +13,7 @@ import agrizoo
 from agrizoo.engines.runtime import core
 from agrizoo.errors import ConversionError, UsageError, WeightsError
 from agrizoo.exporting.onnx_graphs import onnxruntime
-from agrizoo.imagery.sample import draw_field
+from agrizoo.imagery.demo_field import draw_field
 
 MODEL = "scoutnet.canopy"
 
@@ -90,14 +90,14 @@ def test_int8_reports_its_true_cost(cli, data, field, tmp_path):
 
 @pytest.mark.parametrize("name", ["scoutnet.soy_weeds", "lapsrn.x2", "mobilenetv3.bean_diseases"])
 def test_int8_takes_plain_pictures_and_never_calibrates_on_val(name, data, tmp_path, monkeypatch):
-    from agrizoo.exporting import exports
+    from agrizoo.exporting import int8
 
     shutil.copytree(data / "train/images", tmp_path / "photos/train")
     (tmp_path / "photos/val").mkdir()
     Image.new("RGB", (64, 64), (0, 0, 255)).save(tmp_path / "photos/val/blue.png")
-    seen, quantise = [], exports.quantise
-    monkeypatch.setattr(exports, "quantise", lambda graph, batches: seen.extend(batches) or quantise(graph, batches))
-    monkeypatch.setattr(exports, "LEAST_AGREEMENT", 0)  # Nothing like blue was calibrated on.
+    seen, quantise = [], int8.quantise
+    monkeypatch.setattr(int8, "quantise", lambda graph, batches: seen.extend(batches) or quantise(graph, batches))
+    monkeypatch.setattr(int8, "LEAST_AGREEMENT", 0)  # Nothing like blue was calibrated on.
     cost = agrizoo.export(name, tmp_path / "small", int8=tmp_path / "photos")["int8"]
     assert seen and all(batch[..., 0].mean() > 20 for batch in seen)
     assert 0 <= cost["agreement"] <= 1 and ("cost" in cost) == name.startswith("lapsrn")

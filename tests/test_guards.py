@@ -17,8 +17,7 @@ from stand_in_hub import Hub
 
 import agrizoo
 from agrizoo.errors import WeightsError
-from agrizoo.store.folder import Graph, ModelFolder, checksum
-from agrizoo.store.storing import write_export
+from agrizoo.store.folder import Graph, ModelFolder, checksum, write_export
 
 SOCKET_CALLS = {"x86_64": 41, "aarch64": 198}
 # The kernel kills the process, or a child, that makes an IPv4 socket: in C libraries too, and before anything is sent.
@@ -166,7 +165,7 @@ def test_a_model_folder_runs_no_code(changes, folder, cli, field, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["huge", "nonsense"])
 def test_an_exported_graph_is_looked_over(kind, folder):
-    from agrizoo.engines.conversion import serialise
+    from agrizoo.engines.convert import serialise
     from agrizoo.engines.runtime import openvino
 
     ops = openvino.opset13

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from agrizoo.datasets.discover import find_set
+from agrizoo.datasets.examples import for_each
+from agrizoo.datasets.labels import survey
+from agrizoo.datasets.splits import Fold, divide
 from agrizoo.errors import DatasetError
-from agrizoo.imagery.scene import prepare
-from agrizoo.training.sets.dividing import Fold, divide
-from agrizoo.training.sets.example import for_each
-from agrizoo.training.sets.finding import find_set
-from agrizoo.training.sets.labels import survey
+from agrizoo.imagery.preprocess import prepare
 
 HEIGHT, WIDTH = 64, 72
 CLASSES = ("background", "leaf", "lesion")

@@ -98,8 +98,8 @@ def test_a_file_of_plots_is_counted_before_it_is_read(cli, tmp_path, monkeypatch
 
 def test_a_200_megapixel_photo_is_within_the_limit(tmp_path):
     """Its header alone: benchmarks/commands.py predicts on a whole one."""
+    from agrizoo.imagery.image import require_size
     from agrizoo.imagery.photos import open_photo
-    from agrizoo.imagery.picture import require_size
 
     Image.new("1", (16_320, 12_240)).save(tmp_path / "a.png", compress_level=1)
     with open_photo(tmp_path / "a.png") as photo:

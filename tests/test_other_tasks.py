@@ -14,9 +14,8 @@ from torchvision import transforms
 
 import agrizoo
 from agrizoo.errors import ImageError
-from agrizoo.imagery.reading import read_image
-from agrizoo.imagery.resizing import resized
-from agrizoo.imagery.scene import prepare
+from agrizoo.imagery.preprocess import prepare, resized
+from agrizoo.imagery.sources import read_image
 from agrizoo.spec import Resize
 
 RGB = ("red", "green", "blue")

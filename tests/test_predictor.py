@@ -11,8 +11,8 @@ from PIL import Image
 
 import agrizoo
 from agrizoo.errors import UsageError
-from agrizoo.imagery.sample import draw_field
-from agrizoo.inference.tiling import tiles
+from agrizoo.imagery.demo_field import draw_field
+from agrizoo.imagery.windows import tiles
 
 CANOPY = "reslmffnet.canopy"
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")

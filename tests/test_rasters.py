@@ -18,8 +18,9 @@ from PIL import Image
 
 import agrizoo
 from agrizoo.fields.areas import Ground
-from agrizoo.imagery.picture import Grid, whole
-from agrizoo.imagery.sample import draw_field
+from agrizoo.imagery.demo_field import draw_field
+from agrizoo.imagery.image import Grid
+from agrizoo.imagery.windows import whole
 
 PLANTS = np.random.default_rng(0).random((35, 45)).repeat(10, 0).repeat(10, 1) < 0.4
 PIXELS = painted(PLANTS)

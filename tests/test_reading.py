@@ -11,8 +11,8 @@ from rasterio.enums import ColorInterp
 
 from agrizoo.bands import RGB
 from agrizoo.errors import ImageError
-from agrizoo.imagery.reading import read_image
-from agrizoo.imagery.scene import prepare
+from agrizoo.imagery.preprocess import prepare
+from agrizoo.imagery.sources import read_image
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 import agrizoo
-from agrizoo.imagery.sample import draw_field
+from agrizoo.imagery.demo_field import draw_field
 from agrizoo.store.folder import BUNDLED, checksum
 from agrizoo.store.names import resolve
 

@@ -24,7 +24,7 @@ SEGMENTATION = {
 
 def shapes_only(name, **options):
     with torch.device("meta"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("agrizoo.weights.building.head_digest", lambda model: "")
+        patch.setattr("agrizoo.weights.build.head_digest", lambda model: "")
         return agrizoo.create_model(name, **options).eval()
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 import agrizoo
 from agrizoo.errors import DatasetError, OutputError, TrainingError, UsageError
 from agrizoo.spec import About
-from agrizoo.training.optimising import rate_share
+from agrizoo.training.optim import rate_share
 from agrizoo.training.recipe import read_recipe
 
 QUICK = {"steps": 2, "batch_size": 4, "crop": 32}
@@ -101,7 +101,7 @@ def test_minutes_hold_the_whole_run(data, tmp_path):
     ticks = iter(range(10**6))
     with pytest.MonkeyPatch.context() as patch:
         clock = type("Clock", (), {"monotonic": staticmethod(lambda: next(ticks))})
-        for module in ("run", "pacing"):
+        for module in ("run", "budget"):
             patch.setattr(f"agrizoo.training.{module}.time", clock)
         agrizoo.train(small(), data, tmp_path, recipe=QUICK, minutes=1)
     last = list(csv.DictReader((tmp_path / "curves.csv").open()))[-1]
@@ -109,7 +109,7 @@ def test_minutes_hold_the_whole_run(data, tmp_path):
 
 
 def test_scoring_that_outlasts_the_minutes_is_cut_short_and_says_so(data, tmp_path, monkeypatch):
-    monkeypatch.setattr("agrizoo.training.pacing.Pace.overdue", lambda _: True)
+    monkeypatch.setattr("agrizoo.training.budget.Pace.overdue", lambda _: True)
     assert agrizoo.train(small(), data, tmp_path, recipe=QUICK).spec.scores[0].split == "val, the first 1 of 2"
 
 

@@ -11,7 +11,7 @@ from torch import nn
 
 import agrizoo
 from agrizoo.errors import DatasetError
-from agrizoo.imagery.sample import draw_field
+from agrizoo.imagery.demo_field import draw_field
 
 COLOURS = {"=blight": (150, 60, 40), "healthy": (50, 150, 40), "rust": (60, 60, 160)}
 

@@ -19,19 +19,18 @@ from torch import nn
 from agrizoo.bench.complexity import SIZE, count_macs, count_parameters, usual_size
 from agrizoo.bench.tables import COLUMNS
 from agrizoo.bench.worker import MODULE
-from agrizoo.engines.choosing import choose_engine, choose_precision, graph_for
-from agrizoo.engines.devices import device_name
+from agrizoo.engines.base import choose_precision, device_name
+from agrizoo.engines.factory import choose_engine, graph_for
 from agrizoo.errors import AgrizooError, UsageError, first_line
-from agrizoo.inference.predictor import ModelLike
+from agrizoo.log import progress
 from agrizoo.models.base import Network
-from agrizoo.notes import progress
 from agrizoo.store.folder import GRAPH_FILES, ModelFolder
-from agrizoo.store.names import Source, resolve
+from agrizoo.store.names import ModelLike, Source, resolve
 from agrizoo.version import __version__
-from agrizoo.weights.adapting import adapt, with_bands, with_classes
-from agrizoo.weights.creating import create_model
-from agrizoo.weights.registering import as_network
-from agrizoo.weights.tensors import to_bytes
+from agrizoo.weights.adapt import adapt, with_bands, with_classes
+from agrizoo.weights.create import create_model
+from agrizoo.weights.register import as_network
+from agrizoo.weights.save import to_bytes
 
 
 def benchmark(

@@ -8,6 +8,7 @@ import json
 import pickle
 import sys
 import threading
+import time
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -16,9 +17,8 @@ from typing import Any
 import numpy as np
 import psutil
 
-from agrizoo.bench.timing import time_calls
 from agrizoo.engines.base import Engine
-from agrizoo.engines.choosing import start_engine
+from agrizoo.engines.factory import start_engine
 from agrizoo.errors import AgrizooError
 from agrizoo.store.folder import GRAPH_FILES, Graph
 
@@ -62,8 +62,7 @@ def _import_engine(folder: Path, device: str, engine: str, precision: str) -> Ca
         has_bfloat16()  # loads the CPU plug-in
         return lambda: start_engine(Graph(*((folder / name).read_bytes() for name in GRAPH_FILES)), device, precision)
 
-    from agrizoo.engines.cuda_engine import CudaEngine
-    from agrizoo.engines.torch_engine import TorchEngine
+    from agrizoo.engines.torch_engine import CudaEngine, TorchEngine
 
     def load() -> Any:
         with (folder / MODULE).open("rb") as file:
@@ -103,3 +102,14 @@ if __name__ == "__main__":
         print(json.dumps(measure(Path(sys.argv[1]), **json.loads(sys.argv[2]))))
     except AgrizooError as error:
         sys.exit(str(error))
+
+
+def time_calls(call: Callable[[], object], seconds: float, fewest: int = 5) -> list[float]:
+    """The duration of each call, in seconds, over at least `seconds` and `fewest` calls. Warm up first."""
+    durations: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(durations) < fewest or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        call()
+        durations.append(time.perf_counter() - start)
+    return durations

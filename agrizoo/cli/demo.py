@@ -15,10 +15,10 @@ def command(out: Annotated[Path, Option(help="The folder for the pictures.")] = 
     """Measure crop cover in a drawn field scene. Downloads nothing."""
     from PIL import Image
 
-    from agrizoo.bench.timing import time_calls
-    from agrizoo.engines.devices import device_name
-    from agrizoo.imagery.drawing import overlay, require_ours, write_picture
-    from agrizoo.imagery.sample import draw_field
+    from agrizoo.bench.worker import time_calls
+    from agrizoo.engines.base import device_name
+    from agrizoo.imagery.demo_field import draw_field
+    from agrizoo.imagery.render import overlay, require_ours, write_picture
     from agrizoo.inference.predictor import Predictor
 
     sample_path, overlay_path = out / "drawn-field.jpg", out / "drawn-field.overlay.jpg"

@@ -37,7 +37,7 @@ def command(
     network: Network = None,
 ) -> Report:
     """Score a model on a labelled set."""
-    from agrizoo.training.evaluation import evaluate
+    from agrizoo.evaluation.scoring import evaluate
 
     options: dict[str, Any] = {"out": out, "labels": labels, "class_field": class_field, "bands": bands}
     options |= {"full_scale": full_scale, "engine": engine, "device": device, "precision": precision}

@@ -28,7 +28,7 @@ def command(
         from torchinfo import summary
 
         from agrizoo.bench.complexity import count_macs, usual_size
-        from agrizoo.weights.creating import create_model
+        from agrizoo.weights.create import create_model
 
         built = create_model(source, pretrained=False).eval()
         size = usual_size(built)

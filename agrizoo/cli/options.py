@@ -26,7 +26,7 @@ def model_name(model: str, network: str | None = None) -> str:
     is_own = re.search(r"\.py(:[^/\\]*)?$", model)
     if network is None and not is_own:
         return model
-    from agrizoo.weights.registering import register_file
+    from agrizoo.weights.register import register_file
 
     if network is not None:
         register_file(network)

@@ -26,7 +26,7 @@ def command(
     network: Network = None,
 ) -> Report:
     """Segment, classify or enlarge photos and rasters, and write tables and a report."""
-    from agrizoo.inference.folders import PLOT_TABLE, REPORT, TABLE, predict
+    from agrizoo.inference.batch import PLOT_TABLE, REPORT, TABLE, predict
 
     options: dict[str, Any] = {"plots": plots, "polygons": polygons, "ray": ray, "workers": workers, "bands": bands}
     options |= {"full_scale": full_scale, "nodata": nodata, "engine": engine, "device": device, "precision": precision}

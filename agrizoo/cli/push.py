@@ -13,7 +13,7 @@ def command(
     private: Annotated[bool, Option("--private", help="Keep it private. The Hub's default is public.")] = False,
 ) -> Report:
     """Upload a model to the Hugging Face Hub. Log in first, with `hf auth login`."""
-    from agrizoo.store.pushing import push_to_hub
+    from agrizoo.store.push import push_to_hub
 
     name = push_to_hub(folder, repo_id, private=private)
     return Report({"model": name}, f"Pushed. Load it as {name}")

@@ -39,8 +39,7 @@ def command(
     network: Network = None,
 ) -> Report:
     """Train or fine-tune on a labelled set."""
-    from agrizoo.training.repeats import cross_validate
-    from agrizoo.training.run import train
+    from agrizoo.training.run import cross_validate, train
 
     name = model_name(model, network)
     options: dict[str, Any] = {"epochs": epochs, "minutes": minutes, "scratch": scratch, "resume": resume}

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from agrizoo.engines.base import Batch
 from agrizoo.engines.runtime import core, has_bfloat16, read_graph, take_floats
-from agrizoo.errors import UsageError
-from agrizoo.store.folder import Graph
+from agrizoo.errors import UsageError, WeightsError, first_line
+from agrizoo.store.folder import Graph, ModelFolder
 
 _HINTS = {"float32": "f32", "bfloat16": "bf16"}
 _KERNELS = 1000  # Each input size leaves its own. At OpenVINO's 5000, photos of mixed sizes take over a gigabyte.
@@ -21,6 +21,11 @@ MOST_STREAMS = 4
 FIXED_SHAPES, FIXED_PIXELS = 3, 1_200_000
 """A graph for one shape is up to a third quicker, but takes its own memory and a compilation. The first shapes that
 come get one, up to this many, with this many pixels together. A shape never changes graphs, so results repeat."""
+SIDE = 64
+MOST_CHANNELS = 2048
+"""At the size of the largest map that a network makes of its input."""
+MOST_ENLARGED = 8
+_ENDLESS = ("Loop", "TensorIterator", "If")
 
 
 class _Variant(NamedTuple):
@@ -93,3 +98,22 @@ def _up_to_255(batch: Batch) -> NDArray[Any]:
     values = np.multiply(batch, 255, order="C", dtype=np.float32)
     rounded = (values + 0.5).clip(0, 255).astype(np.uint8)
     return rounded if np.abs(values - rounded).max() < 1e-3 else values
+
+
+def vetted_graph(folder: ModelFolder) -> Graph:
+    graph, spec = folder.read_graph(), folder.spec
+    side = spec.resize.size if spec.resize else SIDE
+    try:
+        model = read_graph(graph)
+        model.reshape([1, side, side, len(spec.bands)])
+    except RuntimeError as error:
+        cause = first_line(str(error).strip().rpartition("\n")[2])
+        raise WeightsError(f"{folder.path}: OpenVINO cannot read it ({cause}). Export it again here.") from error
+    most = len(graph.weights) + MOST_CHANNELS * (MOST_ENLARGED * min(side, SIDE)) ** 2
+    for op in model.get_ops():
+        shapes = (output.get_partial_shape() for output in op.outputs())
+        if op.get_type_name() in _ENDLESS or any(s.is_static and math.prod(s.to_shape()) > most for s in shapes):
+            raise WeightsError(
+                f"{folder.path}: its graph has a loop or a huge map, which no export has. Export it again."
+            )
+    return graph

@@ -1,13 +1,20 @@
-"""Eager torch."""
+"""Eager torch. On a GPU it adds half precision, channels-last, and CUDA graphs, which speed up small networks."""
 
-from typing import Any
+import threading
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from agrizoo.engines.base import Batch
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.models.base import Network
+
+RECORDINGS = 4
+"""The first so many shapes are recorded. Each keeps its maps in the GPU's memory."""
+WARM_UP_CALLS = 3
 
 
 class TorchEngine:
@@ -29,3 +36,51 @@ class TorchEngine:
         kind = None if self.precision == "float32" else getattr(torch, self.precision)
         with torch.autocast(batch.device.type, kind, enabled=kind is not None, cache_enabled=False):
             return self.graph(batch)
+
+
+class _Recording(NamedTuple):
+    graph: Any
+    staging: Tensor
+    """Pinned memory, from which a copy to the GPU is quickest."""
+    batch: Tensor
+    result: Tensor
+
+
+class CudaEngine(TorchEngine):
+    def __init__(self, network: Network, device: str, precision: str) -> None:
+        super().__init__(network, device, "float16" if precision == "auto" else precision)
+        self._recordings: dict[tuple[object, ...], _Recording] = {}
+        self._busy = threading.Lock()
+        # A user's own network may branch on its values, which a recording would freeze.
+        self._records = network.traces_exactly
+        for layer in network.modules() if self._records else ():
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):  # BatchNorm's variances need float32's range.
+                layer.to(getattr(torch, self.precision), memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @torch.inference_mode()
+    def __call__(self, batch: Batch, in_bulk: bool = False) -> NDArray[Any]:
+        key = (batch.shape, batch.dtype)
+        with self._busy, torch.cuda.device(self.device):
+            if self._records and key not in self._recordings and len(self._recordings) < RECORDINGS:
+                try:
+                    self._recordings[key] = self._record(batch)
+                except RuntimeError:  # Some operations cannot be recorded, such as a copy from main memory.
+                    self._records = False
+            if not (recording := self._recordings.get(key)):
+                return super().__call__(batch)
+            np.copyto(recording.staging.numpy(), batch)
+            recording.batch.copy_(recording.staging, non_blocking=True)
+            recording.graph.replay()
+            return recording.result.cpu().numpy()
+
+    def _record(self, example: Batch) -> _Recording:
+        staging = torch.from_numpy(example.copy()).pin_memory()
+        batch, aside, graph = staging.to(self.device), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        aside.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(aside), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            for _ in range(WARM_UP_CALLS):  # cuDNN chooses its kernels, which it must not do while recording.
+                self.compute(batch)
+            with torch.cuda.graph(graph, stream=aside, capture_error_mode="thread_local"):
+                result = self.compute(batch)
+        torch.cuda.current_stream().wait_stream(aside)
+        return _Recording(graph, staging, batch, result)

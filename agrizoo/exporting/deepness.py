@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from agrizoo.bands import INDICES
 from agrizoo.engines.graph import Normalise
 from agrizoo.errors import UsageError
-from agrizoo.inference.tiling import MARGIN
+from agrizoo.imagery.windows import MARGIN
 from agrizoo.models.base import Network
 from agrizoo.spec import ModelSpec
 from agrizoo.training.losses import for_each_class

@@ -10,30 +10,25 @@ import numpy as np
 import torch
 from torch import nn
 
-from agrizoo.engines.choosing import start_engine
-from agrizoo.engines.conversion import convert
+from agrizoo.engines.convert import convert, pictures, require_same
+from agrizoo.engines.factory import find_model, start_engine
 from agrizoo.engines.graph import Normalise
 from agrizoo.engines.rewrites.unpooling import replace_unpooling
 from agrizoo.engines.rewrites.vgg import replace_stretching
-from agrizoo.errors import ConversionError, UsageError, require_choice
-from agrizoo.exporting import calibrating, deepness
-from agrizoo.exporting.checking import pictures, require_same
-from agrizoo.exporting.quantising import quantise, require_nncf
+from agrizoo.errors import UsageError, require_choice
+from agrizoo.exporting import deepness
+from agrizoo.exporting.int8 import read_calibration, require_nncf, to_int8
 from agrizoo.files import FilePath, as_path
-from agrizoo.inference.predictor import ModelLike, Predictor, find_model
+from agrizoo.inference.predictor import Predictor
 from agrizoo.models.base import Network
-from agrizoo.notes import log
-from agrizoo.spec import ModelSpec
-from agrizoo.store.folder import ModelFolder
-from agrizoo.store.storing import write_export
-from agrizoo.training.record import as_scores
-from agrizoo.weights.creating import load
-from agrizoo.weights.saving import spec_for
+from agrizoo.store.folder import ModelFolder, write_export
+from agrizoo.store.names import ModelLike
+from agrizoo.weights.create import load
+from agrizoo.weights.save import spec_for
 from agrizoo.writing import new_folder, replacing, require_new, require_writable
 
 FORMATS = ("onnx", "openvino", "deepness")
 SPEC_KEY = "agrizoo_spec"
-LEAST_AGREEMENT = 0.9
 
 
 def export(
@@ -79,8 +74,8 @@ def export(
             write_export(partial, spec, graph)
             if int8 is not None:
                 exact = Predictor(partial, "cpu", precision="float32", bands=bands, full_scale=full_scale)
-                data = calibrating.read_calibration(exact, as_path(int8), labels, class_field)
-                report["int8"] = _to_int8(partial, exact, data, full_scale)
+                data = read_calibration(exact, as_path(int8), labels, class_field)
+                report["int8"] = to_int8(partial, exact, data, full_scale)
         else:
             batches = pictures(network, deepness.tile_for(spec) if format == "deepness" else None)
             partial.write_bytes(_onnx(network, format == "deepness", batches))
@@ -119,22 +114,3 @@ def _onnx(network: Network, for_deepness: bool, batches: list[Any]) -> bytes:
     arrays = [np.ascontiguousarray(batch) for batch in inputs]
     require_same("The ONNX graph", runner(data), lambda batch: original(torch.tensor(batch)).numpy(), arrays)
     return data
-
-
-def _to_int8(folder: Path, exact: Predictor, data: calibrating.Calibration, full_scale: float | None) -> dict[str, Any]:
-    """Replace the float32 export in `folder`, and return what that costs."""
-    batches = calibrating.samples(exact, data.train)
-    log.info("Calibrating on %d crops of %s.", len(batches), data.name)
-    graph = quantise(ModelFolder.open(folder).read_graph(), batches)
-    made = (exact.spec.training or {}) | {"int8": f"calibrated on {len(batches)} crops of {data.name}"}
-    spec: ModelSpec = replace(exact.spec, scores=(), training=made)
-    write_export(folder, spec, graph)
-    cost = calibrating.cost(exact, Predictor(folder, "cpu", bands=exact.bands, full_scale=full_scale), data)
-    if cost["agreement"] is not None and cost["agreement"] < LEAST_AGREEMENT:
-        raise ConversionError(
-            f"In int8 only {cost['agreement']:.1%} of the results are those of float32, so it was not kept. "
-            "Export it without --int8."
-        )
-    if "int8" in cost:
-        write_export(folder, replace(spec, scores=as_scores(cost["int8"], data.name, data.val_name)), graph)
-    return cost

@@ -9,8 +9,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from agrizoo.engines.convert import Run
 from agrizoo.errors import ConversionError, first_line
-from agrizoo.exporting.checking import Run
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It reports usage unless this is set before it loads.
 

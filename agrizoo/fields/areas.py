@@ -8,8 +8,9 @@ import shapely
 from numpy.typing import NDArray
 
 from agrizoo.errors import ImageError
+from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.masks import Mask, count_values
-from agrizoo.imagery.picture import Array, Grid, Window
+from agrizoo.imagery.windows import Window
 
 Floats = NDArray[np.float64]
 KNOTS = 65

@@ -12,10 +12,11 @@ import shapely
 from agrizoo.bands import INDICES, RGB
 from agrizoo.fields.areas import Floats, Ground
 from agrizoo.imagery.geotiffs import MaskFile
-from agrizoo.imagery.mosaics import Reader
-from agrizoo.imagery.picture import Array, Picture, Shape, Window
-from agrizoo.imagery.scene import prepare
-from agrizoo.imagery.shapes import covered, span_of
+from agrizoo.imagery.image import Array, Picture
+from agrizoo.imagery.preprocess import prepare
+from agrizoo.imagery.sources import Reader
+from agrizoo.imagery.vectors import covered, span_of
+from agrizoo.imagery.windows import Shape, Window
 from agrizoo.spec import NODATA
 
 BLOCK = 1024

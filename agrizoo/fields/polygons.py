@@ -10,12 +10,11 @@ from affine import Affine
 from rasterio.features import shapes
 
 from agrizoo.fields.areas import Ground
-from agrizoo.imagery.drawing import SIGNATURE
 from agrizoo.imagery.geotiffs import MaskFile
-from agrizoo.imagery.picture import Array, blocks, whole
-from agrizoo.imagery.shapes import moved
-from agrizoo.imagery.vector_files import write_layer
-from agrizoo.imagery.vectors import Features
+from agrizoo.imagery.image import Array
+from agrizoo.imagery.render import SIGNATURE
+from agrizoo.imagery.vectors import Features, moved, write_layer
+from agrizoo.imagery.windows import blocks, whole
 from agrizoo.spec import NODATA
 from agrizoo.writing import replacing
 

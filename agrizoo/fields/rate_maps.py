@@ -10,9 +10,8 @@ from affine import Affine
 from rasterio.features import rasterize
 
 from agrizoo.imagery.rasters import opened
-from agrizoo.imagery.vector_files import files_of, write_features
-from agrizoo.imagery.vectors import WGS84, Features
-from agrizoo.notes import log
+from agrizoo.imagery.vectors import WGS84, Features, files_of, write_features
+from agrizoo.log import log
 from agrizoo.writing import remove_abandoned, replacing, require_new, require_unclaimed, write_text
 
 RASTERS = (".tif", ".tiff")

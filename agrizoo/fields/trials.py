@@ -11,8 +11,7 @@ import shapely
 
 from agrizoo.errors import UsageError, first_line, suggest
 from agrizoo.files import FilePath, as_path, read_table
-from agrizoo.imagery.vector_files import write_features
-from agrizoo.imagery.vectors import MAX_FEATURES, WGS84, Features
+from agrizoo.imagery.vectors import MAX_FEATURES, WGS84, Features, write_features
 
 LONGEST_SIDE = 50_000
 _IDS = ("plot", "plotid", "plotno", "plotnumber", "id")

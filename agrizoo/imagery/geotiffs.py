@@ -13,11 +13,12 @@ from rasterio.enums import Resampling
 
 from agrizoo.bands import RGB
 from agrizoo.errors import ImageError
-from agrizoo.imagery.drawing import PALETTE, SIGNATURE
-from agrizoo.imagery.masks import Mask
+from agrizoo.imagery.image import Array, Grid
+from agrizoo.imagery.masks import PALETTE, Mask
 from agrizoo.imagery.photos import decoding
-from agrizoo.imagery.picture import Array, Grid, Window
 from agrizoo.imagery.rasters import as_os_errors, grid_of, opened
+from agrizoo.imagery.render import SIGNATURE
+from agrizoo.imagery.windows import Window
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.writing import replacing
 

@@ -1,56 +1,33 @@
-"""Masks of class indices: reading labels, and counting pixels."""
+"""Masks of class indices: their palette, counting their pixels, and resizing them."""
 
-from pathlib import Path
+import colorsys
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from agrizoo.bands import ALPHA
-from agrizoo.errors import ImageError
-from agrizoo.imagery.picture import Array, Window
-from agrizoo.imagery.reading import read_file
+from agrizoo.imagery.preprocess import resample
+from agrizoo.imagery.windows import Shape
 from agrizoo.spec import NODATA
 
 Mask = NDArray[np.uint8]
-
-
-def read_label(path: Path, as_colours: bool = False, window: Window | None = None) -> Array:
-    """The uint8 values of a gray, palette or one-bit mask. A colour mask, or any `as_colours`, gives 0xRRGGBB."""
-    picture = read_file(path, indices=True, window=window)
-    pixels = picture.pixels
-    fix = "Save it with one band of class indices."
-    if picture.bands[-1] == ALPHA or (pixels.shape[2] == 4 and (pixels[..., -1] == 255).all()):
-        if not pixels[..., -1].all():
-            raise ImageError(f"{path}: it has transparent pixels, which could be background or unlabelled. {fix}")
-        pixels = pixels[..., :-1]
-    if picture.nodata is not None and not 0 <= picture.nodata <= NODATA:  # GIS programs also call class 0 nodata.
-        pixels = np.where((pixels == picture.nodata) | np.isnan(pixels), NODATA, pixels)
-    with np.errstate(invalid="ignore"):
-        values = pixels.astype(np.uint8, copy=False)
-    if (values != pixels).any():
-        raise ImageError(f"{path}: it holds {pixels[values != pixels][0]}, which is not a class index. {fix}")
-    if (values != values[..., :1]).any():
-        if values.shape[2] != 3:
-            raise ImageError(f"{path}: it has {values.shape[2]} bands. {fix}")
-        return _packed(values)
-    mask = np.ascontiguousarray(values[..., 0])
-    if path.suffix.lower() in (".jpg", ".jpeg") and count_values(mask)[40:216].sum() < 0.02 * mask.size:
-        mask = _without_ringing(mask)
-    if not as_colours:
-        return mask
-    return (np.arange(256, dtype=np.uint32) * 0x010101 if picture.palette is None else _packed(picture.palette))[mask]
-
-
-def _without_ringing(mask: Mask) -> Mask:
-    """A black and white mask that was saved as JPEG."""
-    return (mask >= 128) * np.uint8(255) if mask.max() >= 128 else mask
-
-
-def _packed(colours: Array) -> NDArray[np.uint32]:
-    return colours[..., 0].astype(np.uint32) << 16 | colours[..., 1].astype(np.uint32) << 8 | colours[..., 2]
+# The first class is black. The others step round the hues from magenta, which no crop or soil has.
+_HUES = [(5 / 6 + 0.618034 * index) % 1 for index in range(NODATA - 1)]
+PALETTE = bytes([0, 0, 0, *(round(255 * part) for hue in _HUES for part in colorsys.hsv_to_rgb(hue, 1, 1)), *[128] * 3])
 
 
 def count_values(mask: Mask) -> NDArray[np.int64]:
     """How many pixels hold each of the 256 values. `np.bincount` would make a copy eight times the size."""
     return np.array(Image.fromarray(mask).histogram())
+
+
+def resize_mask(mask: Mask, shape: Shape) -> Mask:
+    """Resize each class as an image, which keeps thin leaves smoother than nearest neighbours do."""
+    if mask.shape == shape:
+        return mask
+    result, best = np.zeros((2, *shape), np.uint8)
+    for value in np.flatnonzero(count_values(mask)).tolist():
+        share = resample((mask == value)[..., None] * np.uint8(255), shape, "bilinear")[..., 0]
+        np.putmask(result, share > best, value)
+        np.maximum(best, share, out=best)
+    return result

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageCms
 
 from agrizoo.bands import ALPHA, GRAY, RGB
 from agrizoo.errors import ImageError
-from agrizoo.imagery.picture import Array, Picture, require_size
+from agrizoo.imagery.image import Array, Picture, require_size
 
 # Pillow's other formats are not photos, and some start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")

@@ -18,9 +18,10 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from agrizoo import bands
 from agrizoo.errors import ImageError
+from agrizoo.imagery.image import Grid, Picture, require_size
 from agrizoo.imagery.photos import upright
-from agrizoo.imagery.picture import Grid, Picture, Shape, Window, require_size
 from agrizoo.imagery.sidecars import nested_rasters
+from agrizoo.imagery.windows import Shape, Window
 from agrizoo.spec import MAX_BANDS
 
 STRIPS, STRIP_HEIGHT, STRIP_WIDTH = 24, 4, 512

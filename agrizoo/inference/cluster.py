@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from agrizoo.errors import UsageError, first_line
-from agrizoo.inference.predictor import ModelLike, Predictor
+from agrizoo.inference.predictor import Predictor
+from agrizoo.store.names import ModelLike
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from agrizoo.bands import RGB
 from agrizoo.errors import ImageError
-from agrizoo.imagery.drawing import is_ours
-from agrizoo.imagery.mosaics import Mosaic, find_mosaic, flight_of, stack
-from agrizoo.imagery.search import find_images
-from agrizoo.inference import outputs
-from agrizoo.notes import log
+from agrizoo.imagery.render import is_ours
+from agrizoo.imagery.sources import Mosaic, find_images, find_mosaic, flight_of, stack
+from agrizoo.inference import writers
+from agrizoo.log import log
 from agrizoo.spec import ModelSpec
 
 
@@ -36,7 +35,7 @@ class Job:
 
     @property
     def outputs(self) -> list[Path]:
-        return outputs.paths(self.stem, self.endings) if self.stem else []
+        return writers.paths(self.stem, self.endings) if self.stem else []
 
 
 Found = tuple[Job, Path]
@@ -68,7 +67,7 @@ def plan(inputs: Sequence[Path], out: Path, spec: ModelSpec, polygons: bool = Fa
     for parts, (job, relative) in zip(paths, wanted, strict=True):
         longer = Path(*parts[max(1, shared) :])
         names = dict.fromkeys([relative.with_suffix(""), relative, longer.with_suffix(""), longer])
-        endings = outputs.endings(spec.task, bool(job.mosaic)) + (outputs.POLYGONS,) * bool(polygons and job.mosaic)
+        endings = writers.endings(spec.task, bool(job.mosaic)) + (writers.POLYGONS,) * bool(polygons and job.mosaic)
         choices.append([] if job.problem else [replace(job, stem=out / name, endings=endings) for name in names])
     no_room = f"its results would replace other files in {out}. Choose another --out."
     return [

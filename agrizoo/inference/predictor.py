@@ -1,39 +1,30 @@
 """`Predictor`: from an image to a mask, a class or an enlargement."""
 
 import copy
-import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from agrizoo import bands as band_names
-from agrizoo.engines.choosing import open_engine
-from agrizoo.engines.converted import is_built_in
+from agrizoo.engines.cache import is_built_in
+from agrizoo.engines.factory import find_model, open_engine
 from agrizoo.errors import ImageError
-from agrizoo.files import FilePath
-from agrizoo.imagery.masks import Mask
-from agrizoo.imagery.picture import Array, Picture, require_size
-from agrizoo.imagery.reading import ImageLike, expected_pixels, read_image
-from agrizoo.imagery.resizing import resampled, resize_mask, resized, with_longer_side
-from agrizoo.imagery.scene import Scene, prepare, require_full_scale
-from agrizoo.inference.overlap import in_parallel
+from agrizoo.imagery.image import Array, Picture, require_size
+from agrizoo.imagery.masks import Mask, resize_mask
+from agrizoo.imagery.preprocess import Scene, prepare, require_full_scale, resampled, resized, with_longer_side
+from agrizoo.imagery.sources import ImageLike, expected_pixels, read_image
+from agrizoo.imagery.windows import Tile, enlarged, tiles
+from agrizoo.inference.checks import is_reflectance, not_a_photo, zoom_for, zoomed
 from agrizoo.inference.results import Classification, Enlargement, Result, Segmentation
-from agrizoo.inference.suiting import is_reflectance, not_a_photo, zoom_for, zoomed
-from agrizoo.inference.tiling import Tile, enlarged, tiles
+from agrizoo.prefetch import in_parallel
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.store.folder import ModelFolder, checksum
-from agrizoo.store.names import resolve, trained_folder
+from agrizoo.store.names import ModelLike
 from agrizoo.version import __version__
 
-if TYPE_CHECKING:
-    from torch import nn
-
-    from agrizoo.models.base import Network
-
-ModelLike: TypeAlias = "FilePath | nn.Module"
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 PIXELS_IN_HAND = 100_000_000
@@ -186,15 +177,3 @@ class Predictor:
         if valid is not None:
             image[~valid] = 0
         return Enlargement(image, valid)
-
-
-def find_model(model: "ModelLike | ModelFolder") -> "ModelFolder | Network":
-    """The trained weights or the module that is meant. It is quick: nothing is loaded or converted."""
-    if isinstance(model, ModelFolder):
-        return model
-    if isinstance(model, str | os.PathLike):
-        return trained_folder(resolve(model))
-
-    from agrizoo.models.base import require_network
-
-    return require_network(model)

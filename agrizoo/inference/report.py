@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING
 from PIL import ImageOps
 
 from agrizoo.errors import ImageError, OutputError
-from agrizoo.imagery.drawing import PALETTE, SIGNATURE
+from agrizoo.imagery.masks import PALETTE
 from agrizoo.imagery.photos import decoding, open_photo
+from agrizoo.imagery.render import SIGNATURE
 from agrizoo.inference.jobs import Job
 from agrizoo.inference.predictor import Predictor
-from agrizoo.inference.table import Row
+from agrizoo.inference.tables import Row
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.writing import write_text
 
 if TYPE_CHECKING:
-    from agrizoo.inference.plot_tables import PlotTable
+    from agrizoo.inference.plot_table import PlotTable
 
 MOST_PICTURES, MOST_ROWS, MOST_MAPPED, MOST_NAMED = 24, 1000, 20_000, 150
 _OPENING = f"<!doctype html>\n<!-- {SIGNATURE} -->\n"

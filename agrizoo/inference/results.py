@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import Mask, count_values
-from agrizoo.imagery.picture import Array
 
 
 @dataclass(frozen=True, eq=False)

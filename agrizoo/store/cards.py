@@ -2,9 +2,8 @@
 
 import json
 
-from agrizoo.architecture import OWN_CODE, Architecture
 from agrizoo.bands import RGB
-from agrizoo.catalogue import ARCHITECTURES
+from agrizoo.catalogue import ARCHITECTURES, OWN_CODE, Architecture
 from agrizoo.spec import ModelSpec
 from agrizoo.text import markdown, markdown_table
 

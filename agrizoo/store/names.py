@@ -3,16 +3,22 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agrizoo import registry
-from agrizoo.architecture import Architecture
+from agrizoo.catalogue import Architecture
 from agrizoo.errors import UnknownModelError, WeightsError
 from agrizoo.files import FilePath, as_path
-from agrizoo.notes import log
+from agrizoo.log import log
 from agrizoo.store.cards import architecture_card, weights_card
 from agrizoo.store.folder import BUNDLED, CONFIG, GRAPH_FILES, WEIGHTS, ModelFolder
 from agrizoo.store.hub import PREFIX, Repository
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+ModelLike: TypeAlias = "FilePath | nn.Module"
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Training and evaluation on labelled folders."""
+"""Training on labelled folders."""

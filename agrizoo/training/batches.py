@@ -13,12 +13,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from agrizoo.imagery.picture import Array
+from agrizoo.datasets.examples import Example
+from agrizoo.imagery.image import Array
 from agrizoo.spec import ModelSpec
-from agrizoo.training.augmenting import Augmenter
-from agrizoo.training.dataset import TrainingSet
+from agrizoo.training.augment import Augmenter
+from agrizoo.training.data import TrainingSet
 from agrizoo.training.recipe import Recipe
-from agrizoo.training.sets.example import Example
 
 Batch = tuple[Tensor, Tensor]
 """N x C x H x W values, and their labels or sharp images."""

@@ -10,15 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from agrizoo.errors import TrainingError
+from agrizoo.log import log, progress
 from agrizoo.models.base import Network
-from agrizoo.notes import log, progress
-from agrizoo.training import speed
+from agrizoo.training import hardware
 from agrizoo.training.batches import Batch, Batches
+from agrizoo.training.budget import Pace
 from agrizoo.training.checkpoints import Checkpoint, Progress
+from agrizoo.training.hardware import Team
 from agrizoo.training.losses import Objective
-from agrizoo.training.optimising import optimisers, rate_share
-from agrizoo.training.pacing import Pace
-from agrizoo.training.team import Team
+from agrizoo.training.optim import optimisers, rate_share
 
 CHECKPOINT_SECONDS = 30.0
 POINTS, STEPS_A_POINT = 20, 25
@@ -36,8 +36,8 @@ class Loop:
     ) -> None:
         self.model, self.batches, self.team = model, batches, team
         self.recipe, self.device = batches.recipe, team.device
-        self.precision = speed.choose_precision(self.recipe, self.device)
-        layout = speed.choose_layout(model, self.device)
+        self.precision = hardware.choose_precision(self.recipe, self.device)
+        layout = hardware.choose_layout(model, self.device)
         self.objective = Objective(model, self.recipe, self.precision, layout)
         self.objective.to(self.device, torch.float32, memory_format=layout)  # type: ignore[call-overload]
         self.teacher = teacher and teacher.to(self.device)
@@ -58,13 +58,13 @@ class Loop:
             log.info("Resuming after step %d.", state.steps)
         # A pixel of a step takes about a microsecond.
         seconds = pace.seconds or (pace.steps or 0) * self.recipe.batch_size * self.batches.side**2 / 1e6
-        self.compiles = speed.should_compile(self.model, self.recipe, self.device, seconds * (1 - state.done))
+        self.compiles = hardware.should_compile(self.model, self.recipe, self.device, seconds * (1 - state.done))
         if self.compiles:
             log.info("Compiling the network, which takes a minute or two the first time.")
         self.train_mode()
-        with speed.float32_islands(self.model, self.device), speed.reusing_memory():
+        with hardware.float32_islands(self.model, self.device), hardware.reusing_memory():
             shared = self.team.share(self.objective)
-            self._steps(speed.compiled(shared) if self.compiles else shared, pace, checkpoint, state)
+            self._steps(hardware.compiled(shared) if self.compiles else shared, pace, checkpoint, state)
         self.model.zero_grad()
         self.model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 

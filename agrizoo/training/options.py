@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from agrizoo import bands as band_names
+from agrizoo.datasets.examples import Reading
 from agrizoo.errors import UsageError
 from agrizoo.files import FilePath, read_record
-from agrizoo.imagery.scene import require_full_scale
-from agrizoo.inference.predictor import ModelLike
+from agrizoo.imagery.preprocess import require_full_scale
 from agrizoo.spec import About
+from agrizoo.store.names import ModelLike
+from agrizoo.training.initialise import title_of
 from agrizoo.training.recipe import RecipeLike
-from agrizoo.training.sets.example import Reading
-from agrizoo.training.starting import title_of
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,39 +3,46 @@
 import json
 import math
 import time
+from collections import defaultdict
 from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 import torch
 
-from agrizoo.engines.devices import choose_device, device_name
+from agrizoo.datasets.discover import find_set
+from agrizoo.datasets.labels import survey
+from agrizoo.datasets.splits import Fold, divide
+from agrizoo.engines.base import choose_device, device_name
+from agrizoo.errors import UsageError
+from agrizoo.evaluation.scoring import as_scores, score
 from agrizoo.files import FilePath, as_path
-from agrizoo.inference.predictor import ModelLike, Predictor
+from agrizoo.inference.predictor import Predictor
+from agrizoo.log import log, quiet
 from agrizoo.models.base import Network
-from agrizoo.notes import log, quiet
 from agrizoo.store.folder import CONFIG, checksum
+from agrizoo.store.names import ModelLike
 from agrizoo.text import csv_text
-from agrizoo.training import checkpoints, record
+from agrizoo.training import checkpoints, provenance
 from agrizoo.training.batches import Batches
-from agrizoo.training.charts import write_curves
+from agrizoo.training.budget import Pace
 from agrizoo.training.checkpoints import Checkpoint, Progress
-from agrizoo.training.dataset import TrainingSet
+from agrizoo.training.data import TrainingSet
+from agrizoo.training.hardware import Team
+from agrizoo.training.initialise import find_start, fitted, task_of
 from agrizoo.training.loop import Loop
+from agrizoo.training.losses import Teacher, open_teacher
 from agrizoo.training.options import Options
-from agrizoo.training.pacing import Pace
+from agrizoo.training.provenance import write_curves
 from agrizoo.training.recipe import Recipe, read_recipe
-from agrizoo.training.scoring import score
-from agrizoo.training.sets.dividing import Fold, divide
-from agrizoo.training.sets.finding import find_set
-from agrizoo.training.sets.labels import survey
-from agrizoo.training.starting import find_start, fitted, task_of
-from agrizoo.training.teaching import Teacher, open_teacher
-from agrizoo.training.team import Team
-from agrizoo.weights.creating import create_model
-from agrizoo.weights.saving import save_model
-from agrizoo.weights.tensors import round_for_storage, to_bytes
+from agrizoo.weights.create import create_model
+from agrizoo.weights.save import round_for_storage, save_model, to_bytes
 from agrizoo.writing import is_partial, require_new, require_writable, write_json, write_text
+
+SUMMARY = "summary.json"
+MOST = 100
 
 
 def train(name: ModelLike, data: FilePath, out: FilePath, **options: Any) -> Network:
@@ -66,7 +73,7 @@ class Run:
             log.info("%s", self.dataset)
         self.model = fitted(self.start, self.dataset, self.recipe)
         flags = options.as_flags() | {"folds": fold and fold.of}
-        self.command = record.command(self.start.title, self.dataset.name, flags)
+        self.command = provenance.command(self.start.title, self.dataset.name, flags)
         self.checkpoint = Checkpoint(out, self._settings())
 
     def _read(self, data: Path, fold: Fold | None) -> TrainingSet:
@@ -142,9 +149,9 @@ class Run:
         model.spec = replace(
             model.spec,
             trained=True,
-            about=record.describe(self.terms, forebears, f"{dataset.size} of {dataset.name}."),
-            scores=record.as_scores(scores, dataset.name, split),
-            training=record.lineage(self.start.model.spec)
+            about=provenance.describe(self.terms, forebears, f"{dataset.size} of {dataset.name}."),
+            scores=as_scores(scores, dataset.name, split),
+            training=provenance.lineage(self.start.model.spec)
             | {"command": self.command, "recipe": settings, "minutes": minutes}
             | machine,
             sha256=checksum(to_bytes(model)),
@@ -163,3 +170,46 @@ def require_room(out: Path, resume: bool) -> None:
     unfinished = (out / checkpoints.FILE).is_file()
     if not (resume and (unfinished or (out / CONFIG).is_file())):
         require_new(out, folder=True, hint=" It holds an unfinished run: add --resume to go on." * unfinished)
+
+
+def cross_validate(
+    name: ModelLike, data: FilePath, out: FilePath, *, folds: int | None = None, seeds: int = 1, **options: Any
+) -> dict[str, Any]:
+    """Train once for each fold and seed, each into its own model folder in `out`.
+
+    Args:
+        name, data, out: as for `train`.
+        folds: divide `train` into this many parts, and score on each in turn. `val` is then not used.
+        seeds: repeat with this many seeds, counting up from `seed`.
+        **options: as for `train`. The length is that of each run.
+
+    Returns:
+        The names of the `runs`, and `scores`: each metric's `values`, their `mean` and their sample `deviation`.
+    """
+    if not (folds is None or 2 <= folds <= MOST) or not 1 <= seeds <= MOST:
+        raise UsageError(f"--folds must be from 2 to {MOST}, and --seeds from 1 to {MOST}.")
+    folder, common = as_path(out), Options(**options)
+    parts = [Fold(number, folds) for number in range(1, folds + 1)] if folds else [None]
+    runs = {
+        f"fold{fold.number}-seed{seed}" if fold else f"seed{seed}": (fold, seed)
+        for seed, fold in product(range(common.seed, common.seed + seeds), parts)
+    }
+    ours = {*runs, SUMMARY} if common.resume else set()
+    require_new(folder, folder=True, but_for=ours, hint=" To go on with these runs, add --resume.")
+    values = defaultdict(list)
+    for number, (title, (fold, seed)) in enumerate(runs.items(), 1):
+        log.info("Run %d of %d: %s", number, len(runs), title)
+        run = Run(name, as_path(data), folder / title, replace(common, seed=seed), fold)
+        for result in run.finish().spec.scores:
+            values[result.metric, result.class_name].append(result.value)
+    summary = {
+        "runs": list(runs),
+        "scores": [
+            {"metric": metric, "class_name": class_name, "values": found, "mean": fmean(found)}
+            | {"deviation": stdev(found) if len(found) > 1 else None}
+            for (metric, class_name), found in values.items()
+        ],
+    }
+    if run.team.leads:
+        write_json(folder / SUMMARY, summary)
+    return summary

@@ -1,0 +1,59 @@
+"""A GeoTIFF whose labels are polygons on a map, in any CRS."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from agrizoo.datasets.examples import Example
+from agrizoo.datasets.shapes import Drawing, Shape
+from agrizoo.errors import ImageError, suggest
+from agrizoo.imagery.sources import find_mosaic, read_image
+from agrizoo.imagery.vectors import moved, read_polygons, span_of
+from agrizoo.spec import numbered_classes
+
+_CLASS_FIELDS = ("class", "classname", "class_name", "label", "category", "class_id", "classvalue")
+_NOT_CLASSES = ("id", "fid", "objectid", "area", "shape_area", "shape_leng", "shape_length")
+
+
+def example(raster: Path, file: Path, class_field: str | None) -> Example:
+    if not (mosaic := find_mosaic(raster)):
+        read_image(raster)  # which names any damage
+        raise ImageError(f"{raster}: it has no CRS, so the polygons cannot be placed on it. Georeference it first.")
+    grid, features = mosaic.grid, read_polygons(file).to(mosaic.grid.crs)
+    in_pixels = moved(features.geometries, ~grid.transform)
+    names = _classes(file, features.attributes, class_field, len(in_pixels))
+    inside = shapely.intersects(in_pixels, shapely.box(0, 0, *grid.shape[::-1]))
+    if not (extent := inside.any() and span_of(shapely.total_bounds(in_pixels[inside]), grid.shape)):
+        raise ImageError(f"{file}: none of its polygons lies on {raster.name}. Check the CRS of both.")
+    shapes = [Shape(names[place], in_pixels[place]) for place in np.flatnonzero(inside)]
+    return Example(raster, Drawing(file, sorted({shape.name for shape in shapes}), shapes, extent=extent))
+
+
+def _classes(file: Path, attributes: Mapping[str, list[Any]], field: str | None, count: int) -> list[str]:
+    """The class of each polygon. Without any attribute that could hold one, all are of one class."""
+    fields = {name.lower(): name for name in attributes}
+    if field is None:
+        field = next((name for name in _CLASS_FIELDS if name in fields), None)
+    if field is None:
+        filled = [name for key, name in fields.items() if key not in _NOT_CLASSES and any(attributes[name])]
+        if not filled:
+            return [numbered_classes(2)[1]] * count
+        if len(filled) > 1 or len(set(map(str, attributes[filled[0]]))) > max(1, count / 2):
+            raise ImageError(
+                f"{file}: which attribute is the class? Pass --class-field with one of {', '.join(filled)}, "
+                "or with 'none' if all polygons are of one class."
+            )
+        field = filled[0]
+    if field.lower() not in fields:
+        if field.lower() == "none":
+            return [numbered_classes(2)[1]] * count
+        raise ImageError(f"{file}: it has no attribute '{field}'. {suggest(field, attributes)}")
+    names = [
+        "" if value is None else str(value).strip().removesuffix(".0") for value in attributes[fields[field.lower()]]
+    ]
+    if not all(names):
+        raise ImageError(f"{file}: polygon {names.index('') + 1} has no {field}. Give it one, or delete it.")
+    return names

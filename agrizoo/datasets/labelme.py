@@ -1,0 +1,66 @@
+"""LabelMe, and the tools that copy its format: a JSON file for each image."""
+
+import io
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from msgspec import Struct
+from numpy.typing import NDArray
+from PIL import Image
+
+from agrizoo.datasets.examples import Example, for_each, read_typed
+from agrizoo.datasets.shapes import Bitmap, Drawing, Shape, polygon
+from agrizoo.errors import ImageError
+from agrizoo.imagery.photos import decoding
+from agrizoo.log import log
+
+
+class _Shape(Struct):
+    label: str
+    points: list[tuple[float, float]]
+    shape_type: str | None = None
+    mask: bytes | None = None
+
+
+class _File(Struct, rename="camel"):
+    shapes: list[_Shape]
+    image_height: int | None = None
+    image_width: int | None = None
+
+
+def examples(pairs: dict[Path, Path | None]) -> list[Example]:
+    """An image without a file has not been labelled yet."""
+    labelled = [(image, file) for image, file in pairs.items() if file]
+    if skipped := [image for image, file in pairs.items() if file is None]:
+        log.info("%d images have no JSON file and are left out, such as %s.", len(skipped), skipped[0])
+    return for_each(labelled, lambda pair: Example(pair[0], _drawing(pair[1])))
+
+
+def _drawing(file: Path) -> Drawing:
+    content = read_typed(file, _File, "a LabelMe file")
+    size = (content.image_height, content.image_width) if content.image_height and content.image_width else None
+    shapes = [Shape(each.label.strip(), part) for each in content.shapes for part in _geometries(file, each, size)]
+    return Drawing(file, sorted({shape.name for shape in shapes}), shapes, size)
+
+
+def _geometries(file: Path, shape: _Shape, size: tuple[int, int] | None) -> list[Any]:
+    match shape.shape_type or "polygon", shape.points:
+        case "rectangle", [first, second]:
+            return [shapely.box(*first, *second)]
+        case "polygon" | "rectangle" | "oriented_rectangle" | "rotation", points:
+            return polygon(file, points)
+        case "circle", [centre, rim]:
+            return [shapely.Point(centre).buffer(float(np.hypot(*np.subtract(centre, rim))), 32)]
+        case "mask", [first, second] if shape.mask and size:
+            return [Bitmap(shapely.box(*first, *second).area, partial(_placed, file, shape.mask, first, size))]
+    raise ImageError(f"{file}: its {shape.shape_type} '{shape.label}' has no area. Draw it as a polygon, or delete it.")
+
+
+def _placed(file: Path, png: bytes, corner: tuple[float, float], size: tuple[int, int]) -> NDArray[np.bool_]:
+    canvas = Image.new("L", size[::-1])
+    with decoding(str(file)), Image.open(io.BytesIO(png), formats=["PNG"]) as part:
+        canvas.paste(part.convert("L"), (int(corner[0]), int(corner[1])))
+    return np.asarray(canvas) > 0

@@ -1,0 +1,86 @@
+"""Shapes that were drawn on an image, and the mask that they make."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.features import rasterize
+
+from agrizoo.errors import ImageError
+from agrizoo.imagery.masks import Mask
+from agrizoo.imagery.windows import Window
+
+
+class Bitmap(NamedTuple):
+    """Pixels in place of a polygon, which are decoded when they are drawn."""
+
+    area: float
+    decode: Callable[[], NDArray[np.bool_]]
+    """Gives the size of the image."""
+
+
+class Shape(NamedTuple):
+    name: str
+    geometry: shapely.Geometry | Bitmap
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    file: Path
+    names: Sequence[str]
+    """The classes that the file knows, in its order."""
+    shapes: Sequence[Shape]
+    size: tuple[int, int] | None = None
+    """The height and width of the image, as the file states them."""
+    in_shares: bool = False
+    """Whether coordinates run from 0 to 1, and not in pixels."""
+    extent: Window | None = None
+    """For polygons on a map, the part of the raster that they span. The rest was not labelled."""
+
+    def draw(self, size: tuple[int, int], window: Window | None, index: Mapping[str, int], rest: int) -> Mask:
+        """The `index` of the shape that each pixel's centre is in, or `rest`. A lesion stays on top of its leaf."""
+        rows, columns = window or (slice(0, size[0]), slice(0, size[1]))
+        mask = np.full((rows.stop - rows.start, columns.stop - columns.start), rest, np.uint8)
+        to_file = Affine.translation(columns.start, rows.start)
+        if self.in_shares:
+            to_file = Affine.scale(1 / size[1], 1 / size[0]) @ to_file
+        shapes = self.near(window)
+        polygons: list[tuple[Any, int]] = []
+        for name, geometry in [*sorted(shapes, key=lambda shape: -shape.geometry.area), ("", None)]:
+            if isinstance(geometry, shapely.Geometry):
+                polygons.append((geometry, index[name.casefold()]))
+                continue
+            if polygons:  # all that lie under this bitmap, in one call
+                rasterize(polygons, out=mask, transform=to_file)
+                polygons = []
+            if geometry:
+                mask[geometry.decode()[rows, columns]] = index[name.casefold()]
+        return mask
+
+    def near(self, window: Window | None) -> Sequence[Shape]:
+        """The shapes that may touch a window."""
+        if self.extent is None or window is None:
+            return self.shapes
+        block = shapely.box(window[1].start, window[0].start, window[1].stop, window[0].stop)
+        touches = shapely.intersects(block, [shape.geometry for shape in self.shapes])
+        return [self.shapes[place] for place in np.flatnonzero(touches).tolist()]
+
+
+def polygon(file: Path, coordinates: Any) -> list[shapely.Polygon]:
+    """From x, y, x, y, ... or pairs of them. A slip of the mouse with under three corners gives none."""
+    try:
+        corners = np.array(coordinates, float).reshape(-1, 2)
+    except (ValueError, TypeError):
+        corners = np.array([np.nan])
+    if not (np.abs(corners) < 1e7).all():
+        raise ImageError(f"{file}: a polygon's corners are not pairs of numbers. Export the labels again.")
+    return [shapely.Polygon(corners)] if len(corners) > 2 else []
+
+
+def only_boxes(file: Path) -> ImageError:
+    return ImageError(f"{file}: it has a box where an outline is needed. Export the labels as segmentation polygons.")

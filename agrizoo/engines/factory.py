@@ -1,0 +1,103 @@
+"""Choosing an engine. Each is imported only once it is chosen."""
+
+import copy
+import os
+import timeit
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from agrizoo.engines.base import Engine, choose_device, choose_precision
+from agrizoo.engines.cache import converted, is_built_in
+from agrizoo.errors import ConversionError, UsageError, require_choice
+from agrizoo.log import log
+from agrizoo.store.folder import Graph, ModelFolder
+from agrizoo.store.names import ModelLike, resolve, trained_folder
+
+if TYPE_CHECKING:
+    from agrizoo.models.base import Network
+
+ENGINES = ("auto", "openvino", "torch")
+PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")
+TRIAL_SIDE, CLEARLY_SLOWER, TRIAL_NOISE = 128, 1.5, 0.005
+
+
+def choose_engine(device: str, engine: str, precision: str) -> tuple[str, str]:
+    """Check the three options, and settle the device and the engine: OpenVINO on a CPU, torch on CUDA."""
+    require_choice("engine", engine, ENGINES)
+    require_choice("precision", precision, PRECISIONS)
+    device = choose_device("cpu" if (device, engine) == ("auto", "openvino") else device)
+    if engine == "openvino" and device != "cpu":
+        raise UsageError(f"The openvino engine runs on the CPU, not on {device}. Use --engine torch.")
+    return device, ("openvino" if device == "cpu" else "torch") if engine == "auto" else engine
+
+
+def graph_for(model: "ModelFolder | Network", device: str, engine: str) -> Graph | None:
+    """The OpenVINO graph to run, or None where torch is to run the model."""
+    if isinstance(model, ModelFolder) and model.exported:
+        if engine == "torch" or str(device).startswith("cuda"):
+            raise UsageError(f"{model.path} is an export for OpenVINO on a CPU. Use the model that it was made from.")
+        from agrizoo.engines.openvino_engine import vetted_graph
+
+        return vetted_graph(model)
+    if choose_engine(device, engine, "auto")[1] == "torch":
+        return None
+    try:
+        graph = converted(model)
+    except ConversionError as error:
+        if engine != "auto":
+            raise ConversionError(f"{error} Use --engine torch.") from error
+        log.info("%s Using torch.", error)
+        return None
+    # No built-in network is quicker in torch.
+    if engine == "auto" and not is_built_in(model.spec) and _torch_is_quicker(model, graph):
+        log.info("OpenVINO is slower than torch for %s. Using torch.", model.spec.architecture)
+        return None
+    return graph
+
+
+def open_engine(model: "ModelFolder | Network", device: str, engine: str, precision: str) -> Engine:
+    chosen, _ = choose_engine(device, engine, precision)
+    return start_engine(graph_for(model, device, engine) or model, chosen, choose_precision(model, precision))
+
+
+def start_engine(model: "Graph | ModelFolder | Network", device: str, precision: str) -> Engine:
+    """OpenVINO for a graph, and else torch, with a copy of the network."""
+    if precision == "int8" and not (isinstance(model, Graph) and model.quantised):
+        raise UsageError(
+            "int8 precision needs calibrating. Make a model with: agrizoo export MODEL --out DIR --int8 DATA"
+        )
+    if isinstance(model, Graph):
+        from agrizoo.engines.openvino_engine import OpenVinoEngine
+
+        return OpenVinoEngine(model, precision)
+
+    from agrizoo.engines.torch_engine import CudaEngine, TorchEngine
+    from agrizoo.weights.create import load
+
+    network = load(model) if isinstance(model, ModelFolder) else copy.deepcopy(model)
+    return (TorchEngine if device == "cpu" else CudaEngine)(network, device, precision)
+
+
+def _torch_is_quicker(model: "ModelFolder | Network", graph: Graph) -> bool:
+    """By so much that chance does not decide."""
+    side = model.spec.resize.size if model.spec.resize else TRIAL_SIDE
+    batch = np.zeros((1, side, side, len(model.spec.bands)), np.uint8)
+    converted_time, eager_time = (
+        min(timeit.repeat(partial(start_engine(each, "cpu", "float32"), batch), number=1, repeat=4))
+        for each in (graph, model)
+    )
+    return converted_time > CLEARLY_SLOWER * eager_time + TRIAL_NOISE
+
+
+def find_model(model: "ModelLike | ModelFolder") -> "ModelFolder | Network":
+    """The trained weights or the module that is meant. It is quick: nothing is loaded or converted."""
+    if isinstance(model, ModelFolder):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return trained_folder(resolve(model))
+
+    from agrizoo.models.base import require_network
+
+    return require_network(model)

@@ -1,0 +1,81 @@
+"""Saving a model, and converting its tensors to and from the bytes of a weights file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from agrizoo.errors import WeightsError
+from agrizoo.files import FilePath, as_path
+from agrizoo.models.base import Network, require_network
+from agrizoo.spec import ModelSpec
+from agrizoo.store.folder import checksum, write_folder
+
+
+def save_model(model: nn.Module, folder: FilePath) -> Path:
+    """Write `config.json`, `model.safetensors` and a card, and return the folder.
+
+    If the tensors have changed since they were scored, the scores and the record of training are dropped.
+    """
+    path = as_path(folder)
+    write_folder(path, *spec_for(require_network(model)))
+    return path
+
+
+def spec_for(network: Network) -> tuple[ModelSpec, bytes]:
+    """The spec that is true of its tensors as they are now, and those."""
+    weights = to_bytes(network)
+    spec, sha256 = network.spec, checksum(weights)
+    if sha256 != spec.sha256:
+        trained = spec.trained or head_digest(network) != network.fresh_head or not list(network.parameters())
+        spec = replace(spec, trained=trained, scores=(), training=None, sha256=sha256)
+    return spec, weights
+
+
+def to_bytes(model: Network) -> bytes:
+    """The same bytes for the same values, whatever their device, layout or floating-point type."""
+    return safetensors.torch.save({name: _stored(name, tensor) for name, tensor in model.stored().state_dict().items()})
+
+
+def _stored(name: str, tensor: Tensor) -> Tensor:
+    tensor = tensor.detach().to("cpu", copy=True).contiguous()
+    if not tensor.is_floating_point():
+        return tensor
+    if not tensor.isfinite().all():
+        raise WeightsError(f"{name} holds values that are not finite, so the model is not saved.")
+    lossless = tensor.ndim > 1 and torch.equal(tensor.half().float(), tensor.float())
+    return tensor.half() if lossless else tensor.float()
+
+
+@torch.no_grad()
+def round_for_storage(model: Network) -> None:
+    """Round the filters to float16 values, which halves their file. Vectors stay: variances near float16's limit."""
+    for weight in model.parameters():
+        if weight.ndim > 1:
+            weight.copy_(weight.half())
+
+
+def from_bytes(data: bytes, source: str) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load(data)
+    except safetensors.SafetensorError as error:
+        raise WeightsError(f"{source} is not a safetensors file ({error}).") from error
+
+
+def load_strictly(module: nn.Module, tensors: dict[str, Tensor], complaint: str) -> None:
+    """Every tensor must be there, with its shape, and no other."""
+    found, wanted = ({(name, t.shape) for name, t in state.items()} for state in (tensors, module.state_dict()))
+    if misfits := sorted({name for name, _ in found ^ wanted}):
+        raise WeightsError(
+            f"{complaint}: {len(misfits)} tensors differ, such as {misfits[0]}. "
+            "Keep its arguments, or pass pretrained=False."
+        )
+    module.load_state_dict(tensors, strict=True)
+
+
+def head_digest(model: Network) -> str:
+    """Changes when the head learns, but not when the model is merely run or cast to float16."""
+    weights = [weight.detach().cpu().half() for layer in model.head() or [model] for weight in layer.parameters()]
+    return checksum(b"".join(weight.numpy().tobytes() for weight in weights))
