@@ -4,14 +4,13 @@ import csv
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from agrizoo.errors import UsageError, require_choice
 
-FilePath = str | os.PathLike[str]
-Record = TypeVar("Record")
+type FilePath = str | os.PathLike[str]
 MAX_SETTINGS_BYTES, MAX_NESTING = 16_000_000, 16
 
 
@@ -20,7 +19,7 @@ def as_path(path: FilePath) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def to_record(kind: type[Record], values: dict[str, Any]) -> Record:
+def to_record[Record](kind: type[Record], values: dict[str, Any]) -> Record:
     """Build the dataclass `kind` from plain values. A key that it lacks is refused, never ignored."""
     for key in values:
         require_choice("key", key, (field.name for field in dataclasses.fields(kind)))  # type: ignore[arg-type]
@@ -77,7 +76,7 @@ def read_table(path: Path) -> list[list[str]]:
         raise UsageError(f"{path}: it is not a CSV table ({error}). Export it again.") from None
 
 
-def read_record(kind: type[Record], path: FilePath) -> Record:
+def read_record[Record](kind: type[Record], path: FilePath) -> Record:
     """The dataclass `kind`, from a JSON file."""
     try:
         return to_record(kind, read_settings(as_path(path)))

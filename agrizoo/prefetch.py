@@ -5,14 +5,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _worker = threading.local()
 
 
-def ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
+def ahead[Item](items: Generator[Item]) -> Generator[Item]:
     """Makes the next item while the last is in use. `items` runs, and is closed, in one thread of its own."""
     with ThreadPoolExecutor(1) as worker:
         try:
@@ -24,16 +21,16 @@ def ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
             worker.submit(items.close).result()
 
 
-def _next(items: Generator[Item, None, None]) -> list[Item]:
+def _next[Item](items: Generator[Item]) -> list[Item]:
     return list(islice(items, 1))
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     work: Callable[[Item], Result],
     items: Iterable[Item],
     workers: int,
     share: Callable[[Item], float] = lambda _: 0,
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """The results in order. Once it is closed, as by Ctrl-C, any such loop within `work` ends too.
 
     Each item has a `share` of the memory. Those in hand have at most 1 together, unless one alone has more.

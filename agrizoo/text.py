@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-Lines = Sequence[Sequence[str]]
+type Lines = Sequence[Sequence[str]]
 """A header, then rows."""
 
 
@@ -28,7 +28,9 @@ def figure(value: Any, style: str = ".3f") -> str:
 def aligned(lines: Lines) -> str:
     """Columns for a terminal, the first to the left and the others to the right."""
     first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return "\n".join("  ".join([line[0].ljust(first), *map(str.rjust, line[1:], others)]) for line in lines)
+    return "\n".join(
+        "  ".join([line[0].ljust(first), *map(str.rjust, line[1:], others, strict=True)]) for line in lines
+    )
 
 
 def markdown(words: str) -> str:

@@ -17,7 +17,7 @@ from agrizoo.datasets.discover import find_set
 from agrizoo.datasets.masks import read_label
 from agrizoo.evaluation.metrics import confusion, segmentation_scores
 
-Example = tuple[Image.Image, Image.Image]
+type Example = tuple[Image.Image, Image.Image]
 
 
 def rescaled(photo: Image.Image, mask: Image.Image, factor: float) -> Example:

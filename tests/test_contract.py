@@ -83,7 +83,7 @@ def test_any_size_and_a_round_trip(name, model, tmp_path):
 
     agrizoo.save_model(model, tmp_path)
     loaded = agrizoo.create_model(tmp_path)
-    assert all(map(torch.equal, loaded.state_dict().values(), model.state_dict().values()))
+    assert all(map(torch.equal, loaded.state_dict().values(), model.state_dict().values(), strict=True))
     assert torch.equal(loaded(image), output)
     assert replace(loaded.spec, sha256=None, trained=False) == model.spec
     assert loaded.spec.sha256 == hashlib.sha256((tmp_path / "model.safetensors").read_bytes()).hexdigest()

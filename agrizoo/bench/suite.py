@@ -34,7 +34,7 @@ from agrizoo.weights.save import to_bytes
 
 
 def benchmark(
-    models: "ModelLike | Sequence[ModelLike]",
+    models: ModelLike | Sequence[ModelLike],
     *,
     size: int | None = None,
     batch: int = 1,

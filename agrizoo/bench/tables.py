@@ -7,7 +7,7 @@ from typing import Any
 
 from agrizoo.text import aligned, csv_text, figure, markdown_table
 
-Document = dict[str, Any]
+type Document = dict[str, Any]
 
 COLUMNS = {
     "model": ("Model", ""),

@@ -86,7 +86,7 @@ class _MemoryWatch(threading.Thread):
             done = self._done.wait(0.0005)
             self.rise = max(self.rise, self._process.memory_info().rss - self._before)
 
-    def __enter__(self) -> "_MemoryWatch":
+    def __enter__(self) -> _MemoryWatch:
         self.start()
         return self
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,8 +16,6 @@ from agrizoo.imagery.sources import Mosaic, read_image
 from agrizoo.imagery.windows import Window
 from agrizoo.log import progress
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 EVERYTHING = "all"
 
 
@@ -56,7 +54,7 @@ class Reading(NamedTuple):
     use: tuple[str, ...] | None = None
 
 
-def for_each(
+def for_each[Item, Result](
     items: Sequence[Item], work: Callable[[Item], Result], title: str | None = None, enough: Callable[[], bool] = bool
 ) -> list[Result]:
     """Do `work` on every item, or until `enough()`, and then name all bad files at once. A `title` shows progress."""
@@ -75,7 +73,7 @@ def for_each(
     return results
 
 
-def read_typed(path: Path, kind: type[Result], title: str) -> Result:
+def read_typed[Result](path: Path, kind: type[Result], title: str) -> Result:
     """A label file in JSON."""
     try:
         return msgspec.convert(read_json(path), kind, strict=False)

@@ -15,7 +15,7 @@ from agrizoo.imagery.preprocess import Scene
 from agrizoo.log import log
 from agrizoo.spec import MAX_CLASSES, NODATA, class_order, numbered_classes, require_names
 
-Names = tuple[str, ...]
+type Names = tuple[str, ...]
 _NO_OBJECT = ("background", "_background_", "__background__", "bg")
 _GROUND = ("soil", "bare soil", "ground")
 _IGNORED = "__ignore__"

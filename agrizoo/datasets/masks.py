@@ -18,7 +18,7 @@ from agrizoo.imagery.sources import find_mosaic, read_file
 from agrizoo.imagery.windows import Window
 from agrizoo.spec import NODATA, numbered_classes
 
-Names = tuple[str, ...]
+type Names = tuple[str, ...]
 MOST_UNNAMED_COLOURS = 16
 _VOC_VOID = 0xE0E0C0
 
@@ -30,7 +30,7 @@ class MaskValues:
     """The class of each value, or of each colour as 0xRRGGBB."""
     in_colour: bool
     sizes: dict[Path, tuple[int, ...]]
-    files: "_Files"
+    files: _Files
 
     def read(self, path: Path, window: Window | None) -> Mask:
         values, keys = self.files.read(path, window, self.in_colour), sorted(self.meaning)

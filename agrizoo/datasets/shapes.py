@@ -75,7 +75,7 @@ def polygon(file: Path, coordinates: Any) -> list[shapely.Polygon]:
     """From x, y, x, y, ... or pairs of them. A slip of the mouse with under three corners gives none."""
     try:
         corners = np.array(coordinates, float).reshape(-1, 2)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         corners = np.array([np.nan])
     if not (np.abs(corners) < 1e7).all():
         raise ImageError(f"{file}: a polygon's corners are not pairs of numbers. Export the labels again.")

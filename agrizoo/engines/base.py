@@ -16,7 +16,7 @@ from agrizoo.store.folder import ModelFolder
 if TYPE_CHECKING:
     from agrizoo.models.base import Network
 
-Batch = NDArray[np.uint8] | NDArray[np.float32]
+type Batch = NDArray[np.uint8] | NDArray[np.float32]
 """N x H x W x C: uint8 up to 255, or float32 up to 1."""
 
 
@@ -68,7 +68,7 @@ def device_name(device: str) -> str:
     return torch.cuda.get_device_name(device)
 
 
-def choose_precision(model: "ModelFolder | Network", precision: str) -> str:
+def choose_precision(model: ModelFolder | Network, precision: str) -> str:
     """`auto` stays for the engine to settle, unless the result needs float32: bfloat16 has only 8 bits for a pixel."""
     spec: ModelSpec = model.spec
     exact = spec.task == "superres" or any(a.needs_float32 and a.name == spec.architecture for a in ARCHITECTURES)

@@ -32,7 +32,7 @@ def is_built_in(spec: ModelSpec) -> bool:
     return any(arch.name == spec.architecture for arch in ARCHITECTURES)
 
 
-def converted(model: "ModelFolder | Network") -> Graph:
+def converted(model: ModelFolder | Network) -> Graph:
     """A module or a user's own network is never cached: no key could cover its code."""
     if not isinstance(model, ModelFolder):
         from agrizoo.engines.convert import convert

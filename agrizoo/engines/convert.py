@@ -26,7 +26,7 @@ from agrizoo.models.segmentation.lmffnet import LMFFNet
 from agrizoo.store.folder import Graph
 
 TRACED, CHECKED = (1, 67, 83), (2, 101, 38)
-Run = Callable[[Any], NDArray[Any]]
+type Run = Callable[[Any], NDArray[Any]]
 FREE_SHAPES = ((1, 96, 128), (2, 173, 75))
 """Neither is the traced one, and the second needs padding."""
 
@@ -66,7 +66,7 @@ def serialise(model: Any) -> Graph:
     return graph
 
 
-def _check(model: Any, tuned: "Tuned", batch: Tensor) -> None:
+def _check(model: Any, tuned: Tuned, batch: Tensor) -> None:
     expected = tuned(batch)[1].numpy()
     found = core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(batch.numpy())[1]
     if not is_close(found, expected):

@@ -33,7 +33,7 @@ def choose_engine(device: str, engine: str, precision: str) -> tuple[str, str]:
     return device, ("openvino" if device == "cpu" else "torch") if engine == "auto" else engine
 
 
-def graph_for(model: "ModelFolder | Network", device: str, engine: str) -> Graph | None:
+def graph_for(model: ModelFolder | Network, device: str, engine: str) -> Graph | None:
     """The OpenVINO graph to run, or None where torch is to run the model."""
     if isinstance(model, ModelFolder) and model.exported:
         if engine == "torch" or str(device).startswith("cuda"):
@@ -57,12 +57,12 @@ def graph_for(model: "ModelFolder | Network", device: str, engine: str) -> Graph
     return graph
 
 
-def open_engine(model: "ModelFolder | Network", device: str, engine: str, precision: str) -> Engine:
+def open_engine(model: ModelFolder | Network, device: str, engine: str, precision: str) -> Engine:
     chosen, _ = choose_engine(device, engine, precision)
     return start_engine(graph_for(model, device, engine) or model, chosen, choose_precision(model, precision))
 
 
-def start_engine(model: "Graph | ModelFolder | Network", device: str, precision: str) -> Engine:
+def start_engine(model: Graph | ModelFolder | Network, device: str, precision: str) -> Engine:
     """OpenVINO for a graph, and else torch, with a copy of the network."""
     if precision == "int8" and not (isinstance(model, Graph) and model.quantised):
         raise UsageError(
@@ -80,7 +80,7 @@ def start_engine(model: "Graph | ModelFolder | Network", device: str, precision:
     return (TorchEngine if device == "cpu" else CudaEngine)(network, device, precision)
 
 
-def _torch_is_quicker(model: "ModelFolder | Network", graph: Graph) -> bool:
+def _torch_is_quicker(model: ModelFolder | Network, graph: Graph) -> bool:
     """By so much that chance does not decide."""
     side = model.spec.resize.size if model.spec.resize else TRIAL_SIDE
     batch = np.zeros((1, side, side, len(model.spec.bands)), np.uint8)
@@ -91,7 +91,7 @@ def _torch_is_quicker(model: "ModelFolder | Network", graph: Graph) -> bool:
     return converted_time > CLEARLY_SLOWER * eager_time + TRIAL_NOISE
 
 
-def find_model(model: "ModelLike | ModelFolder") -> "ModelFolder | Network":
+def find_model(model: ModelLike | ModelFolder) -> ModelFolder | Network:
     """The trained weights or the module that is meant. It is quick: nothing is loaded or converted."""
     if isinstance(model, ModelFolder):
         return model

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from agrizoo.bands import BLACK, LUMA, RGB
 from agrizoo.imagery.masks import Mask, count_values
 
-Values = NDArray[np.float32]
+type Values = NDArray[np.float32]
 WINDOW = 11
 BEST = 100.0
 """Decibels for a picture without any error."""
-Scores = dict[str, Any]
+type Scores = dict[str, Any]
 
 
 def confusion(truth: Mask, predicted: Mask, classes: int) -> NDArray[np.int64]:

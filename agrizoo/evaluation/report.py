@@ -30,7 +30,7 @@ MOST_LABELLED = 30
 
 
 @contextmanager
-def reviewing(out: Path, data: Path, spec: ModelSpec) -> Iterator["Review"]:
+def reviewing(out: Path, data: Path, spec: ModelSpec) -> Iterator[Review]:
     if out.resolve().is_relative_to(data.resolve()):
         raise OutputError(f"{out} is inside the set, where its pictures would be taken for data. Choose another.")
     with new_folder(out) as partial:

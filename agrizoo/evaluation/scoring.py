@@ -28,9 +28,9 @@ from agrizoo.store.names import ModelLike
 
 BLOCK = 4096
 """A georeferenced raster with a longer side is scored in blocks."""
-Witness = Callable[[Example, Scene, Any, Any], None]
+type Witness = Callable[[Example, Scene, Any, Any], None]
 """Is shown each example, its image, the truth and the prediction."""
-Each = Callable[[Callable[[Example], Any]], list[Any]]
+type Each = Callable[[Callable[[Example], Any]], list[Any]]
 _KEPT = ("iou", "f1", "miou", "accuracy", "macro_f1", "recall", "psnr", "ssim")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,6 @@ from agrizoo.log import log
 from agrizoo.spec import NODATA, ModelSpec, class_order
 from agrizoo.store.folder import Graph, ModelFolder, write_export
 
-Item = TypeVar("Item")
 SAMPLES, COMPARED = 64, 32
 SIDES = {"segmentation": 320, "superres": 64}
 """Of the crops that calibrate."""
@@ -128,7 +127,7 @@ def _has_data(scene: Scene) -> bool:
     return scene.valid is None or bool(scene.valid.any())
 
 
-def _some(items: Sequence[Item], most: int) -> list[Item]:
+def _some[Item](items: Sequence[Item], most: int) -> list[Item]:
     return random.Random(0).sample(list(items), min(most, len(items)))
 
 

@@ -12,7 +12,7 @@ from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.windows import Window
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 KNOTS = 65
 EVEN = 1e-4
 """Where pixels' areas differ by less than this share, one figure serves for all."""

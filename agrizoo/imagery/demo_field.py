@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from agrizoo.imagery.masks import Mask
 
 _FINE = 2  # Shapes are drawn this many times larger, and reduced to smooth their edges.
-Outline = list[tuple[float, float]]
+type Outline = list[tuple[float, float]]
 
 
 def draw_field(height: int = 512, width: int = 512, seed: int = 0) -> tuple[NDArray[np.uint8], Mask]:

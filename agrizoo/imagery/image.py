@@ -12,7 +12,7 @@ from agrizoo.errors import ImageError
 from agrizoo.imagery.windows import Shape, Window
 from agrizoo.spec import MAX_BANDS
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 MAX_PIXELS = 400_000_000
 MAX_BYTES = 4_000_000_000
 COLLAR_SHARE = 0.005
@@ -40,7 +40,7 @@ class Picture:
     """Of its whole raster, if that is georeferenced."""
     palette: Array | None = None
     """256 x 3, for a label mask whose values are places in a palette."""
-    overview: "Picture | None" = None
+    overview: Picture | None = None
     """For a window, pixels from all over its raster, so that every window's alpha and scale are judged alike."""
     full_scale: float | None = None
     """The value of full brightness, where the file states it."""

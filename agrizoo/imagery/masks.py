@@ -10,7 +10,7 @@ from agrizoo.imagery.preprocess import resample
 from agrizoo.imagery.windows import Shape
 from agrizoo.spec import NODATA
 
-Mask = NDArray[np.uint8]
+type Mask = NDArray[np.uint8]
 # The first class is black. The others step round the hues from magenta, which no crop or soil has.
 _HUES = [(5 / 6 + 0.618034 * index) % 1 for index in range(NODATA - 1)]
 PALETTE = bytes([0, 0, 0, *(round(255 * part) for hue in _HUES for part in colorsys.hsv_to_rgb(hue, 1, 1)), *[128] * 3])

@@ -18,7 +18,7 @@ from agrizoo.imagery.image import Array, Picture
 from agrizoo.imagery.windows import WHOLE, Shape, Window
 from agrizoo.spec import Resize
 
-Box = tuple[float, float, float, float]
+type Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from agrizoo.imagery.sidecars import TIFF_MAGIC
 from agrizoo.imagery.windows import Shape, Window, whole
 from agrizoo.spec import MAX_BANDS
 
-ImageLike = FilePath | Image.Image | Array
+type ImageLike = FilePath | Image.Image | Array
 _GIS_TAGS = {34735, 42112, 42113}  # a CRS, band names, nodata
 _PNG_DEPTH = 24  # the offset of the bit depth in a PNG file
 _ALWAYS = dict.fromkeys((".tif", ".tiff", ".gtif", ".gtiff", ".geotiff"), "GTiff") | {".jp2": "JP2OpenJPEG"}

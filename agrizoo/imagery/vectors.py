@@ -150,7 +150,7 @@ def read_comment(path: Path) -> str | None:
 
     try:
         return (pyogrio.read_info(_source(path), layer=0)["dataset_metadata"] or {}).get("comment")
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
+    except pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError:
         return None
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise, product
 from typing import NamedTuple
 
-Shape = tuple[int, int]
-Window = tuple[slice, slice]
+type Shape = tuple[int, int]
+type Window = tuple[slice, slice]
 WHOLE = (slice(None), slice(None))
 MARGIN = 32
 """The context on each inner side of a tile, whose own prediction is thrown away."""

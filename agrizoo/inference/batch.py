@@ -28,7 +28,7 @@ PHOTOS_A_TASK = 8
 
 
 def predict(
-    model: "ModelLike | Predictor",
+    model: ModelLike | Predictor,
     inputs: FilePath | Sequence[FilePath],
     out: FilePath,
     *,
@@ -83,7 +83,7 @@ def predict(
 
 
 class _Batch:
-    def __init__(self, predictor: Predictor, jobs: list[Job], out: Path, plots: "PlotTable | None") -> None:
+    def __init__(self, predictor: Predictor, jobs: list[Job], out: Path, plots: PlotTable | None) -> None:
         require_writable(out)
         require_replaceable(out / TABLE, FIRST_COLUMNS)
         report.require_replaceable(out / REPORT)
@@ -153,7 +153,7 @@ class _Batch:
             report.write_report(self.out / REPORT, self.predictor, self.finished(), self.plots)
 
 
-def predict_photos(predictor: Predictor, jobs: Sequence[Job]) -> Generator[Row, None, None]:
+def predict_photos(predictor: Predictor, jobs: Sequence[Job]) -> Generator[Row]:
     """Each one's cells, or its `error`. While some are in the network, others are read and written."""
 
     def finish(predictor: Predictor, job: Job) -> Row:

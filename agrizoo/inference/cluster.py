@@ -6,14 +6,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from agrizoo.errors import UsageError, first_line
 from agrizoo.inference.predictor import Predictor
 from agrizoo.store.names import ModelLike
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class _Worker:
@@ -21,7 +18,7 @@ class _Worker:
         self.folder, self.model, self.options = folder, model, options
         self.predictor: Predictor | None = None
 
-    def run(self, work: Callable[..., Result], item: object) -> Result:
+    def run[Result](self, work: Callable[..., Result], item: object) -> Result:
         if self.predictor is None:  # here, so that its errors come back as they are
             os.chdir(self.folder)
             self.predictor = Predictor(self.model, **self.options)
@@ -32,7 +29,7 @@ class Cluster:
     def __init__(self, ray: Any, workers: list[Any]) -> None:
         self._ray, self._workers = ray, workers
 
-    def map(self, work: Callable[[Predictor, Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+    def map[Item, Result](self, work: Callable[[Predictor, Item], Result], items: Iterable[Item]) -> Generator[Result]:
         """`work(predictor, item)` for each, in order. Few are under way at once, so results do not pile up."""
         waiting: deque[Any] = deque()
         for worker, item in zip(cycle(self._workers), items):

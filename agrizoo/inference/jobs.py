@@ -38,7 +38,7 @@ class Job:
         return writers.paths(self.stem, self.endings) if self.stem else []
 
 
-Found = tuple[Job, Path]
+type Found = tuple[Job, Path]
 """A job without a stem, and its name within the folder that was searched."""
 
 

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from agrizoo.store.folder import ModelFolder, checksum
 from agrizoo.store.names import ModelLike
 from agrizoo.version import __version__
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 PIXELS_IN_HAND = 100_000_000
 """Images are worked on side by side as long as they, or their enlargements, have no more together."""
 
@@ -48,7 +46,7 @@ class Predictor:
 
     def __init__(
         self,
-        name_or_model: "ModelLike | ModelFolder",
+        name_or_model: ModelLike | ModelFolder,
         device: str = "auto",
         engine: str = "auto",
         precision: str = "auto",
@@ -89,15 +87,15 @@ class Predictor:
             )
         return self.run(self.read(image))
 
-    def in_bulk(self) -> "Predictor":
+    def in_bulk(self) -> Predictor:
         """This predictor, for `engine.streams` threads to call at once."""
         twin = copy.copy(self)
         twin._in_bulk = True
         return twin
 
-    def each(
-        self, work: "Callable[[Predictor, Item], Outcome]", items: Sequence[Item], image: Callable[[Item], ImageLike]
-    ) -> Generator[Outcome, None, None]:
+    def each[Item, Outcome](
+        self, work: Callable[[Predictor, Item], Outcome], items: Sequence[Item], image: Callable[[Item], ImageLike]
+    ) -> Generator[Outcome]:
         """Do `work` with a predictor on each item, several at once, as far as the size of its `image` allows."""
         predictor, room = self.in_bulk() if len(items) > 1 else self, PIXELS_IN_HAND / self.spec.scale**2
         return in_parallel(

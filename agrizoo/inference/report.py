@@ -49,9 +49,7 @@ def require_replaceable(path: Path) -> None:
                 raise OutputError(f"{path} exists, and is not a report that agrizoo wrote. Choose another --out.")
 
 
-def write_report(
-    path: Path, predictor: Predictor, results: Sequence[tuple[Job, Row]], plots: "PlotTable | None"
-) -> None:
+def write_report(path: Path, predictor: Predictor, results: Sequence[tuple[Job, Row]], plots: PlotTable | None) -> None:
     spec, rows = predictor.spec, [row for _, row in results]
     done = [(job, row) for job, row in results if not row["error"]]
     shown = sorted(done, key=lambda result: not result[0].mosaic)[:MOST_PICTURES]
@@ -93,7 +91,7 @@ def _key(spec: ModelSpec) -> str:
     return "".join(_swatch(f"#{PALETTE[3 * index : 3 * index + 3].hex()}", names[index]) for index in names if index)
 
 
-def _figures(job: Job, row: Row, spec: ModelSpec, plots: "PlotTable | None") -> Iterator[str]:
+def _figures(job: Job, row: Row, spec: ModelSpec, plots: PlotTable | None) -> Iterator[str]:
     paths = [path for path in job.outputs if path.suffix == ".jpg"] or [Path(row["output"] or job.source)]
     try:
         with decoding(str(paths[0])), open_photo(paths[0]) as image:
@@ -109,7 +107,7 @@ def _figures(job: Job, row: Row, spec: ModelSpec, plots: "PlotTable | None") -> 
         yield _plot_map(job, spec, plots, source)
 
 
-def _plot_map(job: Job, spec: ModelSpec, plots: "PlotTable", source: str) -> str:
+def _plot_map(job: Job, spec: ModelSpec, plots: PlotTable, source: str) -> str:
     """Each plot in the colour of its cover of the last class, which is the weed or the lesion where there is one."""
     import shapely
 

@@ -59,4 +59,4 @@ class Enlargement:
     """H x W, False where the input has no data. None if it has data everywhere."""
 
 
-Result = Segmentation | Classification | Enlargement
+type Result = Segmentation | Classification | Enlargement

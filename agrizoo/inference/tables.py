@@ -12,7 +12,7 @@ from agrizoo.spec import ModelSpec
 from agrizoo.text import csv_text
 from agrizoo.writing import write_text
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 FIRST_COLUMNS = ("file", "output", "error")
 PLOT_COLUMNS = ("file", "feature")
 

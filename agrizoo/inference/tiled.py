@@ -49,11 +49,11 @@ class Stream:
         size = max(self.shape) + 128 if predictor.spec.whole else predictor.spec.tile
         return [list(row) for _, row in groupby(tiles(self.shape, size), lambda tile: tile.write[0].start)]
 
-    def bands(self, predictor: Predictor, rows: Sequence[list[Tile]]) -> Generator[Band, None, None]:
+    def bands(self, predictor: Predictor, rows: Sequence[list[Tile]]) -> Generator[Band]:
         """One thread reads, and others run the network, while the caller writes."""
         bulk = predictor.in_bulk()
 
-        def results() -> Generator[Band, None, None]:
+        def results() -> Generator[Band]:
             with closing(ahead(self._scenes(predictor, rows))) as scenes:
                 yield from in_parallel(lambda scene: self._result(bulk, *scene), scenes, bulk.engine.streams)
 
@@ -91,9 +91,7 @@ class Stream:
         )
         return rows, columns
 
-    def _scenes(
-        self, predictor: Predictor, rows: Sequence[list[Tile]]
-    ) -> Generator[tuple[Tile, Scene, Array], None, None]:
+    def _scenes(self, predictor: Predictor, rows: Sequence[list[Tile]]) -> Generator[tuple[Tile, Scene, Array]]:
         with self.mosaic.open(predictor.bands, predictor.nodata) as read:
             for row in rows:
                 for tile, picture in zip(row, self._pictures(read, row), strict=True):

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from agrizoo.errors import UsageError
 from agrizoo.spec import ModelSpec
 
-Outputs = list[tuple[Tensor, float]]
+type Outputs = list[tuple[Tensor, float]]
 
 
 class Channels(NamedTuple):

@@ -43,7 +43,7 @@ class ModelFolder:
     spec: ModelSpec
     hub: Repository | None = None
     """Where the weights are, if not in the folder. They are fetched only when they are read."""
-    parts: "tuple[tuple[str, ModelFolder], ...]" = ()
+    parts: tuple[tuple[str, ModelFolder], ...] = ()
     """For a network that is two others joined, each submodule's name and the folder that has its weights."""
 
     @classmethod

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from agrizoo import registry
 from agrizoo.catalogue import Architecture
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 
-ModelLike: TypeAlias = "FilePath | nn.Module"
+type ModelLike = FilePath | nn.Module
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from agrizoo.imagery.preprocess import Scene, resample, resampled
 from agrizoo.spec import NODATA
 from agrizoo.training.recipe import Recipe
 
-Values = NDArray[np.float32]
+type Values = NDArray[np.float32]
 _ROUND_GRAY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)  # its exponential turns the hue
 
 

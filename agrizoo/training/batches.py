@@ -20,7 +20,7 @@ from agrizoo.training.augment import Augmenter
 from agrizoo.training.data import TrainingSet
 from agrizoo.training.recipe import Recipe
 
-Batch = tuple[Tensor, Tensor]
+type Batch = tuple[Tensor, Tensor]
 """N x C x H x W values, and their labels or sharp images."""
 GROWN = 0.8
 """The share of the run after which growing pictures have their full size."""
@@ -90,7 +90,7 @@ class Batches:
             images, labels = _join(images), _join(labels)
         return _as_tensor(images), _as_tensor(labels)
 
-    def stream(self, first: int, stride: int, done: Callable[[int], float]) -> Generator[Batch, None, None]:
+    def stream(self, first: int, stride: int, done: Callable[[int], float]) -> Generator[Batch]:
         """Every `stride`th batch from `first`. `done(number)` is the share of the run that is over by then."""
         workers = min(4, max(1, (os.cpu_count() or 1) // 4))
         with ThreadPoolExecutor(workers) as pool:

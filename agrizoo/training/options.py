@@ -33,7 +33,7 @@ class Options:
     """`ours`, `ulku` or `ji_yang`, or a JSON file or a dict of settings."""
     arch_args: Mapping[str, Any] = field(default_factory=dict)
     """The architecture's own arguments, such as `scale`."""
-    teacher: "ModelLike | None" = None
+    teacher: ModelLike | None = None
     """Trained weights with the set's classes, to learn from beside the labels."""
     labels: FilePath | None = None
     """A file of polygons, where `data` is a raster."""

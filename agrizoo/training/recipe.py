@@ -9,7 +9,7 @@ from typing import Any, Literal
 from agrizoo.errors import UsageError, require_choice
 from agrizoo.files import FilePath, as_path, read_json, read_settings, to_record
 
-RecipeLike = FilePath | Mapping[str, Any]
+type RecipeLike = FilePath | Mapping[str, Any]
 FOLDER = Path(__file__).with_name("recipes")
 OURS = "ours"
 PAPERS = {"ulku": "segmentation", "ji_yang": "classification"}

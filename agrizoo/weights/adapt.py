@@ -14,7 +14,7 @@ from agrizoo.spec import MAX_BANDS, MAX_CLASSES, ModelSpec, class_order, numbere
 from agrizoo.weights.build import build
 from agrizoo.weights.save import head_digest
 
-Names = Sequence[Hashable]
+type Names = Sequence[Hashable]
 
 
 def with_classes(spec: ModelSpec, num_classes: int | None, classes: Sequence[str] | None) -> ModelSpec:

@@ -17,7 +17,7 @@ from agrizoo.weights.adapt import adapt, with_bands, with_classes
 from agrizoo.weights.build import build, default_spec, forgotten, within_budget
 from agrizoo.weights.save import from_bytes, head_digest, load_strictly
 
-Factory = Callable[..., Network]
+type Factory = Callable[..., Network]
 
 
 def create_model(

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from inspect import Parameter
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import torch
 from torch import nn
@@ -22,7 +22,6 @@ from agrizoo.models.custom import OwnNetwork
 from agrizoo.spec import TASKS
 from agrizoo.weights.build import default_spec
 
-Factory = TypeVar("Factory", bound=Callable[..., Any])
 _MEANINGS = {
     **dict.fromkeys(["in_chans", "in_channels", "n_channels", "bands"], "in_chans"),
     **dict.fromkeys(["num_classes", "out_channels", "n_classes", "classes"], "num_classes"),
@@ -31,9 +30,11 @@ _names: dict[Callable[..., Any], str] = {}
 
 
 @overload
-def register_model(name: Factory, *, task: str | None = ..., size_multiple: int | None = ...) -> Factory: ...
+def register_model[Factory: Callable[..., Any]](
+    name: Factory, *, task: str | None = ..., size_multiple: int | None = ...
+) -> Factory: ...
 @overload
-def register_model(
+def register_model[Factory: Callable[..., Any]](
     name: str | None = ..., *, task: str | None = ..., size_multiple: int | None = ...
 ) -> Callable[[Factory], Factory]: ...
 def register_model(name: Any = None, *, task: str | None = None, size_multiple: int | None = None) -> Any:
@@ -51,7 +52,7 @@ def register_model(name: Any = None, *, task: str | None = None, size_multiple: 
     if size_multiple is not None and not 1 <= size_multiple <= 1024:
         raise UsageError(f"size_multiple must be from 1 to 1024, not {size_multiple}.")
 
-    def register(factory: Factory) -> Factory:
+    def register[Factory: Callable[..., Any]](factory: Factory) -> Factory:
         title = name if isinstance(name, str) else factory.__name__
         # Later, since a class cannot be built before its decorator returns: its code may use its name.
         registry.add(title, lambda: _describe(factory, title, task, size_multiple))

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-Kernel = int | tuple[int, int]
+type Kernel = int | tuple[int, int]
 
 
 def conv(

@@ -16,7 +16,7 @@ from agrizoo.models.base import Network
 from agrizoo.models.layers.conv import ConvBnRelu, conv, initialise
 from agrizoo.models.layers.resample import resize
 
-Maps = tuple[Tensor, Tensor, Tensor, Tensor]
+type Maps = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
 def separable(in_chans: int, out_chans: int, stride: int = 1) -> nn.Sequential:
