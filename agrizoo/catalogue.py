@@ -23,7 +23,7 @@ class Architecture:
     tags: Mapping[str, str | Mapping[str, str] | None] = field(default_factory=dict)
     """Released weights, the default first. Each has a bundled spec, and its tensors are bundled too (None), or in a
     Hub repository (`org/repo@commit`), or those of other released weights (`{submodule: "arch.tag"}`)."""
-    imagenet_body: bool = False
+    imagenet_backbone: bool = False
     """Whether `<name>.imagenet` is this network with a classifier's trained body, and the rest fresh."""
     needs_float32: bool = False
     """Whether fewer bits would spoil its result, by moving a cut or the maxima that it unpools to."""
@@ -67,7 +67,7 @@ ARCHITECTURES = (
         "It is in neither paper. It is the network to choose for field work and for fine-tuning.",
         "Its body is timm's MobileNetV3-Large down to 1/16, without squeeze-and-excitation.",
         tags={"canopy": None, "soy_weeds": None, "coffee_lesions": None, "cropland": None},
-        imagenet_body=True,
+        imagenet_backbone=True,
     ),
     _segmenter(
         "reslmffnet",
@@ -143,7 +143,7 @@ ARCHITECTURES = (
         "Maps are reflected to whole windows, which the authors' code intends but fails to do at 224 px. A map too "
         "small to reflect, from a side under 160 px, repeats its edge.",
         "Its ImageNet body is timm's `resnet18.a1_in1k`. The authors start from semi-weakly supervised weights.",
-        imagenet_body=True,
+        imagenet_backbone=True,
     ),
     _segmenter(
         "fsfnet",
@@ -190,7 +190,7 @@ ARCHITECTURES = (
         "Iakubovskii, segmentation-models-pytorch",
         "It is that library's U-Net, unchanged, and is in neither paper. `encoder=` takes any of its encoders.",
         "The encoders `resnet18`, `resnet34` and `resnet50` have ImageNet bodies here.",
-        imagenet_body=True,
+        imagenet_backbone=True,
     ),
     _segmenter(
         "threshold",
@@ -212,7 +212,7 @@ ARCHITECTURES = (
         *_RECONSTRUCTION,
         "`channel_attention=False` and `spatial_attention=False` give the paper's ablations.",
         tags={"rice_diseases": None},
-        imagenet_body=True,
+        imagenet_backbone=True,
         defaults={"num_classes": 5, "resize": Resize(256)},
     ),
     _classifier(
@@ -223,7 +223,7 @@ ARCHITECTURES = (
         *_RECONSTRUCTION,
         "It is one module: LapSRN enlarges 32 px to 256, and FEHRNet normalises and classifies that.",
         tags={"rice_diseases": {"lapsrn": "lapsrn.x8", "fehrnet": "fehrnet.rice_diseases"}},
-        imagenet_body=True,
+        imagenet_backbone=True,
         defaults={"num_classes": 5, "resize": Resize(32), "mean": (0.0,) * 3, "std": (1.0,) * 3},
     ),
     _classifier(

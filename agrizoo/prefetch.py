@@ -9,7 +9,7 @@ from itertools import islice
 _worker = threading.local()
 
 
-def ahead[Item](items: Generator[Item]) -> Generator[Item]:
+def prefetch[Item](items: Generator[Item]) -> Generator[Item]:
     """Makes the next item while the last is in use. `items` runs, and is closed, in one thread of its own."""
     with ThreadPoolExecutor(1) as worker:
         try:

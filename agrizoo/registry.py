@@ -49,7 +49,7 @@ def find(name: str) -> tuple[Architecture, str | None]:
         return _own[_key(name)][1](), None
     stem, dot, ending = _key(name).partition(".")
     if arch := _BUILT_IN.get(stem):
-        tags = {_key(tag): tag for tag in [*arch.tags, *[IMAGENET] * arch.imagenet_body]}
+        tags = {_key(tag): tag for tag in [*arch.tags, *[IMAGENET] * arch.imagenet_backbone]}
         if not dot or ending in tags:
             return arch, tags.get(ending)
     raise UnknownModelError(

@@ -21,7 +21,7 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text.replace("\r\n", "\n"))
 
 
-def figure(value: Any, style: str = ".3f") -> str:
+def format_number(value: Any, style: str = ".3f") -> str:
     return "-" if value is None else format(value, style)
 
 

@@ -33,7 +33,7 @@ def main() -> None:
     args = parser.parse_args()
     recipe = {"precision": "float32" if args.float32 else "auto"}
     run = Run(args.model, args.data, Path(tempfile.gettempdir(), "unused"), Options(recipe=recipe, scratch=True))
-    device, batches = run.team.device, Batches(run.dataset, run.model.spec, run.recipe, 0)
+    device, batches = run.distributed.device, Batches(run.dataset, run.model.spec, run.recipe, 0)
 
     plain = Objective(copy.deepcopy(run.model), run.recipe, torch.float32, torch.contiguous_format).to(device).train()
     optimiser = torch.optim.AdamW(plain.parameters(), 1e-4)
@@ -46,7 +46,11 @@ def main() -> None:
         optimiser.step()
         loss.item()
 
-    loop, stream, waits = Loop(run.model, batches, run.team, warm=False), batches.stream(0, 1, lambda _: 1), []
+    loop, stream, waits = (
+        Loop(run.model, batches, run.distributed, pretrained=False),
+        batches.stream(0, 1, lambda _: 1),
+        [],
+    )
     loop.train_mode()
     objectives = {"train, in a short run": loop.objective}
     if hardware.should_compile(run.model, run.recipe, device, LONG_RUN):

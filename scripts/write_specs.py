@@ -9,7 +9,7 @@ from timm.data import ImageNetInfo
 
 import agrizoo
 from agrizoo.catalogue import ARCHITECTURES, Architecture
-from agrizoo.models.segmentation.threshold import INDICES
+from agrizoo.models.segmentation.threshold import INDEX_DEFAULTS
 from agrizoo.spec import About, Resize
 from agrizoo.store.folder import BUNDLED, CARD, CONFIG, WEIGHTS, checksum
 from agrizoo.store.hub import Repository
@@ -63,7 +63,7 @@ def write_imagenet(arch: Architecture, repository: Repository) -> None:
 
 if __name__ == "__main__":
     for index, about in THRESHOLDS.items():
-        bands, cut = INDICES[index]
+        bands, cut = INDEX_DEFAULTS[index]
         model = agrizoo.create_model("threshold", bands=bands, index=index, cut=cut)
         model.spec = replace(model.spec, about=replace(about, license="Apache-2.0", credit="None is owed."))
         agrizoo.save_model(model, BUNDLED / f"threshold.{index}")

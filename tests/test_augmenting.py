@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import agrizoo
-from agrizoo.imagery.preprocess import Scene
+from agrizoo.imagery.preprocess import PreparedImage
 from agrizoo.training.augment import Augmenter
 from agrizoo.training.batches import Batches
 from agrizoo.training.options import Options
@@ -20,7 +20,7 @@ SEEDS, SIDES = st.integers(0, 2**16), st.integers(1, 150)
 def test_labels_follow_their_pixels(seed, height, width):
     rng = np.random.default_rng(seed)
     mask = rng.integers(2, size=(10, 10), dtype=np.uint8).repeat(15, 0).repeat(15, 1)[:height, :width]
-    scene = Scene(mask[..., None] * 255, ("gray",), 255, None)
+    scene = PreparedImage(mask[..., None] * 255, ("gray",), 255, None)
     image, label = Augmenter(Recipe(light=0, blur=1), 64, [0.25], rng).for_segmentation(scene, mask)
     assert image.shape == (64, 64, 1)
     assert (image[label == 255] == 0.25).all()
@@ -30,7 +30,7 @@ def test_labels_follow_their_pixels(seed, height, width):
 @given(SEEDS, SIDES, SIDES, st.sampled_from([2, 3, 8]))
 def test_a_small_picture_is_the_sharp_one_reduced(seed, height, width, scale):
     rng = np.random.default_rng(seed)
-    scene = Scene(rng.integers(256, size=(height, width, 3), dtype=np.uint8), RGB, 255, None)
+    scene = PreparedImage(rng.integers(256, size=(height, width, 3), dtype=np.uint8), RGB, 255, None)
     small, sharp = Augmenter(Recipe(), 50, [0] * 3, rng).for_superres(scene, scale)
     assert sharp.shape == (scale * len(small), scale * len(small), 3)
     green = Image.fromarray(np.ascontiguousarray(sharp[..., 1])).resize(small.shape[:2], Image.Resampling.BICUBIC)
@@ -39,7 +39,7 @@ def test_a_small_picture_is_the_sharp_one_reduced(seed, height, width, scale):
 
 @given(SEEDS)
 def test_light_leaves_an_index_as_it_is(seed):
-    scene = Scene(np.tile(np.float32([0.4, -0.6]), (40, 40, 1)), ("red", "ndvi"), 1, None)
+    scene = PreparedImage(np.tile(np.float32([0.4, -0.6]), (40, 40, 1)), ("red", "ndvi"), 1, None)
     image, _ = Augmenter(Recipe(scale=(1, 1)), 32, [0, 0], np.random.default_rng(seed)).for_classification(scene, 0)
     assert image[..., 1].mean() == pytest.approx(-0.6, abs=0.005) and image[..., 0].std() < 0.04
 

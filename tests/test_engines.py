@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 import agrizoo
-from agrizoo.engines.convert import Tuned
-from agrizoo.engines.graph import first_best, margins
+from agrizoo.engines.convert import ConvertibleModel
+from agrizoo.engines.graph import argmax_by_comparison, margins
 from agrizoo.engines.runtime import has_bfloat16
 from agrizoo.imagery.demo_field import draw_field
 from agrizoo.prefetch import in_parallel
@@ -24,7 +24,9 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA G
 @given(st.integers(2, 16), st.integers(0, 1000))
 def test_the_chain_of_comparisons_is_argmax_even_in_ties(classes, seed):
     logits = np.random.default_rng(seed).integers(-2, 3, (classes, 50))
-    np.testing.assert_array_equal(first_best(margins(torch.tensor(logits).float().unbind())), logits.argmax(0))
+    np.testing.assert_array_equal(
+        argmax_by_comparison(margins(torch.tensor(logits).float().unbind())), logits.argmax(0)
+    )
 
 
 @pytest.mark.parametrize("name", ["scoutnet", "reslmffnet", "esnet", "lednet"])
@@ -37,12 +39,12 @@ def test_a_rewritten_network_gives_the_same_mask(name, logits, bands, eager):
     for weight in (weight for layer in model.head() for weight in layer.parameters() if weight.ndim > 1):
         nn.init.normal_(weight)  # so that the classes, and the pixels of a cell, differ
     model(torch.randn(6, bands, 32, 32) + torch.randn(6, 1, 1, 1))  # realistic BatchNorm statistics
-    tuned = Tuned(copy.deepcopy(model.eval()))
-    assert (tuned.cells is not None) == (logits <= 16)
+    convertible = ConvertibleModel(copy.deepcopy(model.eval()))
+    assert (convertible.subpixel_head is not None) == (logits <= 16)
     for size in [(1, 1), (45, 64)]:
         pixels = np.random.default_rng(0).integers(0, 256, (*size, bands), np.uint8)
         expected = eager(model, pixels)
-        assert (tuned(torch.tensor(pixels)[None])[0][0].numpy() == expected).mean() > 0.999
+        assert (convertible(torch.tensor(pixels)[None])[0][0].numpy() == expected).mean() > 0.999
     assert len(np.unique(expected)) > 1
 
 

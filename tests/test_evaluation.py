@@ -11,7 +11,7 @@ from torchmetrics import functional as reference
 
 import agrizoo
 from agrizoo.errors import DatasetError
-from agrizoo.evaluation.metrics import classification_scores, confusion, fidelity, segmentation_scores
+from agrizoo.evaluation.metrics import classification_scores, confusion, segmentation_scores, upscaling_scores
 
 CANOPY = "reslmffnet.canopy"
 
@@ -123,7 +123,7 @@ def test_classification_scores_are_those_of_torchmetrics(seed, classes):
 def test_fidelity_is_that_of_torchmetrics_on_luminance(field):
     truth = np.tile(field[0], (2, 1, 1)) / np.float32(255)
     image = truth + np.random.default_rng(0).normal(0.01, 0.05, truth.shape).astype(np.float32)
-    found = fidelity(image, truth, ("red", "green", "blue"), border=4)
+    found = upscaling_scores(image, truth, ("red", "green", "blue"), border=4)
     ours, true = (
         torch.tensor((16 + x @ [65.481, 128.553, 24.966]) / 255)[None, None, 4:-4, 4:-4] for x in (image, truth)
     )

@@ -97,7 +97,7 @@ def test_int8_takes_plain_pictures_and_never_calibrates_on_val(name, data, tmp_p
     Image.new("RGB", (64, 64), (0, 0, 255)).save(tmp_path / "photos/val/blue.png")
     seen, quantise = [], int8.quantise
     monkeypatch.setattr(int8, "quantise", lambda graph, batches: seen.extend(batches) or quantise(graph, batches))
-    monkeypatch.setattr(int8, "LEAST_AGREEMENT", 0)  # Nothing like blue was calibrated on.
+    monkeypatch.setattr(int8, "MIN_AGREEMENT", 0)  # Nothing like blue was calibrated on.
     cost = agrizoo.export(name, tmp_path / "small", int8=tmp_path / "photos")["int8"]
     assert seen and all(batch[..., 0].mean() > 20 for batch in seen)
     assert 0 <= cost["agreement"] <= 1 and ("cost" in cost) == name.startswith("lapsrn")

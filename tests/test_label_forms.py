@@ -10,8 +10,8 @@ from PIL import Image
 
 from agrizoo.datasets.discover import find_set
 from agrizoo.datasets.examples import for_each
-from agrizoo.datasets.labels import survey
-from agrizoo.datasets.splits import Fold, divide
+from agrizoo.datasets.labels import scan_labels
+from agrizoo.datasets.splits import Fold, split_train_val
 from agrizoo.errors import DatasetError
 from agrizoo.imagery.preprocess import prepare
 
@@ -37,7 +37,7 @@ def write(root, files):
 def read(data, split=None, known=None, **options):
     found = find_set(data, "segmentation", **options)
     examples = found.splits[split or next(iter(found.splits))]()
-    labels = survey(found, examples, known)
+    labels = scan_labels(found, examples, known)
     masks = for_each(examples, lambda each: labels.read(each, prepare(each.read(None), ("red", "green", "blue"))))
     return labels.classes, masks
 
@@ -187,11 +187,11 @@ def test_folds_keep_classes_even_and_copies_together(tmp_path):
     table = "filename, a, b\n" + "\n".join(f"{name}, {int(name[0] == 'a')}, {int(name[0] == 'b')}" for name in names)
     write(tmp_path, {f"train/{name}": "" for name in names} | {"train/_classes.csv": table})
     found, held = find_set(tmp_path, "classification"), []
-    for division in [divide(found), *(divide(found, Fold(number, 3)) for number in (1, 2, 3))]:
-        train, val = ({each.image.name[:2] for each in part} for part in (division.train, division.val))
+    for train_val in [split_train_val(found), *(split_train_val(found, Fold(number, 3)) for number in (1, 2, 3))]:
+        train, val = ({each.image.name[:2] for each in part} for part in (train_val.train, train_val.val))
         assert not train & val and len(train | val) == 12
-        assert [each.label for each in division.val].count("a") == len(division.val) / 2
-        held += val if "fold" in division.val_name else []
+        assert [each.label for each in train_val.val].count("a") == len(train_val.val) / 2
+        held += val if "fold" in train_val.val_name else []
     assert len(held) == len(set(held)) == 12
 
 

@@ -55,8 +55,8 @@ def test_small_trained_filters_take_small_steps():
     model = agrizoo.create_model("srcnn")
     for weight in model.parameters():
         nn.init.constant_(weight, 0.02)
-    for warm, expected in ((True, [0.0006, 0.003, 0.003]), (False, [0.006] * 3)):
-        [adamw] = optimisers(model, Recipe(optimiser="adamw"), torch.float32, warm)
+    for pretrained, expected in ((True, [0.0006, 0.003, 0.003]), (False, [0.006] * 3)):
+        [adamw] = optimisers(model, Recipe(optimiser="adamw"), torch.float32, pretrained)
         assert [group["peak"] for group in adamw.param_groups] == pytest.approx(expected)
 
 

@@ -17,10 +17,10 @@ from on_the_map import grid, painted, read, read_polygons, true_area, write_rast
 from PIL import Image
 
 import agrizoo
-from agrizoo.fields.areas import Ground
+from agrizoo.fields.areas import PixelAreas
 from agrizoo.imagery.demo_field import draw_field
 from agrizoo.imagery.image import Grid
-from agrizoo.imagery.windows import whole
+from agrizoo.imagery.windows import full_window
 
 PLANTS = np.random.default_rng(0).random((35, 45)).repeat(10, 0).repeat(10, 1) < 0.4
 PIXELS = painted(PLANTS)
@@ -75,7 +75,7 @@ def test_each_form_streams_to_the_same_mask(form, exg, tmp_path):
 
 def test_the_mask_is_ready_for_a_gis_and_empty_tiles_are_skipped(tmp_path):
     predictor, seen = small_tiles("threshold.exg"), []
-    engine, predictor.engine = predictor.engine, lambda batch, in_bulk: seen.append(batch) or engine(batch)
+    engine, predictor.engine = predictor.engine, lambda batch, throughput: seen.append(batch) or engine(batch)
     predictor.engine.name, predictor.engine.precision, predictor.engine.streams = "", "", 1
     agrizoo.predict(predictor, write_raster(tmp_path / "a.tif", collared(7), nodata=7), tmp_path)
     with rasterio.open(tmp_path / "a.tif.tif") as mask:
@@ -162,7 +162,10 @@ def test_a_raster_is_resampled_to_the_weights_and_the_mask_is_on_its_own_grid(ho
     predictor, widths = small_tiles("threshold.exg", ground_resolution_m=holds), []
     path = write_raster(tmp_path / "a.tif", np.dstack([PIXELS, ALPHA]), **grid(width=0.04998))
     [row] = agrizoo.predict(predictor, path, tmp_path / "out")
-    engine, predictor.engine = predictor.engine, lambda batch, in_bulk: widths.append(batch.shape[2]) or engine(batch)
+    engine, predictor.engine = (
+        predictor.engine,
+        lambda batch, throughput: widths.append(batch.shape[2]) or engine(batch),
+    )
     predictor.engine.streams = 1
     for mask in (read(row["output"]), predictor(path).mask):
         assert np.array_equal(mask == 255, COLLAR) and (mask == PLANTS)[~COLLAR].mean() > 0.93
@@ -213,7 +216,7 @@ def test_areas_are_true_in_any_crs(system, latitude, size, angle, cut):
     on["transform"] @= Affine.rotation(angle)
     mask = np.zeros((100, 120), np.uint8)
     mask[:cut, :70] = 1
-    _, areas = Ground(Grid(mask.shape, on["crs"], on["transform"]), "").tally(mask, whole(mask.shape))
+    _, areas = PixelAreas(Grid(mask.shape, on["crs"], on["transform"]), "").tally(mask, full_window(mask.shape))
     assert areas[1] == pytest.approx(true_area((0, 0, 70, cut), on), rel=1e-3)
 
 

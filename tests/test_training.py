@@ -9,7 +9,7 @@ from PIL import Image
 import agrizoo
 from agrizoo.errors import DatasetError, OutputError, TrainingError, UsageError
 from agrizoo.spec import About
-from agrizoo.training.optim import rate_share
+from agrizoo.training.optim import rate_fraction
 from agrizoo.training.recipe import read_recipe
 
 QUICK = {"steps": 2, "batch_size": 4, "crop": 32}
@@ -109,7 +109,7 @@ def test_minutes_hold_the_whole_run(data, tmp_path):
 
 
 def test_scoring_that_outlasts_the_minutes_is_cut_short_and_says_so(data, tmp_path, monkeypatch):
-    monkeypatch.setattr("agrizoo.training.budget.Pace.overdue", lambda _: True)
+    monkeypatch.setattr("agrizoo.training.budget.TrainingBudget.overdue", lambda _: True)
     assert agrizoo.train(small(), data, tmp_path, recipe=QUICK).spec.scores[0].split == "val, the first 1 of 2"
 
 
@@ -164,7 +164,7 @@ def test_ulkus_recipe_is_the_papers(data, tmp_path):
     assert (spec.num_classes, spec.about.license) == (1, "")  # from fresh weights
     paper = read_recipe("ulku", "segmentation")
     assert (paper.epochs, paper.batch_size, paper.crop, paper.learning_rate) == (70, 8, 224, 1e-4)
-    assert [rate_share(paper, 0, epoch) for epoch in (0, 4.9, 5, 12)] == pytest.approx([1, 1, 0.9, 0.81])
+    assert [rate_fraction(paper, 0, epoch) for epoch in (0, 4.9, 5, 12)] == pytest.approx([1, 1, 0.9, 0.81])
     paper = read_recipe("Ji-Yang", "classification")
     assert (paper.epochs, paper.batch_size, paper.crop, paper.learning_rate) == (150, 32, 256, 5e-5)
     with pytest.raises(UsageError, match="ulku is for segmentation"):
@@ -178,7 +178,7 @@ def test_a_leaf_is_resized_whole_and_its_lesions_are_a_share_of_it(write_set, cl
     predictor = agrizoo.Predictor(tmp_path / "run", engine="torch")
     seen = []
     answer = np.repeat([[0] * 24 + [1] * 18 + [2] * 6], 24, 0).astype(np.uint8)
-    predictor.engine = lambda batch, in_bulk: seen.append(batch.shape) or answer[None]
+    predictor.engine = lambda batch, throughput: seen.append(batch.shape) or answer[None]
     result = predictor(np.zeros((240, 480, 3), np.uint8))
     assert seen == [(1, 24, 48, 3)] and np.array_equal(result.mask, answer.repeat(10, 0).repeat(10, 1))
     assert (result.cover["lesion"], result.severity) == (0.125, {"lesion": 0.25})

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from agrizoo.text import aligned, csv_text, figure, markdown_table
+from agrizoo.text import aligned, csv_text, format_number, markdown_table
 
 type Document = dict[str, Any]
 
@@ -35,7 +35,7 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[":
 
 
 def _cell(row: dict[str, Any], key: str, style: str = "") -> str:
-    return "x".join(map(str, row[key])) if isinstance(row[key], list) else figure(row[key], style)
+    return "x".join(map(str, row[key])) if isinstance(row[key], list) else format_number(row[key], style)
 
 
 def _grid(document: Document) -> tuple[list[list[str]], str]:

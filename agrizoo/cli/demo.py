@@ -18,7 +18,7 @@ def command(out: Annotated[Path, Option(help="The folder for the pictures.")] = 
     from agrizoo.bench.worker import time_calls
     from agrizoo.engines.base import device_name
     from agrizoo.imagery.demo_field import draw_field
-    from agrizoo.imagery.render import overlay, require_ours, write_picture
+    from agrizoo.imagery.render import overlay, require_ours, write_jpeg
     from agrizoo.inference.predictor import Predictor
 
     sample_path, overlay_path = out / "drawn-field.jpg", out / "drawn-field.overlay.jpg"
@@ -27,8 +27,8 @@ def command(out: Annotated[Path, Option(help="The folder for the pictures.")] = 
     predictor = Predictor(MODEL)
     result = predictor(pixels)
     latency = 1000 * median(time_calls(lambda: predictor(pixels), 0.5))
-    write_picture(Image.fromarray(pixels), sample_path)
-    write_picture(overlay(predictor.read(pixels), result.mask), overlay_path)
+    write_jpeg(Image.fromarray(pixels), sample_path)
+    write_jpeg(overlay(predictor.read(pixels), result.mask), overlay_path)
 
     engine = predictor.engine
     document = {

@@ -19,7 +19,7 @@ from agrizoo.cli.options import (
     model_name,
 )
 from agrizoo.cli.reporting import Report
-from agrizoo.text import aligned, figure
+from agrizoo.text import aligned, format_number
 
 
 def command(
@@ -48,12 +48,14 @@ def command(
 def _table(scores: dict[str, Any]) -> str:
     if "psnr" in scores:
         titles = {"psnr": "PSNR, dB", "ssim": "SSIM", "noise_variance": "noise variance", "snr": "SNR, dB"}
-        rows = [[title, figure(scores[key]), figure(scores["bicubic"][key])] for key, title in titles.items()]
-        return f"{aligned([['', 'model', 'bicubic'], *rows])}\nPSNR {figure(scores['psnr'], '.2f')} dB"
+        rows = [
+            [title, format_number(scores[key]), format_number(scores["bicubic"][key])] for key, title in titles.items()
+        ]
+        return f"{aligned([['', 'model', 'bicubic'], *rows])}\nPSNR {format_number(scores['psnr'], '.2f')} dB"
     if "iou" in scores:
-        titles, summary = {"iou": "IoU", "f1": "F1"}, f"Mean IoU {figure(scores['miou'])}"
+        titles, summary = {"iou": "IoU", "f1": "F1"}, f"Mean IoU {format_number(scores['miou'])}"
     else:
         titles = {"precision": "precision", "recall": "recall", "f1": "F1"}
-        summary = f"Accuracy {figure(scores['accuracy'])} and macro F1 {figure(scores['macro_f1'])}"
-    rows = [[name, *(figure(scores[key][name]) for key in titles)] for name in scores["f1"]]
+        summary = f"Accuracy {format_number(scores['accuracy'])} and macro F1 {format_number(scores['macro_f1'])}"
+    rows = [[name, *(format_number(scores[key][name]) for key in titles)] for name in scores["f1"]]
     return f"{aligned([['class', *titles.values()], *rows])}\n{summary}"

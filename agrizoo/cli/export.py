@@ -7,7 +7,7 @@ from typer import Option
 
 from agrizoo.cli.options import Bands, ClassField, FullScale, Labels, Model, Network, model_name
 from agrizoo.cli.reporting import Report
-from agrizoo.text import aligned, figure
+from agrizoo.text import aligned, format_number
 
 
 def command(
@@ -32,10 +32,18 @@ def command(
 
 
 def _cost(cost: dict[str, Any]) -> list[str]:
-    share = figure(cost["agreement"], ".2%")
+    share = format_number(cost["agreement"], ".2%")
     same = f"On {cost['images']} images ({cost['split']}), {share} of int8's results are float32's."
     if "metric" not in cost:
         return [same, "With labels, its accuracy would be measured too."]
     before, after, metric = cost["float32"], cost["int8"], cost["metric"]
-    rows = [[f"iou {name}", figure(iou), figure(after["iou"][name])] for name, iou in before.get("iou", {}).items()]
-    return [same, aligned([["", "float32", "int8"], *rows, [metric, figure(before[metric]), figure(after[metric])]])]
+    rows = [
+        [f"iou {name}", format_number(iou), format_number(after["iou"][name])]
+        for name, iou in before.get("iou", {}).items()
+    ]
+    return [
+        same,
+        aligned(
+            [["", "float32", "int8"], *rows, [metric, format_number(before[metric]), format_number(after[metric])]]
+        ),
+    ]

@@ -12,7 +12,7 @@ from typer import Option
 from agrizoo.cli.options import Bands, ClassField, Data, Device, FullScale, Labels, Model, Network, model_name
 from agrizoo.cli.reporting import Report
 from agrizoo.errors import UsageError
-from agrizoo.text import aligned, figure
+from agrizoo.text import aligned, format_number
 
 
 def command(
@@ -58,7 +58,7 @@ def command(
 
 def _table(scores: list[dict[str, Any]], columns: list[str], out: Path) -> str:
     rows = (
-        [f"{score['metric']} {score['class_name'] or ''}", *(figure(score[column]) for column in columns)]
+        [f"{score['metric']} {score['class_name'] or ''}", *(format_number(score[column]) for column in columns)]
         for score in scores
         if score["metric"] != "f1"
     )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from agrizoo.datasets.examples import EVERYTHING, Example, for_each, read_typed
 from agrizoo.datasets.layout import as_split, subfolders
-from agrizoo.datasets.shapes import Bitmap, Drawing, Shape, only_boxes, polygon
+from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, only_boxes, polygon
 from agrizoo.errors import DatasetError, ImageError
 from agrizoo.imagery.sources import find_images
 
@@ -104,12 +104,12 @@ def _read(root: Path, file: Path, split: str, by_name: dict[str, list[Path]]) ->
 
     def example(image: _Image) -> Example:
         shapes = [
-            Shape(names[str(annotation.category_id)], geometry)
+            LabelledShape(names[str(annotation.category_id)], geometry)
             for annotation in drawn[str(image.id)]
             for geometry in _geometries(file, annotation.segmentation, image)
         ]
         size = (image.height, image.width) if image.height and image.width else None
-        return Example(_locate(root, file, split, image.file_name, by_name), Drawing(file, classes, shapes, size))
+        return Example(_locate(root, file, split, image.file_name, by_name), Annotations(file, classes, shapes, size))
 
     if not content.images:
         raise DatasetError(f"{file} lists no images.")

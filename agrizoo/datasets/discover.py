@@ -27,7 +27,7 @@ def find_set(data: Path, task: str, labels: FilePath | None = None, class_field:
     if file and task != "segmentation":
         raise UsageError(f"--labels is for segmentation, and this network is for {task}.")
     if task == "superres":
-        return find_pictures(data.parent if data.is_file() and data.suffix.lower() in _DESCRIPTIONS else data)
+        return find_image_set(data.parent if data.is_file() and data.suffix.lower() in _DESCRIPTIONS else data)
     name, root = data.resolve().name, data if data.is_dir() else data.parent
     if data.is_file() and data.suffix.lower() == ".json":
         file, root = data, root.resolve().parent if root.resolve().name.lower() == "annotations" else root
@@ -52,7 +52,7 @@ def find_set(data: Path, task: str, labels: FilePath | None = None, class_field:
     return LabelledSet(name, splits, *read_classes(root, task))
 
 
-def find_pictures(data: Path) -> LabelledSet:
+def find_image_set(data: Path) -> LabelledSet:
     """A folder, in splits or not, or one image, without regard to any labels."""
     if data.is_file():
         return LabelledSet(data.name, {EVERYTHING: lambda: [Example(data)]})

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from agrizoo.datasets.shapes import Drawing
+from agrizoo.datasets.shapes import Annotations
 from agrizoo.errors import DatasetError, ImageError, UsageError
 from agrizoo.files import read_json
-from agrizoo.imagery.image import Picture
-from agrizoo.imagery.sources import Mosaic, read_image
+from agrizoo.imagery.image import RawImage
+from agrizoo.imagery.sources import RasterSource, read_image
 from agrizoo.imagery.windows import Window
 from agrizoo.log import progress
 
@@ -22,14 +22,14 @@ EVERYTHING = "all"
 @dataclass(frozen=True, eq=False)
 class Example:
     image: Path
-    label: Path | Drawing | str | None = None
+    label: Path | Annotations | str | None = None
     """A mask file, shapes, the name of a class, or nothing."""
     window: Window | None = None
     """For a block of a raster, which is read alone."""
-    mosaic: Mosaic | None = None
+    mosaic: RasterSource | None = None
     """That raster."""
 
-    def read(self, bands: Sequence[str] | None) -> Picture:
+    def read(self, bands: Sequence[str] | None) -> RawImage:
         if not (self.mosaic and self.window):
             return read_image(self.image, bands)
         with self.mosaic.open(bands) as read:

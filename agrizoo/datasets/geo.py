@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from agrizoo.datasets.examples import Example
-from agrizoo.datasets.shapes import Drawing, Shape
+from agrizoo.datasets.shapes import Annotations, LabelledShape
 from agrizoo.errors import ImageError, suggest
 from agrizoo.imagery.sources import find_mosaic, read_image
 from agrizoo.imagery.vectors import moved, read_polygons, span_of
@@ -28,8 +28,8 @@ def example(raster: Path, file: Path, class_field: str | None) -> Example:
     inside = shapely.intersects(in_pixels, shapely.box(0, 0, *grid.shape[::-1]))
     if not (extent := inside.any() and span_of(shapely.total_bounds(in_pixels[inside]), grid.shape)):
         raise ImageError(f"{file}: none of its polygons lies on {raster.name}. Check the CRS of both.")
-    shapes = [Shape(names[place], in_pixels[place]) for place in np.flatnonzero(inside)]
-    return Example(raster, Drawing(file, sorted({shape.name for shape in shapes}), shapes, extent=extent))
+    shapes = [LabelledShape(names[index], in_pixels[index]) for index in np.flatnonzero(inside)]
+    return Example(raster, Annotations(file, sorted({shape.name for shape in shapes}), shapes, extent=extent))
 
 
 def _classes(file: Path, attributes: Mapping[str, list[Any]], field: str | None, count: int) -> list[str]:

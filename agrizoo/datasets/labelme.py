@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from agrizoo.datasets.examples import Example, for_each, read_typed
-from agrizoo.datasets.shapes import Bitmap, Drawing, Shape, polygon
+from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, polygon
 from agrizoo.errors import ImageError
 from agrizoo.imagery.photos import decoding
 from agrizoo.log import log
@@ -36,14 +36,16 @@ def examples(pairs: dict[Path, Path | None]) -> list[Example]:
     labelled = [(image, file) for image, file in pairs.items() if file]
     if skipped := [image for image, file in pairs.items() if file is None]:
         log.info("%d images have no JSON file and are left out, such as %s.", len(skipped), skipped[0])
-    return for_each(labelled, lambda pair: Example(pair[0], _drawing(pair[1])))
+    return for_each(labelled, lambda pair: Example(pair[0], _annotations(pair[1])))
 
 
-def _drawing(file: Path) -> Drawing:
+def _annotations(file: Path) -> Annotations:
     content = read_typed(file, _File, "a LabelMe file")
     size = (content.image_height, content.image_width) if content.image_height and content.image_width else None
-    shapes = [Shape(each.label.strip(), part) for each in content.shapes for part in _geometries(file, each, size)]
-    return Drawing(file, sorted({shape.name for shape in shapes}), shapes, size)
+    shapes = [
+        LabelledShape(each.label.strip(), part) for each in content.shapes for part in _geometries(file, each, size)
+    ]
+    return Annotations(file, sorted({shape.name for shape in shapes}), shapes, size)
 
 
 def _geometries(file: Path, shape: _Shape, size: tuple[int, int] | None) -> list[Any]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from agrizoo.datasets.examples import Example, LabelledSet, for_each
-from agrizoo.datasets.masks import MaskValues, survey_masks
-from agrizoo.datasets.shapes import Drawing
+from agrizoo.datasets.masks import MaskValues, scan_masks
+from agrizoo.datasets.shapes import Annotations
 from agrizoo.errors import DatasetError, ImageError, UsageError
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import Mask
-from agrizoo.imagery.preprocess import Scene
+from agrizoo.imagery.preprocess import PreparedImage
 from agrizoo.log import log
 from agrizoo.spec import MAX_CLASSES, NODATA, class_order, numbered_classes, require_names
 
@@ -30,14 +30,14 @@ class Labels:
     """The class of a pixel that is in no shape."""
     masks: MaskValues | None = None
 
-    def read(self, example: Example, scene: Scene) -> Array | None:
+    def read(self, example: Example, scene: PreparedImage) -> Array | None:
         """The index of a picture's class; or the class of each pixel, and 255 where it has no label or no data."""
         label, index = example.label, self.index or {}
         if label is None or isinstance(label, str):
             return None if label is None else np.array(index[label.casefold()])
         size = example.mosaic.grid.shape if example.mosaic else scene.shape
         mask: Mask
-        if isinstance(label, Drawing):
+        if isinstance(label, Annotations):
             _require_size(example, f"{label.file}: it was drawn at", label.size or size, size)
             mask = label.draw(size, example.window, index, self.rest)
         else:
@@ -53,7 +53,7 @@ def _require_size(example: Example, opening: str, found: tuple[int, ...], size: 
         raise ImageError(f"{opening} {sizes[0]}, but {example.image.name}, upright, is {sizes[1]}. Make them equal.")
 
 
-def survey(found: LabelledSet, examples: Sequence[Example], known: Names | None = None) -> Labels:
+def scan_labels(found: LabelledSet, examples: Sequence[Example], known: Names | None = None) -> Labels:
     """`known` are a model's classes, which stand in where the set lists none."""
     kinds = {type(example.label): example for example in examples}
     if len(kinds) > 1:
@@ -66,12 +66,12 @@ def survey(found: LabelledSet, examples: Sequence[Example], known: Names | None 
     try:
         if isinstance(labels[0], str):
             result = _folders(found, examples, known)
-        elif isinstance(labels[0], Drawing):
-            result = _drawings(
-                found, list(dict.fromkeys(label for label in labels if isinstance(label, Drawing))), known
+        elif isinstance(labels[0], Annotations):
+            result = _annotation_labels(
+                found, list(dict.fromkeys(label for label in labels if isinstance(label, Annotations))), known
             )
         else:
-            masks = survey_masks(found, examples, known)
+            masks = scan_masks(found, examples, known)
             result = Labels(masks.classes, masks=masks)
         task = "classification" if isinstance(labels[0], str) else "segmentation"
         require_names("classes", result.classes, 2, MAX_CLASSES[task])
@@ -110,11 +110,11 @@ def _folders(found: LabelledSet, examples: Sequence[Example], known: Names | Non
     return Labels(classes, index)
 
 
-def _drawings(found: LabelledSet, drawings: list[Drawing], known: Names | None) -> Labels:
-    names = _distinct([name for drawing in drawings for name in drawing.names if name != _IGNORED])
-    if len({tuple(drawing.names) for drawing in drawings}) > 1:
+def _annotation_labels(found: LabelledSet, annotation_sets: list[Annotations], known: Names | None) -> Labels:
+    names = _distinct([name for annotations in annotation_sets for name in annotations.names if name != _IGNORED])
+    if len({tuple(annotations.names) for annotations in annotation_sets}) > 1:
         names = tuple(sorted(names))
-    on_map, listed = drawings[0].extent is not None, found.classes or known or ()
+    on_map, listed = annotation_sets[0].extent is not None, found.classes or known or ()
     aliases = _aliases(listed) if on_map else {}
     objects = _distinct([aliases.get(name, name) for name in names if name.casefold() not in _NO_OBJECT])
     if not found.classes and class_order(objects, listed) is None:  # The model's classes are for another job.
@@ -124,13 +124,13 @@ def _drawings(found: LabelledSet, drawings: list[Drawing], known: Names | None) 
     index |= {alias: index[name.casefold()] for alias, name in aliases.items()}
     index = dict.fromkeys(_NO_OBJECT, rest) | index | {_IGNORED: NODATA}
 
-    def drawn(drawing: Drawing) -> set[int]:
-        if unknown := sorted({shape.name for shape in drawing.shapes if shape.name.casefold() not in index}):
-            raise ImageError(f"{drawing.file}: it has {', '.join(unknown)}, which classes.txt does not list.")
-        return {index[shape.name.casefold()] for shape in drawing.shapes}
+    def drawn(annotations: Annotations) -> set[int]:
+        if unknown := sorted({shape.name for shape in annotations.shapes if shape.name.casefold() not in index}):
+            raise ImageError(f"{annotations.file}: it has {', '.join(unknown)}, which classes.txt does not list.")
+        return {index[shape.name.casefold()] for shape in annotations.shapes}
 
     # Whoever draws the ground itself on a map is taking samples, and has left the rest unlabelled.
-    sampled = any(rest in each for each in for_each(drawings, drawn)) and on_map
+    sampled = any(rest in each for each in for_each(annotation_sets, drawn)) and on_map
     if on_map:
         log.info("Ground between the polygons is %s.", "unlabelled" if sampled else classes[rest])
     return Labels(classes, index, NODATA if sampled else rest)

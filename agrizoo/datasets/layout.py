@@ -149,7 +149,7 @@ def read_classes(root: Path, task: str) -> ClassList:
 
 def _columns(path: Path, *names: str) -> list[list[str]]:
     header, *rows = read_table(path)
-    places = {title.lower(): place for place, title in enumerate(header)}
+    places = {title.lower(): index for index, title in enumerate(header)}
     if not places.keys() >= set(names):
         raise DatasetError(f"{path}: its first row must name the columns {', '.join(names)}.")
     return [["".join(row[places[name] : places[name] + 1]) for name in names] for row in rows]

@@ -19,7 +19,7 @@ from agrizoo.imagery.windows import Window
 from agrizoo.spec import NODATA, numbered_classes
 
 type Names = tuple[str, ...]
-MOST_UNNAMED_COLOURS = 16
+MAX_UNNAMED_COLOURS = 16
 _VOC_VOID = 0xE0E0C0
 
 
@@ -55,7 +55,7 @@ class _Files:
         return values[window] if window else values
 
 
-def survey_masks(found: LabelledSet, examples: Sequence[Example], known: Names | None) -> MaskValues:
+def scan_masks(found: LabelledSet, examples: Sequence[Example], known: Names | None) -> MaskValues:
     files, classes = _Files(), found.classes or known
     coloured: set[Path] = set()
 
@@ -113,7 +113,7 @@ def _of_colours(
     values: dict[Path, set[int]], classes: Names | None, table: Sequence[int] | None
 ) -> tuple[Names, dict[int, int]]:
     colours = sorted(set().union(*values.values()) - {_VOC_VOID})
-    if table is None and classes is None and len(colours) <= MOST_UNNAMED_COLOURS:
+    if table is None and classes is None and len(colours) <= MAX_UNNAMED_COLOURS:
         named = tuple(f"#{colour:06x}" if colour else "background" for colour in colours)
         classes = numbered_classes(2) if len(colours) == 2 and not colours[0] else named
     if table is None and classes:
@@ -137,7 +137,7 @@ def _of_colours(
 
 def _complaint(path: Path, colours: list[int]) -> str:
     fix = "Give each class its colour in classes.txt, as in 'weed #ff0000'."
-    if len(colours) > MOST_UNNAMED_COLOURS:
+    if len(colours) > MAX_UNNAMED_COLOURS:
         fix = "So many come from JPEG or from smoothed edges. Save it as PNG, without smoothing."
     shown = ", ".join(f"#{colour:06x}" for colour in colours[:6])
     return f"{path}: it is in colour, and nothing says which class each of {shown} is. {fix}"

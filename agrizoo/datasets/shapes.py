@@ -24,17 +24,17 @@ class Bitmap(NamedTuple):
     """Gives the size of the image."""
 
 
-class Shape(NamedTuple):
+class LabelledShape(NamedTuple):
     name: str
     geometry: shapely.Geometry | Bitmap
 
 
 @dataclass(frozen=True, eq=False)
-class Drawing:
+class Annotations:
     file: Path
     names: Sequence[str]
     """The classes that the file knows, in its order."""
-    shapes: Sequence[Shape]
+    shapes: Sequence[LabelledShape]
     size: tuple[int, int] | None = None
     """The height and width of the image, as the file states them."""
     in_shares: bool = False
@@ -62,13 +62,13 @@ class Drawing:
                 mask[geometry.decode()[rows, columns]] = index[name.casefold()]
         return mask
 
-    def near(self, window: Window | None) -> Sequence[Shape]:
+    def near(self, window: Window | None) -> Sequence[LabelledShape]:
         """The shapes that may touch a window."""
         if self.extent is None or window is None:
             return self.shapes
         block = shapely.box(window[1].start, window[0].start, window[1].stop, window[0].stop)
         touches = shapely.intersects(block, [shape.geometry for shape in self.shapes])
-        return [self.shapes[place] for place in np.flatnonzero(touches).tolist()]
+        return [self.shapes[index] for index in np.flatnonzero(touches).tolist()]
 
 
 def polygon(file: Path, coordinates: Any) -> list[shapely.Polygon]:

@@ -7,7 +7,7 @@ import yaml
 
 from agrizoo.datasets.examples import Example, for_each
 from agrizoo.datasets.layout import find_file, read_lines
-from agrizoo.datasets.shapes import Drawing, Shape, only_boxes, polygon
+from agrizoo.datasets.shapes import Annotations, LabelledShape, only_boxes, polygon
 from agrizoo.errors import DatasetError, ImageError, first_line
 from agrizoo.log import log
 
@@ -21,7 +21,7 @@ def examples(root: Path, pairs: dict[Path, Path | None]) -> list[Example]:
     def example(image: Path) -> Example:
         file = pairs[image]
         shapes = [shape for line in read_lines(file) for shape in _shapes(file, line, names)] if file else []
-        return Example(image, Drawing(file or image, names, shapes, in_shares=True))
+        return Example(image, Annotations(file or image, names, shapes, in_shares=True))
 
     return for_each(list(pairs), example)
 
@@ -46,7 +46,7 @@ def _names(root: Path) -> list[str]:
     return names
 
 
-def _shapes(file: Path, line: str, names: Sequence[str]) -> list[Shape]:
+def _shapes(file: Path, line: str, names: Sequence[str]) -> list[LabelledShape]:
     number, *corners = line.split()
     if len(corners) == 4:
         raise only_boxes(file)
@@ -56,4 +56,4 @@ def _shapes(file: Path, line: str, names: Sequence[str]) -> list[Shape]:
     shapes = polygon(file, corners)
     if any(not -0.5 <= bound <= 1.5 for shape in shapes for bound in shape.bounds):
         raise ImageError(f"{file}: its corners must be shares of the width and the height, from 0 to 1.")
-    return [Shape(names[int(number)], shape) for shape in shapes]
+    return [LabelledShape(names[int(number)], shape) for shape in shapes]

@@ -26,10 +26,10 @@ class Engine(Protocol):
     precision: str
     threads: int
     streams: int
-    """How many calls it works on at once `in_bulk`."""
+    """How many calls it works on at once `throughput`."""
 
-    def __call__(self, batch: Batch, in_bulk: bool = False) -> NDArray[Any]:
-        """The task's result. Safe to call from several threads, and `in_bulk` favours many such calls over one.
+    def __call__(self, batch: Batch, throughput: bool = False) -> NDArray[Any]:
+        """The task's result. Safe to call from several threads, and `throughput` favours many such calls over one.
 
         That is N x H x W class indices in uint8, N x K logits, or the enlarged batch in float32 up to 1.
         """

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from agrizoo.engines.base import choose_precision
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.engines.rewrites.layouts import keep_channels_last, tune_lmffnet
-from agrizoo.engines.rewrites.subpixel import LastEnlargement, find_cells
+from agrizoo.engines.rewrites.subpixel import LastEnlargement, find_subpixel_head
 from agrizoo.engines.rewrites.unpooling import replace_unpooling
 from agrizoo.engines.runtime import core, openvino, read_graph
 from agrizoo.errors import ConversionError, first_line
@@ -27,7 +27,7 @@ from agrizoo.store.folder import Graph
 
 TRACED, CHECKED = (1, 67, 83), (2, 101, 38)
 type Run = Callable[[Any], NDArray[Any]]
-FREE_SHAPES = ((1, 96, 128), (2, 173, 75))
+DYNAMIC_SHAPES = ((1, 96, 128), (2, 173, 75))
 """Neither is the traced one, and the second needs padding."""
 
 
@@ -39,12 +39,14 @@ def convert(network: Network, check: bool = False) -> Graph:
         [count, *([resize.size] * 2 if resize else sides), bands] for count, *sides in (TRACED, CHECKED, (-1, -1, -1))
     )
     try:
-        tuned = Tuned(copy.deepcopy(network).eval().to("cpu", torch.float32)).eval()
+        convertible = ConvertibleModel(copy.deepcopy(network).eval().to("cpu", torch.float32)).eval()
         with warnings.catch_warnings(action="ignore"):  # about tracing, whose result is checked instead
-            model = openvino.convert_model(tuned, example_input=torch.zeros(traced, dtype=torch.uint8), input=free)
+            model = openvino.convert_model(
+                convertible, example_input=torch.zeros(traced, dtype=torch.uint8), input=free
+            )
         # A trace can freeze a size or a branch without a word. Our own networks have tests for that.
         if check or not network.traces_exactly:
-            _check(model, tuned, torch.tensor(np.random.default_rng(0).integers(0, 256, checked, np.uint8)))
+            _check(model, convertible, torch.tensor(np.random.default_rng(0).integers(0, 256, checked, np.uint8)))
     except Exception as error:  # OpenVINO's errors have no class in common.
         cause = first_line(str(error).rpartition("Summary:")[2]).strip("- ") or repr(error)
         raise ConversionError(f"OpenVINO cannot run {network.spec.architecture} ({cause}).") from error
@@ -66,8 +68,8 @@ def serialise(model: Any) -> Graph:
     return graph
 
 
-def _check(model: Any, tuned: Tuned, batch: Tensor) -> None:
-    expected = tuned(batch)[1].numpy()
+def _check(model: Any, convertible: ConvertibleModel, batch: Tensor) -> None:
+    expected = convertible(batch)[1].numpy()
     found = core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(batch.numpy())[1]
     if not is_close(found, expected):
         raise ValueError("its result differs from torch's")
@@ -78,7 +80,7 @@ def is_close(found: NDArray[Any], expected: NDArray[Any]) -> bool:
     return found.shape == expected.shape and np.isclose(found, expected, 1e-4, 1e-3 * expected.std()).mean() >= 0.99
 
 
-class Tuned(PixelsToResult):
+class ConvertibleModel(PixelsToResult):
     """Takes N x H x W x C values from 0 to 255, of any type. OpenVINO itself folds BatchNorm and the gain."""
 
     @torch.no_grad()
@@ -89,7 +91,7 @@ class Tuned(PixelsToResult):
         keep_channels_last(network)
         if isinstance(network, LMFFNet):
             tune_lmffnet(network)
-        self.cells = find_cells(network)
+        self.subpixel_head = find_subpixel_head(network)
         # Shifted whole numbers would all round the same way in bfloat16, and tint the image. Scaled first, they do not.
         shift, usual = -255 * self.normalise.neutral.flatten(), self.normalise.gain.median()
         self.scale, self.gain = usual.item() / 255, self.normalise.gain / usual
@@ -107,17 +109,17 @@ class Tuned(PixelsToResult):
         rows = (batch.flatten(2).float() + coarse + fine) * self.scale
         with LastEnlargement() as last:
             output = self.network.compute(rows.unflatten(2, (-1, len(self.shifts[0]))).permute(0, 3, 1, 2) * self.gain)
-        result = self.cells(last.arguments[0], batch.shape[1:3]) if self.cells else self.result(output)
+        result = self.subpixel_head(last.arguments[0], batch.shape[1:3]) if self.subpixel_head else self.result(output)
         if self.network.pads and output.ndim == 4:
             result = result[:, : height * self.network.scale, : width * self.network.scale]
         return result, output
 
 
-def pictures(network: Network, side: int | None = None) -> list[NDArray[np.uint8]]:
+def check_batches(network: Network, side: int | None = None) -> list[NDArray[np.uint8]]:
     """Two batches of drawn fields, N x H x W x C: at two sizes, or both squares of `side`."""
     bands = np.arange(len(network.spec.bands)) % 3
     shrink = network.inner_scale
-    shapes = [(count, side or height // shrink, side or width // shrink) for count, height, width in FREE_SHAPES]
+    shapes = [(count, side or height // shrink, side or width // shrink) for count, height, width in DYNAMIC_SHAPES]
     field = draw_field(*np.add(np.max(shapes, 0)[1:], 64))[0][..., bands]
     return [np.stack([field[-h:, 32 * index : 32 * index + w] for index in range(n)]) for n, h, w in shapes]
 

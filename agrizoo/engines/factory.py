@@ -38,9 +38,9 @@ def graph_for(model: ModelFolder | Network, device: str, engine: str) -> Graph |
     if isinstance(model, ModelFolder) and model.exported:
         if engine == "torch" or str(device).startswith("cuda"):
             raise UsageError(f"{model.path} is an export for OpenVINO on a CPU. Use the model that it was made from.")
-        from agrizoo.engines.openvino_engine import vetted_graph
+        from agrizoo.engines.openvino_engine import validated_graph
 
-        return vetted_graph(model)
+        return validated_graph(model)
     if choose_engine(device, engine, "auto")[1] == "torch":
         return None
     try:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from agrizoo.models.base import Network
 from agrizoo.spec import ModelSpec
 
-MOST_COMPARED = 16
+MAX_COMPARED = 16
 """Up to this many classes, a chain of comparisons is quicker than argmax."""
 
 
@@ -48,9 +48,9 @@ class PixelsToResult(nn.Module):
                 return self.normalise.undo(output.float()).permute(0, 2, 3, 1)
             case "classification":
                 return output.float()
-        if self.network.spec.num_classes > MOST_COMPARED:
+        if self.network.spec.num_classes > MAX_COMPARED:
             return output.argmax(1).to(torch.uint8)
-        return first_best(margins(output.unbind(1)))
+        return argmax_by_comparison(margins(output.unbind(1)))
 
 
 def margins(by_class: Sequence[Tensor]) -> list[Tensor]:
@@ -59,7 +59,7 @@ def margins(by_class: Sequence[Tensor]) -> list[Tensor]:
     return [other - first for other in others] or [first]
 
 
-def first_best(leads: Sequence[Tensor]) -> Tensor:
+def argmax_by_comparison(leads: Sequence[Tensor]) -> Tensor:
     """What argmax gives, from the classes' `margins`."""
     classes, best = (leads[0] > 0).float(), leads[0].relu()
     for index, lead in enumerate(leads[1:], 2):

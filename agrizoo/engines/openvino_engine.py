@@ -16,15 +16,15 @@ from agrizoo.store.folder import Graph, ModelFolder
 _HINTS = {"float32": "f32", "bfloat16": "bf16"}
 _KERNELS = 1000  # Each input size leaves its own. At OpenVINO's 5000, photos of mixed sizes take over a gigabyte.
 _TINY = 8  # In bfloat16, OpenVINO 2026.5 crashes on the 1 x 1 maps that such an image gives in LMFFNet.
-MOST_STREAMS = 4
+MAX_STREAMS = 4
 """Each holds the maps of a whole tile."""
 FIXED_SHAPES, FIXED_PIXELS = 3, 1_200_000
 """A graph for one shape is up to a third quicker, but takes its own memory and a compilation. The first shapes that
 come get one, up to this many, with this many pixels together. A shape never changes graphs, so results repeat."""
 SIDE = 64
-MOST_CHANNELS = 2048
+MAX_CHANNELS = 2048
 """At the size of the largest map that a network makes of its input."""
-MOST_ENLARGED = 8
+MAX_UPSCALE = 8
 _ENDLESS = ("Loop", "TensorIterator", "If")
 
 
@@ -46,20 +46,20 @@ class OpenVinoEngine:
         if floats not in offered:
             raise UsageError(f"OpenVINO cannot use {precision} on this processor. Choose {' or '.join(offered)}.")
         self._hint, self.precision = _HINTS[floats], "int8" if graph.quantised else floats
-        self.streams: int = min(MOST_STREAMS, core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
+        self.streams: int = min(MAX_STREAMS, core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
         self.threads = 0
         """Known after the first call."""
         self._fixed: set[tuple[int, ...]] = set()
         self._requests: dict[_Variant, LifoQueue[Any]] = {}
         self._compiling = threading.Lock()
 
-    def __call__(self, batch: Batch, in_bulk: bool = False) -> NDArray[Any]:
+    def __call__(self, batch: Batch, throughput: bool = False) -> NDArray[Any]:
         values = _up_to_255(batch)
         in_bytes = values.dtype == np.uint8
         hint = self._hint if max(batch.shape[1:3]) > _TINY else "f32"
         with self._compiling:
             shape = self._fix(batch.shape) if in_bytes else None  # With floats, a fixed graph would round otherwise.
-            variant = _Variant(shape, in_bytes, hint, self.streams if in_bulk else 1)
+            variant = _Variant(shape, in_bytes, hint, self.streams if throughput else 1)
             idle = self._requests.get(variant) or self._requests.setdefault(variant, self._compile(variant))
         request = idle.get()
         try:
@@ -100,7 +100,7 @@ def _up_to_255(batch: Batch) -> NDArray[Any]:
     return rounded if np.abs(values - rounded).max() < 1e-3 else values
 
 
-def vetted_graph(folder: ModelFolder) -> Graph:
+def validated_graph(folder: ModelFolder) -> Graph:
     graph, spec = folder.read_graph(), folder.spec
     side = spec.resize.size if spec.resize else SIDE
     try:
@@ -109,7 +109,7 @@ def vetted_graph(folder: ModelFolder) -> Graph:
     except RuntimeError as error:
         cause = first_line(str(error).strip().rpartition("\n")[2])
         raise WeightsError(f"{folder.path}: OpenVINO cannot read it ({cause}). Export it again here.") from error
-    most = len(graph.weights) + MOST_CHANNELS * (MOST_ENLARGED * min(side, SIDE)) ** 2
+    most = len(graph.weights) + MAX_CHANNELS * (MAX_UPSCALE * min(side, SIDE)) ** 2
     for op in model.get_ops():
         shapes = (output.get_partial_shape() for output in op.outputs())
         if op.get_type_name() in _ENDLESS or any(s.is_static and math.prod(s.to_shape()) > most for s in shapes):

@@ -29,7 +29,7 @@ class TorchEngine:
         self.graph = PixelsToResult(network).eval().to(device, torch.float32)
 
     @torch.inference_mode()
-    def __call__(self, batch: Batch, in_bulk: bool = False) -> NDArray[Any]:
+    def __call__(self, batch: Batch, throughput: bool = False) -> NDArray[Any]:
         return self.compute(torch.from_numpy(batch.copy()).to(self.device)).cpu().numpy()
 
     def compute(self, batch: torch.Tensor) -> torch.Tensor:
@@ -58,7 +58,7 @@ class CudaEngine(TorchEngine):
                 layer.to(getattr(torch, self.precision), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.inference_mode()
-    def __call__(self, batch: Batch, in_bulk: bool = False) -> NDArray[Any]:
+    def __call__(self, batch: Batch, throughput: bool = False) -> NDArray[Any]:
         key = (batch.shape, batch.dtype)
         with self._busy, torch.cuda.device(self.device):
             if self._records and key not in self._recordings and len(self._recordings) < RECORDINGS:

@@ -54,7 +54,7 @@ def _mean_of_present(values: dict[str, float | None]) -> float | None:
     return sum(present) / len(present) if present else None
 
 
-def fidelity(image: Values, truth: Values, bands: tuple[str, ...], border: int) -> dict[str, float]:
+def upscaling_scores(image: Values, truth: Values, bands: tuple[str, ...], border: int) -> dict[str, float]:
     """Scores on the luminance of a colour picture, or else on all bands, without a `border`. Values are 0 to 1.
 
     `noise_variance` is the variance of the error in 8-bit steps, and `snr` the true picture's over it, in decibels.

@@ -16,8 +16,8 @@ from agrizoo.datasets.examples import Example
 from agrizoo.errors import OutputError
 from agrizoo.evaluation.metrics import Scores
 from agrizoo.imagery.masks import Mask
-from agrizoo.imagery.preprocess import Scene
-from agrizoo.imagery.render import as_photo, write_picture
+from agrizoo.imagery.preprocess import PreparedImage
+from agrizoo.imagery.render import as_photo, write_jpeg
 from agrizoo.inference.results import Classification
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.text import csv_lines, csv_text
@@ -26,18 +26,18 @@ from agrizoo.writing import new_folder, replacing, write_json, write_text
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 KEY = {"hit": "#009e73", "miss": "#56b4e9", "false alarm": "#d55e00", "wrong class": "#f0e442", "no label": "#808080"}
 HITS_A_CLASS = 8
-MOST_LABELLED = 30
+MAX_LABELLED = 30
 
 
 @contextmanager
-def reviewing(out: Path, data: Path, spec: ModelSpec) -> Iterator[Review]:
+def open_report(out: Path, data: Path, spec: ModelSpec) -> Iterator[EvalReport]:
     if out.resolve().is_relative_to(data.resolve()):
         raise OutputError(f"{out} is inside the set, where its pictures would be taken for data. Choose another.")
     with new_folder(out) as partial:
-        yield Review(partial, spec)
+        yield EvalReport(partial, spec)
 
 
-class Review:
+class EvalReport:
     """Is shown each example as it is scored."""
 
     def __init__(self, out: Path, spec: ModelSpec) -> None:
@@ -45,16 +45,16 @@ class Review:
         self.rows: list[dict[str, Any]] = []
         self.hits: Counter[str] = Counter()
 
-    def __call__(self, example: Example, scene: Scene, truth: Any, predicted: Any) -> None:
+    def __call__(self, example: Example, scene: PreparedImage, truth: Any, predicted: Any) -> None:
         self.count += 1
         name, photo = f"{self.count:04}-{example.image.stem[:60]}.jpg", as_photo(scene)
         if isinstance(predicted, Classification):
             self._classified(example, photo, truth, predicted, name)
-        elif isinstance(predicted, Scene):
+        elif isinstance(predicted, PreparedImage):
             panels = {"bicubic": as_photo(truth), self.spec.architecture: as_photo(predicted), "true": photo}
-            write_picture(_side_by_side(panels), self.out / "pictures" / name)
+            write_jpeg(_side_by_side(panels), self.out / "pictures" / name)
         else:
-            write_picture(_with_outcomes(photo, truth, predicted), self.out / "pictures" / name)
+            write_jpeg(_with_outcomes(photo, truth, predicted), self.out / "pictures" / name)
 
     def _classified(self, example: Example, photo: Image.Image, truth: str, result: Classification, name: str) -> None:
         """A miss of one class is a false alarm of another, so each mistake is one picture that names both."""
@@ -64,7 +64,7 @@ class Review:
         if not hit or self.hits[truth] <= HITS_A_CLASS:
             photo.thumbnail((512, 512))
             caption = f"true: {truth}\npredicted: {result.label} ({chance:.0%})"
-            write_picture(_side_by_side({caption: photo}), self.out / ("hits" if hit else "mistakes") / name)
+            write_jpeg(_side_by_side({caption: photo}), self.out / ("hits" if hit else "mistakes") / name)
 
     def finish(self, scores: Scores) -> None:
         if counts := scores.get("confusion"):
@@ -105,20 +105,20 @@ def _side_by_side(panels: dict[str, Image.Image]) -> Image.Image:
     """Pictures of one size, each under its caption."""
     width, height = next(iter(panels.values())).size
     sheet = Image.new("RGB", (max(360, len(panels) * width), height + 36))
-    for place, (caption, panel) in enumerate(panels.items()):
-        sheet.paste(panel, (place * width, 36))
-        ImageDraw.Draw(sheet).text((place * width + 4, 2), caption, "white", font_size=13)
+    for index, (caption, panel) in enumerate(panels.items()):
+        sheet.paste(panel, (index * width, 36))
+        ImageDraw.Draw(sheet).text((index * width + 4, 2), caption, "white", font_size=13)
     return sheet
 
 
 def write_confusion(path: Path, classes: Sequence[str], counts: NDArray[np.int64]) -> None:
     shares = counts / np.maximum(1, counts.sum(1, keepdims=True))
-    side = 3.5 + 0.45 * min(len(classes), MOST_LABELLED)
+    side = 3.5 + 0.45 * min(len(classes), MAX_LABELLED)
     figure = Figure(figsize=(side, side), layout="constrained")
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.set(xlabel="predicted", ylabel="true", title="Per cent of each true class")
-    if len(classes) <= MOST_LABELLED:
+    if len(classes) <= MAX_LABELLED:
         names = [name[:30] for name in classes]
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", parse_math=False)
         axes.set_yticks(range(len(names)), names, parse_math=False)

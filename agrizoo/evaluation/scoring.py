@@ -11,24 +11,24 @@ import numpy as np
 
 from agrizoo.datasets.discover import find_set
 from agrizoo.datasets.examples import EVERYTHING, Example, for_each
-from agrizoo.datasets.labels import Labels, survey
+from agrizoo.datasets.labels import Labels, scan_labels
 from agrizoo.datasets.layout import split_name
 from agrizoo.datasets.splits import in_blocks
 from agrizoo.errors import DatasetError, ImageError, require_choice
 from agrizoo.evaluation import metrics
-from agrizoo.evaluation.metrics import WINDOW, Scores, fidelity
-from agrizoo.evaluation.report import reviewing
+from agrizoo.evaluation.metrics import WINDOW, Scores, upscaling_scores
+from agrizoo.evaluation.report import open_report
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.preprocess import Scene, resample
-from agrizoo.imagery.windows import WHOLE
+from agrizoo.imagery.preprocess import PreparedImage, resample
+from agrizoo.imagery.windows import FULL_WINDOW
 from agrizoo.inference.predictor import Predictor
 from agrizoo.spec import NODATA, Score, class_order
 from agrizoo.store.names import ModelLike
 
 BLOCK = 4096
 """A georeferenced raster with a longer side is scored in blocks."""
-type Witness = Callable[[Example, Scene, Any, Any], None]
+type Callback = Callable[[Example, PreparedImage, Any, Any], None]
 """Is shown each example, its image, the truth and the prediction."""
 type Each = Callable[[Callable[[Example], Any]], list[Any]]
 _KEPT = ("iou", "f1", "miou", "accuracy", "macro_f1", "recall", "psnr", "ssim")
@@ -67,14 +67,14 @@ def evaluate(
     require_choice(f"split of {root}", split, {*found.splits, EVERYTHING})
     examples = [each for part, listing in found.splits.items() if split in (part, EVERYTHING) for each in listing()]
     blocks = in_blocks(examples, BLOCK)
-    meaning = survey(found, blocks, spec.classes)
+    meaning = scan_labels(found, blocks, spec.classes)
     if class_order(meaning.classes, spec.classes) is None:
         shown = ", ".join(spec.classes[:30]) + ", ..." * (len(spec.classes) > 30)
         raise DatasetError(
             f"{root} lists {', '.join(meaning.classes)}, but the model knows {shown}. "
             "Use the model's names there, or train it on this set."
         )
-    with nullcontext() if out is None else reviewing(as_path(out), root, spec) as review:
+    with nullcontext() if out is None else open_report(as_path(out), root, spec) as review:
         scores = score(predictor, blocks, meaning, review) | {"split": split, "images": len(examples)}
         if review:
             review.finish(scores)
@@ -85,13 +85,13 @@ def score(
     predictor: Predictor,
     examples: Sequence[Example],
     labels: Labels,
-    witness: Witness | None = None,
+    callback: Callback | None = None,
     enough: Callable[[], bool] = bool,
 ) -> Scores:
     """The labels' classes are matched with the model's by name."""
     scorer = {"segmentation": _segmentation, "classification": _classification, "superres": _superres}
     each = partial(for_each, examples, title="Scoring", enough=enough)
-    if not (scores := scorer[predictor.spec.task](predictor, each, labels, witness or (lambda *_: None))):
+    if not (scores := scorer[predictor.spec.task](predictor, each, labels, callback or (lambda *_: None))):
         raise DatasetError(f"{examples[0].image.parent}: no pixel has both data and a label. 255 means unlabelled.")
     return scores
 
@@ -101,7 +101,7 @@ def require_scorable(example: Example, shape: tuple[int, int], scale: int) -> No
         raise ImageError(f"{example.image}: it is too small to score at x{scale}. Use sides of {smallest} px or more.")
 
 
-def _segmentation(predictor: Predictor, each: Each, labels: Labels, witness: Witness) -> Scores:
+def _segmentation(predictor: Predictor, each: Each, labels: Labels, callback: Callback) -> Scores:
     classes = predictor.spec.classes
     to_model = np.full(256, NODATA, np.uint8)
     to_model[: len(labels.classes)] = np.array(class_order(labels.classes, classes))
@@ -113,20 +113,20 @@ def _segmentation(predictor: Predictor, each: Each, labels: Labels, witness: Wit
         if truth.min() < NODATA:
             predicted = predictor.segment(scene).mask
             counts[:] += metrics.confusion(truth, predicted, len(classes))
-            witness(example, scene, truth, predicted)
+            callback(example, scene, truth, predicted)
 
     each(add)
     return metrics.segmentation_scores(counts, classes) | {"confusion": counts.tolist()} if counts.any() else {}
 
 
-def _classification(predictor: Predictor, each: Each, labels: Labels, witness: Witness) -> Scores:
+def _classification(predictor: Predictor, each: Each, labels: Labels, callback: Callback) -> Scores:
     known = predictor.spec.classes
     to_model = class_order(labels.classes, known) or []
 
     def answer(example: Example) -> tuple[str, str]:
         scene = predictor.prepare(example.read(predictor.bands))
         truth, result = known[to_model[int(labels.read(example, scene))]], predictor.classify(scene)  # type: ignore[arg-type]
-        witness(example, scene, truth, result)
+        callback(example, scene, truth, result)
         return truth, result.label
 
     answers = each(answer)
@@ -139,7 +139,7 @@ def _classification(predictor: Predictor, each: Each, labels: Labels, witness: W
     return metrics.classification_scores(counts, list(index)) | {"confusion": counts.tolist()}
 
 
-def _superres(predictor: Predictor, each: Each, _: Labels, witness: Witness) -> Scores:
+def _superres(predictor: Predictor, each: Each, _: Labels, callback: Callback) -> Scores:
     scale = predictor.spec.scale
 
     def compare(example: Example) -> list[dict[str, float]]:
@@ -150,16 +150,18 @@ def _superres(predictor: Predictor, each: Each, _: Labels, witness: Witness) -> 
         require_scorable(example, scene.shape, scale)
         truth = scene.values((slice(height), slice(width)), None)
 
-        def as_stored(values: Array) -> Scene:
+        def as_stored(values: Array) -> PreparedImage:
             if scene.pixels.dtype != np.uint8:
-                return Scene(values.clip(0, 1), scene.bands, 1, None)
-            return Scene((values * 255).round().clip(0, 255).astype(np.uint8), scene.bands, 255, None)
+                return PreparedImage(values.clip(0, 1), scene.bands, 1, None)
+            return PreparedImage((values * 255).round().clip(0, 255).astype(np.uint8), scene.bands, 255, None)
 
         low = as_stored(resample(truth, (height // scale, width // scale)))
         ours = replace(low, pixels=predictor.enlarge(low).image)
-        bicubic = as_stored(resample(low.values(WHOLE, None), (height, width)))
-        witness(example, as_stored(truth), bicubic, ours)
-        return [fidelity(image.values(WHOLE, None), truth, scene.bands, scale) for image in (ours, bicubic)]
+        bicubic = as_stored(resample(low.values(FULL_WINDOW, None), (height, width)))
+        callback(example, as_stored(truth), bicubic, ours)
+        return [
+            upscaling_scores(image.values(FULL_WINDOW, None), truth, scene.bands, scale) for image in (ours, bicubic)
+        ]
 
     if not (rows := [row for row in each(compare) if row]):
         return {}

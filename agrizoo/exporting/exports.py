@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from agrizoo.engines.convert import convert, pictures, require_same
+from agrizoo.engines.convert import check_batches, convert, require_same
 from agrizoo.engines.factory import find_model, start_engine
 from agrizoo.engines.graph import Normalise
 from agrizoo.engines.rewrites.unpooling import replace_unpooling
@@ -59,7 +59,7 @@ def export(
         `agreement` with float32 on other pictures and, with labels, the `float32` and `int8` scores and their `cost`.
     """
     path = as_path(out)
-    format = _settle_format(path, format, int8 is not None)
+    format = _choose_format(path, format, int8 is not None)
     require_new(path, folder=format == "openvino")
     require_writable(path.parent)
     found = find_model(name)
@@ -68,7 +68,7 @@ def export(
     report: dict[str, Any] = {"output": str(path), "format": format}
     with torch.no_grad(), (new_folder if format == "openvino" else replacing)(path) as partial:
         if format == "openvino":
-            batches = pictures(network, spec.resize.size if spec.resize else None)
+            batches = check_batches(network, spec.resize.size if spec.resize else None)
             graph, eager = convert(network, check=True), start_engine(network, "cpu", "float32")
             require_same("The OpenVINO graph", start_engine(graph, "cpu", "float32"), eager, batches)
             write_export(partial, spec, graph)
@@ -77,13 +77,13 @@ def export(
                 data = read_calibration(exact, as_path(int8), labels, class_field)
                 report["int8"] = to_int8(partial, exact, data, full_scale)
         else:
-            batches = pictures(network, deepness.tile_for(spec) if format == "deepness" else None)
+            batches = check_batches(network, deepness.tile_for(spec) if format == "deepness" else None)
             partial.write_bytes(_onnx(network, format == "deepness", batches))
     size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
     return report | {"size_mb": size / 1e6, "checked": [list(batch.shape) for batch in batches]}
 
 
-def _settle_format(path: Path, format: str | None, in_int8: bool) -> str:
+def _choose_format(path: Path, format: str | None, in_int8: bool) -> str:
     suffix = path.suffix.lower()
     format = format or ("onnx" if suffix == ".onnx" else "openvino")
     require_choice("format", format, FORMATS)

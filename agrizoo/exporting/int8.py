@@ -13,17 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agrizoo.datasets.discover import find_pictures, find_set
+from agrizoo.datasets.discover import find_image_set, find_set
 from agrizoo.datasets.examples import Example, for_each
-from agrizoo.datasets.labels import Labels, survey
-from agrizoo.datasets.splits import divide
+from agrizoo.datasets.labels import Labels, scan_labels
+from agrizoo.datasets.splits import split_train_val
 from agrizoo.engines.convert import serialise
 from agrizoo.engines.runtime import read_graph, take_floats
 from agrizoo.errors import ConversionError, DatasetError, NoLabelsError, UsageError
 from agrizoo.evaluation.scoring import as_scores, score
 from agrizoo.files import FilePath
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.preprocess import Scene, resized
+from agrizoo.imagery.preprocess import PreparedImage, resized
 from agrizoo.inference.predictor import Predictor
 from agrizoo.log import log
 from agrizoo.spec import NODATA, ModelSpec, class_order
@@ -35,7 +35,7 @@ SIDES = {"segmentation": 320, "superres": 64}
 COMPARED_SIDE = 1024
 HEADLINES = {"segmentation": "miou", "classification": "accuracy", "superres": "psnr"}
 _WEIGHTED = ("Convolution", "GroupConvolution", "ConvolutionBackpropData", "MatMul")
-LEAST_AGREEMENT = 0.9
+MIN_AGREEMENT = 0.9
 
 
 class Calibration(NamedTuple):
@@ -51,14 +51,14 @@ def read_calibration(predictor: Predictor, data: Path, labels: FilePath | None, 
     spec = predictor.spec
     try:
         found = find_set(data, spec.task, labels, class_field)
-        division = divide(found)
+        train_val = split_train_val(found)
     except NoLabelsError:
-        return Calibration(*divide(find_pictures(data)), None)
-    meaning = survey(found, division.val, spec.classes)
+        return Calibration(*split_train_val(find_image_set(data)), None)
+    meaning = scan_labels(found, train_val.val, spec.classes)
     if class_order(meaning.classes, spec.classes) is None:
         log.info("%s has other classes than the model, so its labels are not used.", data)
-        return Calibration(*division, None)
-    return Calibration(*division, meaning)
+        return Calibration(*train_val, None)
+    return Calibration(*train_val, meaning)
 
 
 def samples(predictor: Predictor, examples: Sequence[Example]) -> list[Array]:
@@ -111,19 +111,19 @@ def _same(first: Any, second: Any) -> Array:
     return np.abs(first.image.astype(np.float32) - second.image) <= 0.02 * first.image.max()
 
 
-def _scene(predictor: Predictor, example: Example) -> Scene:
+def _scene(predictor: Predictor, example: Example) -> PreparedImage:
     return predictor.prepare(example.read(predictor.bands), enlarging=False)
 
 
-def _part(scene: Scene, side: int, rng: random.Random) -> Scene:
+def _part(scene: PreparedImage, side: int, rng: random.Random) -> PreparedImage:
     top, left = (rng.randint(0, max(0, length - side)) for length in scene.shape)
     window = slice(top, top + side), slice(left, left + side)
-    return Scene(
+    return PreparedImage(
         scene.pixels[window], scene.bands, scene.full_scale, None if scene.valid is None else scene.valid[window]
     )
 
 
-def _has_data(scene: Scene) -> bool:
+def _has_data(scene: PreparedImage) -> bool:
     return scene.valid is None or bool(scene.valid.any())
 
 
@@ -185,7 +185,7 @@ def to_int8(folder: Path, exact: Predictor, data: Calibration, full_scale: float
     spec: ModelSpec = replace(exact.spec, scores=(), training=made)
     write_export(folder, spec, graph)
     cost = measure_cost(exact, Predictor(folder, "cpu", bands=exact.bands, full_scale=full_scale), data)
-    if cost["agreement"] is not None and cost["agreement"] < LEAST_AGREEMENT:
+    if cost["agreement"] is not None and cost["agreement"] < MIN_AGREEMENT:
         raise ConversionError(
             f"In int8 only {cost['agreement']:.1%} of the results are those of float32, so it was not kept. "
             "Export it without --int8."

@@ -18,7 +18,7 @@ EVEN = 1e-4
 """Where pixels' areas differ by less than this share, one figure serves for all."""
 
 
-class Ground:
+class PixelAreas:
     def __init__(self, grid: Grid, name: str) -> None:
         self._rows, self._columns = (np.linspace(0.5, length - 0.5 + 1e-6, KNOTS) for length in grid.shape)
         try:

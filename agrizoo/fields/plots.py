@@ -10,9 +10,9 @@ import numpy as np
 import shapely
 
 from agrizoo.bands import INDICES, RGB
-from agrizoo.fields.areas import Floats, Ground
+from agrizoo.fields.areas import Floats, PixelAreas
 from agrizoo.imagery.geotiffs import MaskFile
-from agrizoo.imagery.image import Array, Picture
+from agrizoo.imagery.image import Array, RawImage
 from agrizoo.imagery.preprocess import prepare
 from agrizoo.imagery.sources import Reader
 from agrizoo.imagery.vectors import covered, span_of
@@ -22,10 +22,10 @@ from agrizoo.spec import NODATA
 BLOCK = 1024
 
 
-class PlotFigures(NamedTuple):
+class PlotStatistics(NamedTuple):
     tally: Floats
-    """As `Ground.tally` gives it, for the classes."""
-    valid_share: float
+    """As `PixelAreas.tally` gives it, for the classes."""
+    valid_fraction: float
     indices: dict[str, float]
 
 
@@ -37,14 +37,14 @@ class _Sums:
     inside: int = 0
     indices: Counter[tuple[str, str]] = field(default_factory=Counter)
 
-    def figures(self, beyond: float) -> PlotFigures:
+    def figures(self, beyond: float) -> PlotStatistics:
         """`beyond` is the plot's area outside the raster, in pixels."""
         names = [name for (name, kind), value in self.indices.items() if kind == "count" and value]
         means = {name: self.indices[name, "total"] / self.indices[name, "count"] for name in names}
-        return PlotFigures(self.tally, float(self.tally[0].sum()) / (self.inside + beyond), means)
+        return PlotStatistics(self.tally, float(self.tally[0].sum()) / (self.inside + beyond), means)
 
 
-def measure_plots(plots: Array, mask: MaskFile, ground: Ground, read: Reader) -> list[PlotFigures | None]:
+def measure_plots(plots: Array, mask: MaskFile, ground: PixelAreas, read: Reader) -> list[PlotStatistics | None]:
     """For polygons in the mask's pixels. None for one that holds no pixel's centre."""
     plants = [index for index, name in enumerate(mask.classes) if name.casefold() == "plant"] or range(1, NODATA)
     is_plant, sums = np.isin(np.arange(256), plants), defaultdict[int, _Sums](_Sums)
@@ -73,9 +73,9 @@ def measure_plots(plots: Array, mask: MaskFile, ground: Ground, read: Reader) ->
 def _by_block(plots: Array, shape: Shape) -> Iterator[tuple[Window, list[tuple[int, Window]]]]:
     """From the top: as much of each block as its plots reach, and each plot's window there. It is read once for all."""
     parts = defaultdict(list)
-    for place, bounds in enumerate(shapely.bounds(plots)):
+    for index, bounds in enumerate(shapely.bounds(plots)):
         for window in product(*map(_cut, span_of(bounds, shape) or [slice(0, 0)])):
-            parts[window[0].start // BLOCK, window[1].start // BLOCK].append((place, window))
+            parts[window[0].start // BLOCK, window[1].start // BLOCK].append((index, window))
     for _, found in sorted(parts.items()):
         rows, columns = (
             slice(min(span.start for span in spans), max(span.stop for span in spans))
@@ -95,7 +95,7 @@ def index_names(bands: tuple[str, ...]) -> list[str]:
     return [name for name in parts if name in bands or set(parts[name]) <= set(bands)]
 
 
-def _indices(picture: Picture) -> Iterator[tuple[str, Array]]:
+def _indices(picture: RawImage) -> Iterator[tuple[str, Array]]:
     """NaN without data. Excess green is taken of the colours' shares of their sum, so that no index needs a scale."""
     for name in index_names(picture.bands):
         scene = prepare(picture, RGB if name == "exg" else (name,), 1)

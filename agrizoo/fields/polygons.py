@@ -9,12 +9,12 @@ import shapely
 from affine import Affine
 from rasterio.features import shapes
 
-from agrizoo.fields.areas import Ground
+from agrizoo.fields.areas import PixelAreas
 from agrizoo.imagery.geotiffs import MaskFile
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.render import SIGNATURE
 from agrizoo.imagery.vectors import Features, moved, write_layer
-from agrizoo.imagery.windows import blocks, whole
+from agrizoo.imagery.windows import blocks, full_window
 from agrizoo.spec import NODATA
 from agrizoo.writing import replacing
 
@@ -27,7 +27,7 @@ def outlines(values: Array, where: Array, transform: Affine) -> tuple[Array, Arr
     return np.array([shape for shape, _ in found], object), np.array([value for _, value in found], int)
 
 
-def write_polygons(path: Path, mask: MaskFile, ground: Ground) -> None:
+def write_polygons(path: Path, mask: MaskFile, ground: PixelAreas) -> None:
     """Every class but the first, which is the background."""
     with replacing(path, keep_suffix=True) as partial:
         for polygons, values in _patches(mask):
@@ -41,7 +41,7 @@ def write_polygons(path: Path, mask: MaskFile, ground: Ground) -> None:
 def _patches(mask: MaskFile) -> Iterator[tuple[Array, Array]]:
     """In pixels, a block at a time. Patches that reach a block's edge wait to be joined with the rest of them."""
     cut = defaultdict(list)
-    for rows, columns in blocks(whole(mask.grid.shape), BLOCK):
+    for rows, columns in blocks(full_window(mask.grid.shape), BLOCK):
         classes = mask.read((rows, columns))
         polygons, values = outlines(
             classes, (classes > 0) & (classes != NODATA), Affine.translation(columns.start, rows.start)

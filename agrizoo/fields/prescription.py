@@ -13,14 +13,14 @@ import shapely
 from affine import Affine
 
 from agrizoo.errors import ImageError, UsageError, require_choice
-from agrizoo.fields.areas import Ground
+from agrizoo.fields.areas import PixelAreas
 from agrizoo.fields.polygons import outlines
 from agrizoo.fields.rate_maps import require_room, write_rate_map
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.geotiffs import MaskFile, open_mask
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.vectors import WGS84, Features, covered, moved, read_polygons, span_of
-from agrizoo.imagery.windows import Window, blocks, whole
+from agrizoo.imagery.windows import Window, blocks, full_window
 from agrizoo.spec import NODATA, class_order
 
 SQUARE_METRES = {"ha": 10_000, "ac": 4046.8564224, "acre": 4046.8564224, "m2": 1}
@@ -71,7 +71,7 @@ def prescribe(
         )
     require_room(outs)
     with open_mask(as_path(mask)) as source:
-        grid, ground = source.grid, Ground(source.grid, str(mask))
+        grid, ground = source.grid, PixelAreas(source.grid, str(mask))
         field, core = _outline(source) if boundary is None else (_boundary(as_path(boundary), source),) * 2
         cells = count_cells(source, ground, field, core, _targets(source, classes), cell)
     counts, share = cells.counts, threshold / 100
@@ -137,7 +137,7 @@ def _outline(mask: MaskFile) -> tuple[Any, Any]:
     """Of the pixels that have data, without its holes; and that, less the doubt of finding it at a smaller size."""
     height, width = mask.grid.shape
     step = math.ceil(max(height, width) / OUTLINE_SIDE)
-    seen = mask.read(whole((height, width)), out_shape=(-(-height // step), -(-width // step))) != NODATA
+    seen = mask.read(full_window((height, width)), out_shape=(-(-height // step), -(-width // step))) != NODATA
     patches, _ = outlines(seen.view(np.uint8), seen, Affine.scale(width / seen.shape[1], height / seen.shape[0]))
     if not len(patches):
         raise ImageError(f"{mask.path}: none of its pixels has data.")
@@ -146,7 +146,7 @@ def _outline(mask: MaskFile) -> tuple[Any, Any]:
 
 
 @dataclass
-class Cells:
+class CellCounts:
     to_pixels: Affine
     counts: Array
     """3 x rows x columns: the pixels of each cell that are in the `FIELD`, and of those the `UNSEEN` and `TARGET`."""
@@ -154,7 +154,9 @@ class Cells:
     """4 x rows x columns: the share of each cell that lies left of, above, right of and below all its target."""
 
 
-def count_cells(mask: MaskFile, ground: Ground, field: Any, core: Any, targets: list[int], metres: float) -> Cells:
+def count_cells(
+    mask: MaskFile, ground: PixelAreas, field: Any, core: Any, targets: list[int], metres: float
+) -> CellCounts:
     """`field` is a polygon in pixels. Nodata counts as unseen within its `core`, and so does all beyond the raster."""
     height, width = (_snapped(metres / side) for side in ground.pixel)
     if min(height, width) < 1:
@@ -168,7 +170,7 @@ def count_cells(mask: MaskFile, ground: Ground, field: Any, core: Any, targets: 
             f"That makes {math.prod(shape):,} cells, and the limit is {MAX_CELLS:,}. Choose a larger --cell."
         )
     to_pixels = Affine.scale(width, height) @ Affine.translation(math.floor(left), math.floor(top))
-    cells = Cells(to_pixels, np.zeros((3, *shape), np.float32), np.ones((4, *shape), np.float32))
+    cells = CellCounts(to_pixels, np.zeros((3, *shape), np.float32), np.ones((4, *shape), np.float32))
     is_target = np.isin(np.arange(256), targets)
     for window in blocks(span, BLOCK) if (span := span_of(field.bounds, mask.grid.shape)) else ():
         classes, inside = mask.read(window), covered(field, window)
@@ -188,7 +190,7 @@ def _snapped(pixels: float) -> float:
     return round(pixels) if abs(pixels - round(pixels)) < 0.002 * pixels else pixels
 
 
-def _add(cells: Cells, window: Window, layers: list[Array]) -> None:
+def _add(cells: CellCounts, window: Window, layers: list[Array]) -> None:
     steps = cells.to_pixels.e, cells.to_pixels.a
     places = [
         (np.arange(span.start, span.stop) + 0.5 - origin) / step
@@ -212,7 +214,7 @@ def _add(cells: Cells, window: Window, layers: list[Array]) -> None:
             cells.room[side][here] = np.minimum(cells.room[side][here], nearest)
 
 
-def within_reach(cells: Cells, sources: Array, reach: float) -> Array:
+def within_reach(cells: CellCounts, sources: Array, reach: float) -> Array:
     """The cells that are less than `reach` cells from the box round the target in any of `sources`."""
     reached, most = sources.copy(), math.ceil(reach)
     rows, columns = np.nonzero(sources)

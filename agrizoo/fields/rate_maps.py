@@ -16,7 +16,7 @@ from agrizoo.writing import remove_abandoned, replacing, require_new, require_un
 
 RASTERS = (".tif", ".tiff")
 METRES_A_DEGREE = 111_200
-PIXELS_A_CELL, MOST_PIXELS = 4, 25_000_000
+PIXELS_A_CELL, MAX_PIXELS = 4, 25_000_000
 AGRAS_BYTES = 10_000_000
 
 
@@ -34,7 +34,7 @@ def write_rate_map(path: Path, zones: Features, cell: float) -> None:
     west, south, east, north = shapely.total_bounds(zones.geometries)
     narrowing = math.cos(math.radians((south + north) / 2))
     step = max(
-        cell / PIXELS_A_CELL / METRES_A_DEGREE, math.sqrt((north - south) * (east - west) * narrowing / MOST_PIXELS)
+        cell / PIXELS_A_CELL / METRES_A_DEGREE, math.sqrt((north - south) * (east - west) * narrowing / MAX_PIXELS)
     )
     height, width = math.ceil((north - south) / step), math.ceil((east - west) * narrowing / step)
     transform = Affine((east - west) / width, 0, west, 0, (south - north) / height, north)

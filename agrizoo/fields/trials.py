@@ -92,7 +92,7 @@ def _joined(table: dict[str, list[Any]], path: Path, id_column: str | None) -> d
     known = set(zip(*(table[name] for name in keys), strict=True))
     for line in lines[start + 1 :]:
         cells = line + [""] * (len(header) - len(line))
-        key = tuple(_number(cells[place]) for place in keys.values())
+        key = tuple(_number(cells[index]) for index in keys.values())
         if key not in known or key in book or any(cells[len(header) :]):
             cause = (
                 "is there twice"
@@ -101,7 +101,7 @@ def _joined(table: dict[str, list[Any]], path: Path, id_column: str | None) -> d
                 if key in known
                 else "is not in the trial"
             )
-            shown = ", ".join(f"{name} '{cells[place]}'" for name, place in keys.items())
+            shown = ", ".join(f"{name} '{cells[index]}'" for name, index in keys.items())
             raise UsageError(
                 f"{path}: {shown} {cause}. Plots count from 1 to {len(known)}, or have a row and a column."
             )
@@ -110,12 +110,12 @@ def _joined(table: dict[str, list[Any]], path: Path, id_column: str | None) -> d
         first = ", ".join(f"{name} {number}" for name, number in zip(keys, missing[0], strict=True))
         raise UsageError(f"{path}: it lacks {len(missing)} plots, such as {first}. Add a line for each.")
     entries = [book[key] for key in zip(*(table[name] for name in keys), strict=True)]
-    for place, title in enumerate(header):
-        if place not in keys.values() and (title or any(entry[place] for entry in entries)):
-            title = title or f"column{place + 1}"
+    for index, title in enumerate(header):
+        if index not in keys.values() and (title or any(entry[index] for entry in entries)):
+            title = title or f"column{index + 1}"
             while title.casefold() in map(str.casefold, table):
                 title = f"book_{title}"
-            table[title] = [entry[place] for entry in entries]
+            table[title] = [entry[index] for entry in entries]
     return table
 
 
@@ -123,7 +123,7 @@ def _key_columns(header: list[str], id_column: str | None) -> dict[str, int]:
     def bare(title: str) -> str:
         return re.sub(r"[\W_]", "", title).lower()
 
-    places = {bare(title): place for place, title in reversed(list(enumerate(header)))}
+    places = {bare(title): index for index, title in reversed(list(enumerate(header)))}
     if id_column is None and "row" in places and (column := places.get("column", places.get("col"))) is not None:
         return {"row": places["row"], "column": column}
     return next(({"plot": places[name]} for name in ([bare(id_column)] if id_column else _IDS) if name in places), {})

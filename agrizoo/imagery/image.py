@@ -15,7 +15,7 @@ from agrizoo.spec import MAX_BANDS
 type Array = NDArray[Any]
 MAX_PIXELS = 400_000_000
 MAX_BYTES = 4_000_000_000
-COLLAR_SHARE = 0.005
+COLLAR_FRACTION = 0.005
 
 
 class Grid(NamedTuple):
@@ -27,7 +27,7 @@ class Grid(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Picture:
+class RawImage:
     name: str
     """What to call it in a message."""
     pixels: Array
@@ -40,11 +40,11 @@ class Picture:
     """Of its whole raster, if that is georeferenced."""
     palette: Array | None = None
     """256 x 3, for a label mask whose values are places in a palette."""
-    overview: Picture | None = None
+    sample: RawImage | None = None
     """For a window, pixels from all over its raster, so that every window's alpha and scale are judged alike."""
     full_scale: float | None = None
     """The value of full brightness, where the file states it."""
-    guesses: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
     """What was assumed in reading it."""
 
     def part(self, window: Window) -> Self:
@@ -62,10 +62,10 @@ def require_size(name: str, height: int, width: int, bytes_per_pixel: int = 1, b
         )
 
 
-def named(picture: Picture, given: Sequence[str] | None, nodata: float | None = None) -> Picture:
+def name_bands(picture: RawImage, given: Sequence[str] | None, nodata: float | None = None) -> RawImage:
     """With its bands named and its alpha turned into `valid`. `given` and `nodata` overrule the file's own."""
     pixels, names, valid = picture.pixels, picture.bands, picture.valid
-    last_band = (picture.overview or picture).pixels[..., -1]
+    last_band = (picture.sample or picture).pixels[..., -1]
     if given is not None and len(given) == len(names):
         names = tuple(given)
     elif len(names) > 3 and names[-1] == band_names.numbered(len(names))[-1] and _looks_like_alpha(last_band):
@@ -84,17 +84,21 @@ def named(picture: Picture, given: Sequence[str] | None, nodata: float | None = 
         names = listed
     guessed = given is None and names == band_names.numbered(len(names))
     names = band_names.by_count(len(names)) if guessed else names
-    guesses = ("Its three bands have no names, and are read as red, green and blue. --bands changes that.",) * (
+    assumptions = ("Its three bands have no names, and are read as red, green and blue. --bands changes that.",) * (
         guessed and len(names) == 3
     )
-    overview = picture.overview and named(picture.overview, given, nodata)
+    sample = picture.sample and name_bands(picture.sample, given, nodata)
     if nodata is None:
-        nodata = overview.nodata if overview else picture.nodata
-    if nodata is None and not overview and picture.grid and (valid is None or valid.all()):
+        nodata = sample.nodata if sample else picture.nodata
+    if nodata is None and not sample and picture.grid and (valid is None or valid.all()):
         nodata = _collar(pixels)
-        guesses += (f"Its plain border of {nodata} is read as nodata. --nodata nan keeps it.",) * (nodata is not None)
-    guesses = overview.guesses if overview else guesses
-    return replace(picture, pixels=pixels, bands=names, valid=valid, nodata=nodata, overview=overview, guesses=guesses)
+        assumptions += (f"Its plain border of {nodata} is read as nodata. --nodata nan keeps it.",) * (
+            nodata is not None
+        )
+    assumptions = sample.assumptions if sample else assumptions
+    return replace(
+        picture, pixels=pixels, bands=names, valid=valid, nodata=nodata, sample=sample, assumptions=assumptions
+    )
 
 
 def _looks_like_alpha(band: Array) -> bool:
@@ -107,6 +111,6 @@ def _collar(pixels: Array) -> int | None:
     """The pure black or white with which stitchers fill a mosaic's corners, where nothing tags it."""
     for value in (0, np.iinfo(pixels.dtype).max) if pixels.dtype.kind == "u" else (0, -9999, -10000, -32767):
         in_corners = (pixels[[0, 0, -1, -1], [0, -1, 0, -1]] == value).all(1)
-        if in_corners.any() and (pixels == value).all(2).mean() >= COLLAR_SHARE:
+        if in_corners.any() and (pixels == value).all(2).mean() >= COLLAR_FRACTION:
             return int(value)
     return None

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageCms
 
 from agrizoo.bands import ALPHA, GRAY, RGB
 from agrizoo.errors import ImageError
-from agrizoo.imagery.image import Array, Picture, require_size
+from agrizoo.imagery.image import Array, RawImage, require_size
 
 # Pillow's other formats are not photos, and some start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
@@ -57,7 +57,7 @@ def decoding(name: str) -> Iterator[None]:
         raise ImageError(f"{name}: it is damaged or cut short ({error}). Copy it again from its source.") from error
 
 
-def from_pillow(image: Image.Image, name: str, indices: bool = False) -> Picture:
+def from_pillow(image: Image.Image, name: str, indices: bool = False) -> RawImage:
     """Decode a photo. With `indices`, as for a label mask, the stored values are kept and colour is not managed."""
     require_size(name, image.height, image.width)
     image.load()
@@ -71,7 +71,7 @@ def from_pillow(image: Image.Image, name: str, indices: bool = False) -> Picture
     pixels = np.atleast_3d(np.asarray(image))
     count = pixels.shape[2]
     palette = np.resize(np.array(image.getpalette(), np.uint8), (256, 3)) if image.mode == "P" else None
-    return Picture(name, upright(pixels, turn), (*(GRAY if count < 3 else RGB), ALPHA)[:count], palette=palette)
+    return RawImage(name, upright(pixels, turn), (*(GRAY if count < 3 else RGB), ALPHA)[:count], palette=palette)
 
 
 def _is_packed_gray(image: Image.Image) -> bool:

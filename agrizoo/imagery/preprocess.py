@@ -14,15 +14,15 @@ from PIL import Image
 from agrizoo import bands as band_names
 from agrizoo.bands import INDICES
 from agrizoo.errors import ImageError, UsageError
-from agrizoo.imagery.image import Array, Picture
-from agrizoo.imagery.windows import WHOLE, Shape, Window
+from agrizoo.imagery.image import Array, RawImage
+from agrizoo.imagery.windows import FULL_WINDOW, Shape, Window
 from agrizoo.spec import Resize
 
 type Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
-class Scene:
+class PreparedImage:
     """An image with just a model's bands. Its values stay as stored until a window is taken, to save memory."""
 
     pixels: Array
@@ -53,30 +53,30 @@ class Scene:
         return (self.pixels[window] if in_bytes else self.values(window, fill))[None]
 
 
-def prepare(picture: Picture, bands: tuple[str, ...], full_scale: float | None = None) -> Scene:
+def prepare(picture: RawImage, bands: tuple[str, ...], full_scale: float | None = None) -> PreparedImage:
     """Select or derive `bands` by name, find the pixels that have data, and settle the value of full brightness."""
     derived = {band: INDICES[band] for band in bands if band in INDICES and band not in picture.bands}
     stored = tuple(dict.fromkeys(part for band in bands for part in derived.get(band, [band])))
     pixels, valid = _stored(picture, stored)
     full_scale = full_scale or picture.full_scale
-    sample, sample_valid = _stored(picture.overview, stored) if picture.overview else (pixels, valid)
+    sample, sample_valid = _stored(picture.sample, stored) if picture.sample else (pixels, valid)
     if not INDICES.keys() & bands:
-        return Scene(pixels, bands, _scale(picture.name, sample, sample_valid, full_scale), valid)
+        return PreparedImage(pixels, bands, _scale(picture.name, sample, sample_valid, full_scale), valid)
 
     lit = [stored.index(band) for band in bands if band not in INDICES]  # An index alone needs no scale.
     scale = _scale(picture.name, sample[..., lit], sample_valid, full_scale) if lit else 1
     values = np.empty((*pixels.shape[:2], len(bands)), np.float32)
     with np.errstate(all="ignore"):  # Pixels without data may hold anything.
-        for place, band in enumerate(bands):
+        for index, band in enumerate(bands):
             first, *second = (pixels[..., stored.index(part)].astype(np.float32) for part in derived.get(band, [band]))
             if second:
-                values[..., place] = np.nan_to_num((first - second[0]) / (first + second[0])).clip(-1, 1)
+                values[..., index] = np.nan_to_num((first - second[0]) / (first + second[0])).clip(-1, 1)
             else:
-                values[..., place] = _as_index(picture.name, band, first, valid) if band in INDICES else first / scale
-    return Scene(values, bands, 1, valid)
+                values[..., index] = _as_index(picture.name, band, first, valid) if band in INDICES else first / scale
+    return PreparedImage(values, bands, 1, valid)
 
 
-def _stored(picture: Picture, bands: tuple[str, ...]) -> tuple[Array, NDArray[np.bool_] | None]:
+def _stored(picture: RawImage, bands: tuple[str, ...]) -> tuple[Array, NDArray[np.bool_] | None]:
     pixels = _select(picture, bands)
     if pixels.dtype.kind not in "uif":
         raise ImageError(f"{picture.name}: its values are {pixels.dtype}. Pass integers or floats.")
@@ -108,7 +108,7 @@ def require_full_scale(full_scale: float | None) -> None:
         raise UsageError(f"--full-scale is the value of full brightness, so it must be above 0, not {full_scale}.")
 
 
-def _select(picture: Picture, bands: tuple[str, ...]) -> Array:
+def _select(picture: RawImage, bands: tuple[str, ...]) -> Array:
     if bands in (picture.bands, band_names.numbered(len(picture.bands))):
         return picture.pixels
     if not set(bands) <= set(picture.bands):
@@ -141,21 +141,21 @@ def resample(pixels: Array, shape: Shape, method: str = "bicubic", box: Box | No
 
 
 def resampled(
-    scene: Scene,
+    scene: PreparedImage,
     shape: Shape,
     fill: Sequence[float] | None,
     method: str = "bicubic",
-    window: Window = WHOLE,
+    window: Window = FULL_WINDOW,
     box: Box | None = None,
 ) -> NDArray[np.float32]:
-    """`Scene.values` at another height and width."""
+    """`PreparedImage.values` at another height and width."""
     if scene.pixels.dtype == np.uint8 and scene.valid is None:  # Floats take more time and memory.
         return np.divide(resample(scene.pixels[window], shape, method, box), scene.full_scale, dtype=np.float32)
     values = scene.values(window, fill)
     return resample(values, shape, method, box).clip(min(0, values.min()), max(1, values.max()))
 
 
-def resized(scene: Scene, resize: Resize, fill: Sequence[float]) -> NDArray[np.float32]:
+def resized(scene: PreparedImage, resize: Resize, fill: Sequence[float]) -> NDArray[np.float32]:
     """A classifier's square input."""
     (top, bottom), (left, right) = (_kept(side, min(scene.shape), resize) for side in scene.shape)
     return resampled(scene, (resize.size, resize.size), fill, resize.interpolation, box=(left, top, right, bottom))

@@ -18,7 +18,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from agrizoo import bands
 from agrizoo.errors import ImageError
-from agrizoo.imagery.image import Grid, Picture, require_size
+from agrizoo.imagery.image import Grid, RawImage, require_size
 from agrizoo.imagery.photos import upright
 from agrizoo.imagery.sidecars import nested_rasters
 from agrizoo.imagery.windows import Shape, Window
@@ -71,7 +71,7 @@ def grid_of(source: Any) -> Grid | None:
     return Grid(source.shape, crs, source.transform) if crs else None
 
 
-def read_raster(path: Path, driver: str, orientation: int = 1, indices: bool = False) -> Picture:
+def read_raster(path: Path, driver: str, orientation: int = 1, indices: bool = False) -> RawImage:
     """Read a whole file."""
     with opened(path, driver) as source:
         picture = _with_pages(path, source, read_part(path, source, indices=indices))
@@ -79,7 +79,7 @@ def read_raster(path: Path, driver: str, orientation: int = 1, indices: bool = F
     return replace(picture, pixels=upright(picture.pixels, orientation), valid=valid)
 
 
-def _with_pages(path: Path, source: Any, first: Picture) -> Picture:
+def _with_pages(path: Path, source: Any, first: RawImage) -> RawImage:
     """A TIFF's pages of one band and one size are its bands, as ImageJ and tifffile write them. Thumbnails are not."""
     pages = []
     for number in range(2, min(len(source.subdatasets), MAX_BANDS + 1) + 1):
@@ -96,7 +96,7 @@ def _with_pages(path: Path, source: Any, first: Picture) -> Picture:
 
 def read_part(
     path: Path, source: Any, window: Window | None = None, shape: Shape | None = None, indices: bool = False
-) -> Picture:
+) -> RawImage:
     """A window of an open file, perhaps resampled to `shape`. With `indices`, a mask stays as stored."""
     part: dict[str, Any] = {}
     if window:
@@ -115,7 +115,7 @@ def _require_room(path: Path, source: Any, shape: Shape) -> None:
     require_size(str(path), *shape, source.count * np.dtype(source.dtypes[0]).itemsize, source.count)
 
 
-def _picture(path: Path, source: Any, indices: bool, **part: Any) -> Picture:
+def _picture(path: Path, source: Any, indices: bool, **part: Any) -> RawImage:
     pixels, names, nodata, palette = np.moveaxis(source.read(**part), 0, 2), _band_names(source), source.nodata, None
     valid = source.read_masks(1, **part) > 0 if source.mask_flag_enums[0] == [MaskFlags.per_dataset] else None
     if source.colorinterp[0].name == "palette":
@@ -129,7 +129,7 @@ def _picture(path: Path, source: Any, indices: bool, **part: Any) -> Picture:
         else:
             pixels = pixels * np.array(source.scales, np.float32) + np.array(source.offsets, np.float32)
     bits = source.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") if pixels.dtype == np.uint16 else None
-    return Picture(
+    return RawImage(
         str(path),
         pixels,
         names,
@@ -141,13 +141,13 @@ def _picture(path: Path, source: Any, indices: bool, **part: Any) -> Picture:
     )
 
 
-def read_sample(path: Path, driver: str) -> Picture:
+def read_sample(path: Path, driver: str) -> RawImage:
     """Strips from top to bottom, by which to judge a raster without decoding it all."""
     return _sample(path, driver, path.stat().st_mtime_ns)
 
 
 @lru_cache(16)
-def _sample(path: Path, driver: str, changed: int) -> Picture:
+def _sample(path: Path, driver: str, changed: int) -> RawImage:
     with opened(path, driver) as source:
         if max(source.shape) > MAX_SIDE:
             raise ImageError(f"{path}: it has a side past the limit of {MAX_SIDE:,} pixels. Cut it into parts.")
@@ -159,7 +159,7 @@ def _sample(path: Path, driver: str, changed: int) -> Picture:
     return joined(strips)
 
 
-def joined(strips: list[Picture]) -> Picture:
+def joined(strips: list[RawImage]) -> RawImage:
     """One picture from strips of it, from the top down."""
     valid = None if strips[0].valid is None else np.concatenate([strip.valid for strip in strips])
     return replace(strips[0], pixels=np.concatenate([strip.pixels for strip in strips]), valid=valid)

@@ -10,7 +10,7 @@ from agrizoo.bands import GRAY, RGB
 from agrizoo.errors import ImageError, OutputError
 from agrizoo.imagery.masks import PALETTE, Mask
 from agrizoo.imagery.photos import decoding, open_photo
-from agrizoo.imagery.preprocess import Scene
+from agrizoo.imagery.preprocess import PreparedImage
 from agrizoo.spec import NODATA
 from agrizoo.writing import replacing
 
@@ -31,7 +31,7 @@ def shown_bands(bands: tuple[str, ...]) -> tuple[str, ...]:
     return next(usual, bands[:3] if len(bands) > 2 else bands[:1])
 
 
-def as_photo(scene: Scene) -> Image.Image:
+def as_photo(scene: PreparedImage) -> Image.Image:
     names = (shown_bands(scene.bands) * 3)[:3]
     shown = scene.pixels if names == scene.bands else scene.pixels[..., [scene.bands.index(name) for name in names]]
     if shown.dtype != np.uint8 or scene.full_scale != 255:
@@ -42,7 +42,7 @@ def as_photo(scene: Scene) -> Image.Image:
     return Image.fromarray(shown)
 
 
-def overlay(scene: Scene, mask: Mask) -> Image.Image:
+def overlay(scene: PreparedImage, mask: Mask) -> Image.Image:
     return tinted(as_photo(scene), mask)
 
 
@@ -56,7 +56,7 @@ def write_mask(mask: Mask, path: Path) -> None:
     write_png(mask_image(mask), path)
 
 
-def fits_png(scene: Scene) -> bool:
+def fits_png(scene: PreparedImage) -> bool:
     """Whether a PNG would read back with the same bands and values."""
     return scene.pixels.dtype == np.uint8 and set(scene.bands) in (set(RGB), set(GRAY))
 
@@ -68,7 +68,7 @@ def write_png(image: Image.Image, path: Path) -> None:
         image.save(partial, "PNG", pnginfo=notes, compress_level=1)
 
 
-def write_picture(image: Image.Image, path: Path) -> None:
+def write_jpeg(image: Image.Image, path: Path) -> None:
     if max(image.size) > _JPEG_SIDE:
         image = image.reduce(max(image.size) // _JPEG_SIDE + 1)
     encoded = io.BytesIO()  # Into a file, Pillow's JPEG writer would not notice that the disk is full.

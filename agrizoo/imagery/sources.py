@@ -14,10 +14,10 @@ from PIL import Image, UnidentifiedImageError
 from agrizoo import bands as band_names
 from agrizoo.errors import ImageError
 from agrizoo.files import FilePath, as_path
-from agrizoo.imagery.image import Array, Grid, Picture, named
+from agrizoo.imagery.image import Array, Grid, RawImage, name_bands
 from agrizoo.imagery.photos import decoding, from_pillow, open_photo, orientation
 from agrizoo.imagery.sidecars import TIFF_MAGIC
-from agrizoo.imagery.windows import Shape, Window, whole
+from agrizoo.imagery.windows import Shape, Window, full_window
 from agrizoo.spec import MAX_BANDS
 
 type ImageLike = FilePath | Image.Image | Array
@@ -35,12 +35,12 @@ _SUFFIXES = {f".{suffix}" for suffix in f"{_READABLE} {_OTHERS}".split()} | RAW_
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
-def read_image(image: ImageLike, bands: Sequence[str] | None = None, nodata: float | None = None) -> Picture:
+def read_image(image: ImageLike, bands: Sequence[str] | None = None, nodata: float | None = None) -> RawImage:
     """A whole image, with its bands named and its alpha turned into `valid`. The options overrule the file's own."""
     if isinstance(image, str | os.PathLike):
         if mosaic := find_mosaic(as_path(image)):
             with mosaic.open(bands, nodata) as read:
-                return read(whole(mosaic.grid.shape))
+                return read(full_window(mosaic.grid.shape))
         picture = read_file(as_path(image))
     elif isinstance(image, Image.Image):
         name = str(getattr(image, "filename", "") or "The image")
@@ -48,7 +48,7 @@ def read_image(image: ImageLike, bands: Sequence[str] | None = None, nodata: flo
             picture = from_pillow(image, name)
     else:
         picture = _from_array(image)
-    return named(picture, bands, nodata)
+    return name_bands(picture, bands, nodata)
 
 
 def expected_pixels(image: ImageLike) -> int:
@@ -65,7 +65,7 @@ def expected_pixels(image: ImageLike) -> int:
     return 0
 
 
-def read_file(path: Path, indices: bool = False, window: Window | None = None) -> Picture:
+def read_file(path: Path, indices: bool = False, window: Window | None = None) -> RawImage:
     """A file's pixels, whatever its extension says. See `from_pillow` for `indices`. A `window` is of a TIFF."""
     with decoding(str(path)):
         if window:
@@ -102,7 +102,7 @@ def read_file(path: Path, indices: bool = False, window: Window | None = None) -
         return read_raster(path, driver, turn, indices)
 
 
-def _from_array(array: object) -> Picture:
+def _from_array(array: object) -> RawImage:
     if not isinstance(array, np.ndarray):
         raise ImageError(f"An image is a path, a PIL image or an H x W x C array, not {type(array).__name__}.")
     channels_first = array.ndim == 3 and array.shape[0] <= 4 and array.shape[2] > 32
@@ -110,16 +110,16 @@ def _from_array(array: object) -> Picture:
         raise ImageError(f"The array has shape {array.shape}. Pass one image as H x W x C, or a list of them.")
     pixels = np.atleast_3d(np.ma.getdata(array))
     valid = np.asarray(~np.atleast_3d(np.ma.getmaskarray(array)).any(2)) if np.ma.is_masked(array) else None
-    return Picture("The array", pixels, band_names.numbered(pixels.shape[2]), valid)
+    return RawImage("The array", pixels, band_names.numbered(pixels.shape[2]), valid)
 
 
 class Reader(Protocol):
-    def __call__(self, window: Window, shape: Shape | None = None) -> Picture:
+    def __call__(self, window: Window, shape: Shape | None = None) -> RawImage:
         """A window, with its bands named, perhaps resampled to `shape`."""
 
 
 @dataclass(frozen=True)
-class Mosaic:
+class RasterSource:
     """It holds no open file, so it can go to another thread or machine."""
 
     files: tuple[Path, ...]
@@ -139,40 +139,42 @@ class Mosaic:
         """For one thread. `bands` and `nodata` overrule the file's own."""
         from agrizoo.imagery import rasters
 
-        def part_reader(path: Path) -> Callable[[Window, Shape | None], Picture]:
+        def part_reader(path: Path) -> Callable[[Window, Shape | None], RawImage]:
             with decoding(str(path)):
                 source = stack.enter_context(rasters.opened(path, self.driver))
                 sample = rasters.read_sample(path, self.driver)
 
-            def read(window: Window, shape: Shape | None) -> Picture:
+            def read(window: Window, shape: Shape | None) -> RawImage:
                 with decoding(str(path)), rasters.as_os_errors():
-                    return replace(rasters.read_part(path, source, window, shape), overview=sample)
+                    return replace(rasters.read_part(path, source, window, shape), sample=sample)
 
             return read
 
-        def read(window: Window, shape: Shape | None = None) -> Picture:
+        def read(window: Window, shape: Shape | None = None) -> RawImage:
             pictures = [part(window, shape) for part in parts]
             by_name = self.file_bands and (len(parts) > 1 or bands is None)
-            return named(self._stacked(pictures), None, nodata) if by_name else named(pictures[0], bands, nodata)
+            return (
+                name_bands(self._stacked(pictures), None, nodata) if by_name else name_bands(pictures[0], bands, nodata)
+            )
 
         with ExitStack() as stack:
             parts = [part_reader(path) for path in self.files]
             yield read
 
-    def _stacked(self, parts: list[Picture]) -> Picture:
+    def _stacked(self, parts: list[RawImage]) -> RawImage:
         """A pixel has data only where each file has. A file's second band is its alpha."""
         valid = np.ones(parts[0].pixels.shape[:2], bool)
         for part in parts:
             valid &= (part.pixels[..., 1:] > 0).all(2) & (True if part.valid is None else part.valid)
             valid &= True if part.nodata is None else part.pixels[..., 0] != part.nodata
         pixels = np.dstack([part.pixels[..., 0] for part in parts])
-        overview = parts[0].overview and self._stacked([part.overview for part in parts if part.overview])
+        sample = parts[0].sample and self._stacked([part.sample for part in parts if part.sample])
         return replace(
-            parts[0], name=self.name, pixels=pixels, bands=self.file_bands, valid=valid, nodata=None, overview=overview
+            parts[0], name=self.name, pixels=pixels, bands=self.file_bands, valid=valid, nodata=None, sample=sample
         )
 
 
-def find_mosaic(path: Path) -> Mosaic | None:
+def find_mosaic(path: Path) -> RasterSource | None:
     """None for a photo, and for a file that cannot be opened, whose reading then names the cause."""
     suffix = path.suffix.lower()
     if not (driver := _ALWAYS.get(suffix) or (_WITH_SIDECARS.get(suffix) if _has_sidecar(path) else None)):
@@ -185,7 +187,7 @@ def find_mosaic(path: Path) -> Mosaic | None:
     except OSError:
         return None
     match = _BAND_FILE.fullmatch(path.stem) if count <= 2 else None
-    return grid and Mosaic((path,), driver, grid, striped, (band_names.canonical(match[2]),) if match else ())
+    return grid and RasterSource((path,), driver, grid, striped, (band_names.canonical(match[2]),) if match else ())
 
 
 def _has_sidecar(path: Path) -> bool:
@@ -198,19 +200,19 @@ def flight_of(path: Path) -> Path:
     return path.with_name((match[1] or "bands") if match else path.stem)
 
 
-def stack(parts: Sequence[Mosaic]) -> Mosaic:
+def stack(parts: Sequence[RasterSource]) -> RasterSource:
     """One raster from a file for each band, as Pix4D and DJI Terra write them."""
     first, files = parts[0], tuple(part.files[0] for part in parts)
-    whole = replace(first, files=files, file_bands=tuple(part.file_bands[0] for part in parts))
+    stacked = replace(first, files=files, file_bands=tuple(part.file_bands[0] for part in parts))
     for part in parts:
         shift = ~first.grid.transform @ part.grid.transform
         if (part.grid.shape, part.grid.crs) != (first.grid.shape, first.grid.crs) or not shift.almost_equals(
             shift.identity(), 0.01
         ):
             raise ImageError(f"{part.name}: it is not on the grid of {first.name}. Export all bands at one resolution.")
-    if len(set(whole.file_bands)) < len(parts):
-        raise ImageError(f"{whole.name}: two of these are the same band. Keep one.")
-    return replace(whole, striped=any(part.striped for part in parts))
+    if len(set(stacked.file_bands)) < len(parts):
+        raise ImageError(f"{stacked.name}: two of these are the same band. Keep one.")
+    return replace(stacked, striped=any(part.striped for part in parts))
 
 
 def find_images(folder: Path) -> list[Path]:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 type Shape = tuple[int, int]
 type Window = tuple[slice, slice]
-WHOLE = (slice(None), slice(None))
+FULL_WINDOW = (slice(None), slice(None))
 MARGIN = 32
 """The context on each inner side of a tile, whose own prediction is thrown away."""
 GRID = 32
 """Tiles start at multiples of this, so that a network's strides fall as they would on the whole image."""
 
 
-def whole(shape: Shape) -> Window:
+def full_window(shape: Shape) -> Window:
     return slice(0, shape[0]), slice(0, shape[1])
 
 
@@ -41,7 +41,7 @@ def tiles(shape: tuple[int, int], size: int) -> Iterator[Tile]:
         yield Tile(*zip(rows, columns, strict=True))
 
 
-def enlarged(window: Window, scale: int) -> Window:
+def scale_window(window: Window, scale: int) -> Window:
     """The same window in an image that is `scale` times as large."""
     rows, columns = (slice(part.start * scale, part.stop * scale) for part in window)
     return rows, columns

@@ -12,9 +12,9 @@ from agrizoo.files import FilePath, as_path
 from agrizoo.inference import report
 from agrizoo.inference.cluster import Cluster, join_cluster
 from agrizoo.inference.jobs import Job, plan
-from agrizoo.inference.manifest import Journal
+from agrizoo.inference.manifest import Manifest
 from agrizoo.inference.predictor import Predictor
-from agrizoo.inference.tables import FIRST_COLUMNS, PLOT_COLUMNS, Row, empty_cells, require_replaceable, write_table
+from agrizoo.inference.tables import FIRST_COLUMNS, PLOT_COLUMNS, Row, empty_row, require_replaceable, write_table
 from agrizoo.inference.writers import write_result
 from agrizoo.log import log, progress
 from agrizoo.store.names import ModelLike
@@ -74,7 +74,7 @@ def predict(
 
         table = PlotTable(as_path(plots), found.spec, [job.mosaic for job in jobs if job.mosaic])
         require_replaceable(out / PLOT_TABLE, PLOT_COLUMNS)
-    batch = _Batch(found if isinstance(found, Predictor) else Predictor(found, **options), jobs, out, table)
+    batch = _BatchRun(found if isinstance(found, Predictor) else Predictor(found, **options), jobs, out, table)
     with ExitStack() as stack:
         cluster = None if ray is None else stack.enter_context(join_cluster(ray, workers, model, options))  # type: ignore[arg-type]
         stack.callback(batch.write_tables)  # After Ctrl-C, they still describe the results that were finished.
@@ -82,7 +82,7 @@ def predict(
     return [row for _, row in batch.finished()]
 
 
-class _Batch:
+class _BatchRun:
     def __init__(self, predictor: Predictor, jobs: list[Job], out: Path, plots: PlotTable | None) -> None:
         require_writable(out)
         require_replaceable(out / TABLE, FIRST_COLUMNS)
@@ -90,34 +90,34 @@ class _Batch:
         for folder in {job.stem.parent for job in jobs if job.stem} - {out}:
             remove_abandoned(folder)
         self.predictor, self.jobs, self.out, self.plots = predictor, jobs, out, plots
-        self.journal = Journal(out, predictor.fingerprint)
-        self.empty = dict.fromkeys(FIRST_COLUMNS) | empty_cells(predictor.spec, any(job.mosaic for job in jobs))
+        self.manifest = Manifest(out, predictor.fingerprint)
+        self.empty = dict.fromkeys(FIRST_COLUMNS) | empty_row(predictor.spec, any(job.mosaic for job in jobs))
         self.rows: dict[int, Row] = {}
 
     def run(self, cluster: Cluster | None, show: Callable[[float], None]) -> None:
-        known = [{"error": job.problem} if job.problem else self.journal.find(job) for job in self.jobs]
-        if skipped := sum(bool(cells and "error" not in cells) for cells in known):
+        known = [{"error": job.problem} if job.problem else self.manifest.find(job) for job in self.jobs]
+        if skipped := sum(bool(row and "error" not in row) for row in known):
             log.info("Skipping %d inputs that were finished with this model and these options.", skipped)
-        photos = [job for job, cells in zip(self.jobs, known, strict=True) if cells is None and not job.mosaic]
+        photos = [job for job, row in zip(self.jobs, known, strict=True) if row is None and not job.mosaic]
         if cluster:
             tasks = (photos[start : start + PHOTOS_A_TASK] for start in range(0, len(photos), PHOTOS_A_TASK))
-            done = (cells for rows in cluster.map(some_photos, tasks) for cells in rows)
+            done = (row for rows in cluster.map(some_photos, tasks) for row in rows)
         else:
             done = predict_photos(self.predictor, photos)
         with closing(done):
-            for place, (job, cells) in enumerate(zip(self.jobs, known, strict=True)):
-                if cells is None:
-                    cells = (
+            for index, (job, row) in enumerate(zip(self.jobs, known, strict=True)):
+                if row is None:
+                    row = (
                         self._map(job, cluster, lambda share: show(len(self.rows) + share))
                         if job.mosaic
                         else next(done)
                     )
-                    if "error" not in cells:
-                        self.journal.add(job, cells)
-                cells = cells | self._measure_plots(job, cells)
-                if "error" in cells:
-                    log.error("%s", cells["error"])
-                self.rows[place] = self.empty | {"file": job.name} | cells
+                    if "error" not in row:
+                        self.manifest.add(job, row)
+                row = row | self._measure_plots(job, row)
+                if "error" in row:
+                    log.error("%s", row["error"])
+                self.rows[index] = self.empty | {"file": job.name} | row
                 show(len(self.rows))
 
     def _map(self, job: Job, cluster: Cluster | None, show: Callable[[float], None]) -> Row:
@@ -130,10 +130,10 @@ class _Batch:
         except OSError as error:  # of a temporary file
             return {"error": f"{job.name}: {error}. Make room in the temporary folder, or name another in TMPDIR."}
 
-    def _measure_plots(self, job: Job, cells: Row) -> Row:
+    def _measure_plots(self, job: Job, row: Row) -> Row:
         if self.plots:
             try:
-                if job.mosaic and "error" not in cells:
+                if job.mosaic and "error" not in row:
                     self.plots.add(job.mosaic, job.outputs[0], self.predictor)
             except AgrizooError as error:
                 return {"error": str(error)}
@@ -143,7 +143,7 @@ class _Batch:
         return {}
 
     def finished(self) -> list[tuple[Job, Row]]:
-        return [(self.jobs[place], row) for place, row in self.rows.items()]
+        return [(self.jobs[index], row) for index, row in self.rows.items()]
 
     def write_tables(self) -> None:
         if self.rows:

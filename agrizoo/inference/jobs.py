@@ -9,7 +9,7 @@ from pathlib import Path
 from agrizoo.bands import RGB
 from agrizoo.errors import ImageError
 from agrizoo.imagery.render import is_ours
-from agrizoo.imagery.sources import Mosaic, find_images, find_mosaic, flight_of, stack
+from agrizoo.imagery.sources import RasterSource, find_images, find_mosaic, flight_of, stack
 from agrizoo.inference import writers
 from agrizoo.log import log
 from agrizoo.spec import ModelSpec
@@ -18,7 +18,7 @@ from agrizoo.spec import ModelSpec
 @dataclass(frozen=True)
 class Job:
     source: Path
-    mosaic: Mosaic | None = None
+    mosaic: RasterSource | None = None
     """None for a photo."""
     stem: Path | None = None
     """The path of its outputs, without their `endings`. None if there is a `problem`."""
@@ -72,7 +72,7 @@ def plan(inputs: Sequence[Path], out: Path, spec: ModelSpec, polygons: bool = Fa
     no_room = f"its results would replace other files in {out}. Choose another --out."
     return [
         chosen or replace(job, problem=job.problem or f"{job.source}: {no_room}")
-        for (job, _), chosen in zip(wanted, _settle(choices, real_inputs), strict=True)
+        for (job, _), chosen in zip(wanted, _resolve_collisions(choices, real_inputs), strict=True)
     ] + failed
 
 
@@ -104,7 +104,7 @@ def _by_flight(found: list[Found], needed: tuple[str, ...]) -> list[Found]:
     return jobs
 
 
-def _stacked(parts: list[Mosaic], name: Path) -> Found:
+def _stacked(parts: list[RasterSource], name: Path) -> Found:
     source, name = parts[0].files[0], name.with_name(f"{flight_of(name).name}.bands")
     try:
         return Job(source, stack(parts)), name
@@ -112,7 +112,7 @@ def _stacked(parts: list[Mosaic], name: Path) -> Found:
         return Job(source, problem=str(error)), name
 
 
-def _settle(choices: list[list[Job]], real_inputs: set[str]) -> list[Job | None]:
+def _resolve_collisions(choices: list[list[Job]], real_inputs: set[str]) -> list[Job | None]:
     """Each input's first choice that no other input has, and that replaces only results of an earlier run."""
 
     def is_free(job: Job) -> bool:

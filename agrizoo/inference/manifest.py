@@ -11,7 +11,7 @@ from agrizoo.store.folder import checksum
 FILE = ".agrizoo-finished"
 
 
-class Journal:
+class Manifest:
     """A line for each input, added once its files are whole. A line that a kill cut short is passed over."""
 
     def __init__(self, out: Path, settings: str | None) -> None:
@@ -21,8 +21,8 @@ class Journal:
         with suppress(FileNotFoundError), self._path.open("rb") as lines:
             for line in lines:
                 with suppress(ValueError, TypeError):
-                    key, cells = json.loads(line)
-                    self._finished[key] = dict(cells)
+                    key, row = json.loads(line)
+                    self._finished[key] = dict(row)
 
     def _key(self, job: Job) -> str:
         """It changes with any file that is read or written. A file that is missing counts too."""
@@ -33,13 +33,13 @@ class Journal:
     def find(self, job: Job) -> Row | None:
         return self._finished.get(self._key(job)) if self._settings and self._finished and job.stem else None
 
-    def add(self, job: Job, cells: Row) -> None:
+    def add(self, job: Job, row: Row) -> None:
         if self._settings:
             with (
                 suppress(OSError),
                 self._path.open("a", encoding="ascii") as file,
             ):  # Without it, work is only done again.
-                file.write("\n" + json.dumps([self._key(job), cells]))
+                file.write("\n" + json.dumps([self._key(job), row]))
 
 
 def _state(path: Path) -> tuple[int, ...]:

@@ -12,11 +12,11 @@ from agrizoo import bands as band_names
 from agrizoo.engines.cache import is_built_in
 from agrizoo.engines.factory import find_model, open_engine
 from agrizoo.errors import ImageError
-from agrizoo.imagery.image import Array, Picture, require_size
+from agrizoo.imagery.image import Array, RawImage, require_size
 from agrizoo.imagery.masks import Mask, resize_mask
-from agrizoo.imagery.preprocess import Scene, prepare, require_full_scale, resampled, resized, with_longer_side
+from agrizoo.imagery.preprocess import PreparedImage, prepare, require_full_scale, resampled, resized, with_longer_side
 from agrizoo.imagery.sources import ImageLike, expected_pixels, read_image
-from agrizoo.imagery.windows import Tile, enlarged, tiles
+from agrizoo.imagery.windows import Tile, scale_window, tiles
 from agrizoo.inference.checks import is_reflectance, not_a_photo, zoom_for, zoomed
 from agrizoo.inference.results import Classification, Enlargement, Result, Segmentation
 from agrizoo.prefetch import in_parallel
@@ -61,7 +61,7 @@ class Predictor:
         model = find_model(name_or_model)
         self.spec: ModelSpec = model.spec
         self.engine = open_engine(model, device, engine, precision)
-        self.name, self._in_bulk = self.spec.architecture, False
+        self.name, self._throughput = self.spec.architecture, False
         self.fingerprint: str | None = None
         """Equal for two predictors that give equal results. Nothing vouches for a module, or for a user's code."""
         if isinstance(model, ModelFolder):
@@ -87,33 +87,35 @@ class Predictor:
             )
         return self.run(self.read(image))
 
-    def in_bulk(self) -> Predictor:
+    def for_throughput(self) -> Predictor:
         """This predictor, for `engine.streams` threads to call at once."""
         twin = copy.copy(self)
-        twin._in_bulk = True
+        twin._throughput = True
         return twin
 
     def each[Item, Outcome](
         self, work: Callable[[Predictor, Item], Outcome], items: Sequence[Item], image: Callable[[Item], ImageLike]
     ) -> Generator[Outcome]:
         """Do `work` with a predictor on each item, several at once, as far as the size of its `image` allows."""
-        predictor, room = self.in_bulk() if len(items) > 1 else self, PIXELS_IN_HAND / self.spec.scale**2
+        predictor, room = self.for_throughput() if len(items) > 1 else self, PIXELS_IN_HAND / self.spec.scale**2
         return in_parallel(
             partial(work, predictor), items, self.engine.streams + 2, lambda item: expected_pixels(image(item)) / room
         )
 
-    def read(self, image: ImageLike) -> Scene:
+    def read(self, image: ImageLike) -> PreparedImage:
         """The first half of a call."""
         return self.prepare(read_image(image, self.bands, self.nodata))
 
-    def prepare(self, picture: Picture, enlarging: bool = True) -> Scene:
+    def prepare(self, picture: RawImage, enlarging: bool = True) -> PreparedImage:
         """The model's bands of a picture. A georeferenced one must suit the weights."""
         if self.spec.scale > 1 and enlarging:
             height, width = (side * self.spec.scale for side in picture.pixels.shape[:2])
             require_size(f"{picture.name}, enlarged", height, width, picture.pixels[0, 0].nbytes)
         if self._is_ndvi_cut and self.spec.bands == ("red", "nir"):  # A ratio needs no scale, and may be there already.
             scene = prepare(picture, ("ndvi",))
-            return Scene(0.5 + scene.pixels * np.array([-0.5, 0.5], np.float32), self.spec.bands, 1, scene.valid)
+            return PreparedImage(
+                0.5 + scene.pixels * np.array([-0.5, 0.5], np.float32), self.spec.bands, 1, scene.valid
+            )
         scene = prepare(picture, self.spec.bands, self._full_scale)
         if picture.grid:
             for_photos = self.spec.trained and self.spec.classes and not self.spec.reflectance
@@ -124,53 +126,57 @@ class Predictor:
             raise ImageError(f"{picture.name}: none of its pixels has data, so there is nothing to classify.")
         return scene
 
-    def run(self, scene: Scene) -> Result:
+    def run(self, scene: PreparedImage) -> Result:
         """The second half of a call."""
         if self.spec.task == "segmentation":
             return self.segment(scene)
         return self.classify(scene) if self.spec.task == "classification" else self.enlarge(scene)
 
-    def segment(self, scene: Scene) -> Segmentation:
+    def segment(self, scene: PreparedImage) -> Segmentation:
         mask = resize_mask(self._tiled(self.as_seen(scene)), scene.shape)
         if scene.valid is not None:
             mask[~scene.valid] = NODATA
         return Segmentation(mask, self.spec.classes, self.spec.cover_of or {})
 
-    def as_seen(self, scene: Scene) -> Scene:
+    def as_seen(self, scene: PreparedImage) -> PreparedImage:
         """At the size at which a segmenter sees it."""
         shape = with_longer_side(scene.shape, self.spec.whole) if self.spec.whole else zoomed(scene.shape, scene.zoom)
         return (
-            scene if shape == scene.shape else Scene(resampled(scene, shape, self.spec.neutral), scene.bands, 1, None)
+            scene
+            if shape == scene.shape
+            else PreparedImage(resampled(scene, shape, self.spec.neutral), scene.bands, 1, None)
         )
 
-    def _tiled(self, scene: Scene) -> Mask:
+    def _tiled(self, scene: PreparedImage) -> Mask:
         mask = np.empty(scene.shape, np.uint8)
         for tile, classes in self._by_tiles(scene, max(self.spec.tile, self.spec.whole or 0), self.spec.neutral):
             mask[tile.write] = classes[tile.keep]
         return mask
 
-    def _by_tiles(self, scene: Scene, size: int, fill: Sequence[float] | None) -> Iterator[tuple[Tile, Array]]:
+    def _by_tiles(self, scene: PreparedImage, size: int, fill: Sequence[float] | None) -> Iterator[tuple[Tile, Array]]:
         """Each tile that has data, with the engine's result."""
         wanted = [tile for tile in tiles(scene.shape, size) if scene.valid is None or scene.valid[tile.write].any()]
 
         def infer(tile: Tile) -> tuple[Tile, Array]:
-            return tile, self.engine(scene.for_engine(tile.read, fill), self._in_bulk or len(wanted) > 1)[0]
+            return tile, self.engine(scene.for_engine(tile.read, fill), self._throughput or len(wanted) > 1)[0]
 
         return in_parallel(infer, wanted, self.engine.streams + 1) if len(wanted) > 1 else map(infer, wanted)
 
-    def classify(self, scene: Scene) -> Classification:
+    def classify(self, scene: PreparedImage) -> Classification:
         assert self.spec.resize
-        logits = self.engine(resized(scene, self.spec.resize, self.spec.neutral)[None], self._in_bulk)[0].astype(float)
+        logits = self.engine(resized(scene, self.spec.resize, self.spec.neutral)[None], self._throughput)[0].astype(
+            float
+        )
         logits = np.array([0, *logits]) if len(logits) == 1 else logits
         scores = np.exp(logits - np.logaddexp.reduce(logits)).tolist()
         return Classification(self.spec.classes[logits.argmax()], dict(zip(self.spec.classes, scores, strict=True)))
 
-    def enlarge(self, scene: Scene) -> Enlargement:
+    def enlarge(self, scene: PreparedImage) -> Enlargement:
         scale, kind = self.spec.scale, scene.pixels.dtype
         image = np.zeros((scene.shape[0] * scale, scene.shape[1] * scale, len(scene.bands)), kind)
         for tile, values in self._by_tiles(scene, self.spec.tile, None):
-            values = values[enlarged(tile.keep, scale)].clip(0, 1) * np.float32(scene.full_scale)
-            image[enlarged(tile.write, scale)] = values if kind.kind == "f" else values.round()
+            values = values[scale_window(tile.keep, scale)].clip(0, 1) * np.float32(scene.full_scale)
+            image[scale_window(tile.write, scale)] = values if kind.kind == "f" else values.round()
         valid = None if scene.valid is None else scene.valid.repeat(scale, 0).repeat(scale, 1)
         if valid is not None:
             image[~valid] = 0

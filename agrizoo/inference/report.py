@@ -22,7 +22,7 @@ from agrizoo.writing import write_text
 if TYPE_CHECKING:
     from agrizoo.inference.plot_table import PlotTable
 
-MOST_PICTURES, MOST_ROWS, MOST_MAPPED, MOST_NAMED = 24, 1000, 20_000, 150
+MAX_IMAGES, MAX_ROWS, MAX_MAPPED, MAX_NAMED = 24, 1000, 20_000, 150
 _OPENING = f"<!doctype html>\n<!-- {SIGNATURE} -->\n"
 _HEAD = """<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -52,7 +52,7 @@ def require_replaceable(path: Path) -> None:
 def write_report(path: Path, predictor: Predictor, results: Sequence[tuple[Job, Row]], plots: PlotTable | None) -> None:
     spec, rows = predictor.spec, [row for _, row in results]
     done = [(job, row) for job, row in results if not row["error"]]
-    shown = sorted(done, key=lambda result: not result[0].mosaic)[:MOST_PICTURES]
+    shown = sorted(done, key=lambda result: not result[0].mosaic)[:MAX_IMAGES]
     figures = [figure for job, row in shown for figure in _figures(job, row, spec, plots)]
     parts = [
         _OPENING + _HEAD,
@@ -75,10 +75,10 @@ def _table(rows: Sequence[Row], file: str) -> str:
             return f"<td class=n>{value:,.0f}" if abs(value) >= 1000 else f"<td class=n>{value:.4g}"
         return f"<td>{escape('' if value is None else str(value))}"
 
-    columns = dict.fromkeys(key for row in rows[:MOST_ROWS] for key in row if row[key] is not None)
+    columns = dict.fromkeys(key for row in rows[:MAX_ROWS] for key in row if row[key] is not None)
     lines = ["".join(f"<th>{escape(key)}" for key in columns)]
-    lines += ["".join(cell(row.get(key)) for key in columns) for row in rows[:MOST_ROWS]]
-    more = f"<p>These are the first {MOST_ROWS:,} of {len(rows):,} rows in {file}.</p>" * (len(rows) > MOST_ROWS)
+    lines += ["".join(cell(row.get(key)) for key in columns) for row in rows[:MAX_ROWS]]
+    more = f"<p>These are the first {MAX_ROWS:,} of {len(rows):,} rows in {file}.</p>" * (len(rows) > MAX_ROWS)
     return f"<div class=scroll><table><tr>{'<tr>'.join(lines)}</table></div>{more}"
 
 
@@ -103,7 +103,7 @@ def _figures(job: Job, row: Row, spec: ModelSpec, plots: PlotTable | None) -> It
     caption = f"{name}: {escape(row['label'])}" if row.get("label") else name
     kind = " class=map" * bool(job.mosaic)
     yield f'<figure{kind}><img src="{source}" alt="{name}"><figcaption>{caption}</figcaption></figure>'
-    if plots and job.mosaic and len(plots.rows[job.name]) <= MOST_MAPPED:
+    if plots and job.mosaic and len(plots.rows[job.name]) <= MAX_MAPPED:
         yield _plot_map(job, spec, plots, source)
 
 
@@ -117,14 +117,14 @@ def _plot_map(job: Job, spec: ModelSpec, plots: PlotTable, source: str) -> str:
     low, high = (pick((cover for cover in covers if cover is not None), default=0) for pick in (min, max))
     step, size = (high - low) / len(_RAMP), max(height, width)
     shapes, labels = [], []
-    for place, (polygon, cover) in enumerate(
+    for index, (polygon, cover) in enumerate(
         zip(shapely.simplify(plots.in_pixels(job.mosaic), size / 2000), covers, strict=True)
     ):
         if cover is None:
             continue
         rings = (ring.coords for ring in shapely.get_rings(shapely.get_parts(polygon)))
         outline = "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in ring) + "Z" for ring in rings)
-        colour, title = _RAMP[min(len(_RAMP) - 1, int((cover - low) / (step or 1)))], escape(plots.name_of(place))
+        colour, title = _RAMP[min(len(_RAMP) - 1, int((cover - low) / (step or 1)))], escape(plots.name_of(index))
         shapes.append(f'<path d="{outline}" fill="{colour}"><title>{title}: {cover:.1f} %</title></path>')
         labels.append(f'<text x="{polygon.centroid.x:.1f}" y="{polygon.centroid.y:.1f}">{title}</text>')
     key = "".join(
@@ -134,7 +134,7 @@ def _plot_map(job: Job, spec: ModelSpec, plots: PlotTable, source: str) -> str:
     return (
         f'<figure class=map><svg viewBox="0 0 {width} {height}" font-size="{size / 48:.1f}">'
         f'<image href="{source}" width="{width}" height="{height}" preserveAspectRatio="none"/>'
-        f'{"".join(shapes)}<g stroke-width="{size / 300:.1f}">{"".join(labels * (len(labels) <= MOST_NAMED))}</g></svg>'
+        f'{"".join(shapes)}<g stroke-width="{size / 300:.1f}">{"".join(labels * (len(labels) <= MAX_NAMED))}</g></svg>'
         f"<figcaption>Per cent of {escape(name)} in each plot:{key}</figcaption></figure>"
     )
 

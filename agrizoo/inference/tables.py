@@ -29,7 +29,7 @@ def write_table(rows: Sequence[Row], path: Path) -> None:
     write_text(path, csv_text(rows))
 
 
-def empty_cells(spec: ModelSpec, on_map: bool) -> Row:
+def empty_row(spec: ModelSpec, on_map: bool) -> Row:
     if spec.task == "classification":
         return dict.fromkeys(["label", "score"])
     columns = [*(f"{name}_percent" for name in spec.classes), *_severity_columns(spec.cover_of or {}).values()]
@@ -40,17 +40,17 @@ def _severity_columns(cover_of: Mapping[str, str]) -> dict[str, str]:
     return {part: f"{part}_percent_of_{thing}" for part, thing in cover_of.items()}
 
 
-def cover_cells(spec: ModelSpec, counts: Array, areas: Array | None = None) -> Row:
+def cover_row(spec: ModelSpec, counts: Array, areas: Array | None = None) -> Row:
     """From the pixels, and the square metres, of each value. Where nothing has data there are no figures."""
     cover, cover_of = cover_of_counts(counts, spec.classes), spec.cover_of or {}
     severity = severity_of_cover(cover, cover_of)
     shares = {f"{name}_percent": share for name, share in cover.items()}
     shares |= {column: severity[part] for part, column in _severity_columns(cover_of).items()}
-    cells = {column: 100 * share for column, share in shares.items() if not math.isnan(share)}
-    if cells and areas is not None:
-        cells |= {f"{name}_m2": area for name, area in zip(spec.classes, areas.tolist(), strict=False)}
-    return cells
+    row = {column: 100 * share for column, share in shares.items() if not math.isnan(share)}
+    if row and areas is not None:
+        row |= {f"{name}_m2": area for name, area in zip(spec.classes, areas.tolist(), strict=False)}
+    return row
 
 
-def class_cells(result: Classification) -> Row:
+def class_row(result: Classification) -> Row:
     return {"label": result.label, "score": result.scores[result.label]}

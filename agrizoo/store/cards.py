@@ -21,7 +21,7 @@ _TITLED_CLASSES = 12
 
 def architecture_card(arch: Architecture) -> str:
     weights = [f"- [`{name}`]({name}.md)" for name in arch.released] or ["None are released."]
-    if arch.imagenet_body:
+    if arch.imagenet_backbone:
         weights += ["", f"`{arch.name}.imagenet` has a body trained on ImageNet, and the rest fresh, to train from."]
     return _page(
         [f"# {markdown(arch.title)}", "", _origin(arch)],

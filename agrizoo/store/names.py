@@ -27,7 +27,7 @@ class Source:
     architecture_name: str
     folder: ModelFolder | None = None
     """None for a bare architecture."""
-    imagenet_body: bool = False
+    imagenet_backbone: bool = False
     """Whether it is a bare architecture, but for a body that was trained on ImageNet."""
 
     def architecture(self) -> Architecture:
@@ -74,7 +74,7 @@ def resolve(name: FilePath) -> Source:
 def _registered(arch: Architecture, tag: str | None) -> Source:
     name = f"{arch.name}.{tag}" if tag else arch.name
     if tag is None or tag not in arch.tags:
-        return Source(name, arch.name, imagenet_body=tag is not None)
+        return Source(name, arch.name, imagenet_backbone=tag is not None)
     home = arch.tags[tag]
     folder = ModelFolder.open(BUNDLED / name, Repository.parse(home) if isinstance(home, str) else None)
     if isinstance(home, Mapping):
@@ -92,9 +92,9 @@ def with_default_tag(source: Source, arch_args: Mapping[str, Any] = {}, body: bo
     A note says which.
     """
     arch = source.architecture()
-    if source.name != arch.name or source.folder or not (arch.tags or arch.imagenet_body):
+    if source.name != arch.name or source.folder or not (arch.tags or arch.imagenet_backbone):
         return source
-    choices = [_registered(arch, tag) for tag in [*arch.tags, *[registry.IMAGENET] * (body and arch.imagenet_body)]]
+    choices = [_registered(arch, tag) for tag in [*arch.tags, *[registry.IMAGENET] * (body and arch.imagenet_backbone)]]
     fitting = (each for each in choices if not each.folder or arch_args.items() <= each.folder.spec.arch_args.items())
     default = next(fitting, choices[0])
     log.info("Using %s, the default weights of %s.", default.name, source.name)
@@ -105,9 +105,9 @@ def trained_folder(source: Source, arch_args: Mapping[str, Any] = {}) -> ModelFo
     """The trained weights that a source stands for. Random ones are refused."""
     arch = source.architecture()
     folder = with_default_tag(source, arch_args, body=False).folder if arch.tags else source.folder
-    if folder is None and not source.imagenet_body:
+    if folder is None and not source.imagenet_backbone:
         others = ", ".join(registry.list_models(task=arch.task, pretrained=True))
-        body = f" {arch.name}.{registry.IMAGENET} has a trained body to start from." * arch.imagenet_body
+        body = f" {arch.name}.{registry.IMAGENET} has a trained body to start from." * arch.imagenet_backbone
         fix = f"Train it, or use {others}." if others else "Train it first."
         raise WeightsError(f"{source.name} has no released weights. {fix}{body}")
     if folder is None or not folder.spec.trained:

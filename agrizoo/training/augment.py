@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from agrizoo.bands import INDICES, RGB
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import Mask, resize_mask
-from agrizoo.imagery.preprocess import Scene, resample, resampled
+from agrizoo.imagery.preprocess import PreparedImage, resample, resampled
 from agrizoo.spec import NODATA
 from agrizoo.training.recipe import Recipe
 
@@ -27,7 +27,7 @@ class Augmenter:
     def __init__(self, recipe: Recipe, side: int, fill: Sequence[float], rng: Generator) -> None:
         self.recipe, self.side, self.fill, self.rng = recipe, side, fill, rng
 
-    def for_segmentation(self, scene: Scene, mask: Mask, showing: int | None = None) -> tuple[Values, Mask]:
+    def for_segmentation(self, scene: PreparedImage, mask: Mask, showing: int | None = None) -> tuple[Values, Mask]:
         """A crop and its labels, perhaps `showing` a class. Past the edge of a small scene there is no label."""
         low, high = np.log(self.recipe.scale)
         zoom = math.exp(self.rng.triangular(low, np.clip(0, low, high), high) if low < high else low)
@@ -35,13 +35,13 @@ class Augmenter:
         row, column = (None, None) if showing is None else self._pixel_of(mask, showing)
         window = self._span(scene.shape[0], reach, row), self._span(scene.shape[1], reach, column)
         height, width = (self.side if side >= reach else max(1, int(side * zoom)) for side in scene.shape)
-        values = self._spoil(resampled(scene, (height, width), self.fill, self._method(), window), scene.bands)
+        values = self._degrade(resampled(scene, (height, width), self.fill, self._method(), window), scene.bands)
         label = np.full((self.side, self.side), NODATA, np.uint8)
         label[:height, :width] = resize_mask(np.ascontiguousarray(mask[window]), (height, width))
         image, label = self._turn(self._on_canvas(values, self.side), label)
         return image, label
 
-    def for_classification(self, scene: Scene, label: Array) -> tuple[Values, Array]:
+    def for_classification(self, scene: PreparedImage, label: Array) -> tuple[Values, Array]:
         """A part of the picture, squeezed to a square as the whole one is in prediction."""
         low, high = self.recipe.scale
         zoom = self._log_uniform(low, high)
@@ -51,10 +51,10 @@ class Augmenter:
             for side, factor in zip(scene.shape, (zoom * stretch, zoom / stretch), strict=True)
         )
         side = max(1, round(self.side * min(zoom, 1)))
-        values = self._spoil(resampled(scene, (side, side), self.fill, "bicubic", (rows, columns)), scene.bands)
+        values = self._degrade(resampled(scene, (side, side), self.fill, "bicubic", (rows, columns)), scene.bands)
         return self._turn(self._on_canvas(values, self.side))[0], label
 
-    def for_superres(self, scene: Scene, scale: int) -> tuple[Values, Values]:
+    def for_superres(self, scene: PreparedImage, scale: int) -> tuple[Values, Values]:
         """A crop reduced bicubically and rounded as a file would be, and the crop. No crop is enlarged or blurred."""
         small = max(1, self.side // scale)
         side = small * scale
@@ -62,7 +62,7 @@ class Augmenter:
         window = self._span(scene.shape[0], reach), self._span(scene.shape[1], reach)
         sharp = resampled(scene, (min(side, reach),) * 2, self.fill, "lanczos", window)
         sharp = np.pad(sharp, [(0, side - len(sharp))] * 2 + [(0, 0)], "symmetric")
-        [sharp] = self._turn(self._relight(sharp, scene.bands))
+        [sharp] = self._turn(self._colour_jitter(sharp, scene.bands))
         low = resample(np.ascontiguousarray(sharp), (small, small))
         return ((low * 255).round().clip(0, 255) / 255 if scene.pixels.dtype == np.uint8 else low), sharp
 
@@ -85,8 +85,8 @@ class Augmenter:
         rows, columns = np.nonzero(mask[::step, ::step] == value)
         if not len(rows):
             return None, None
-        place = self.rng.integers(len(rows))
-        return step * int(rows[place]), step * int(columns[place])
+        index = self.rng.integers(len(rows))
+        return step * int(rows[index]), step * int(columns[index])
 
     def _on_canvas(self, values: Values, side: int) -> Values:
         if values.shape[:2] == (side, side):
@@ -99,9 +99,9 @@ class Augmenter:
         turns, step = (int(self.rng.integers(4)), self.rng.choice((1, -1))) if self.recipe.turn else (0, 1)
         return [np.rot90(image, turns)[::step] for image in images]
 
-    def _spoil(self, values: Values, bands: tuple[str, ...]) -> Values:
+    def _degrade(self, values: Values, bands: tuple[str, ...]) -> Values:
         """Other light, and on some crops lost detail or noise."""
-        values, (height, width) = self._relight(values, bands), values.shape[:2]
+        values, (height, width) = self._colour_jitter(values, bands), values.shape[:2]
         if self.recipe.blur > 1 and self.rng.random() < 0.3:
             loss = self.rng.uniform(1, self.recipe.blur)
             coarse = resample(values, (math.ceil(height / loss), math.ceil(width / loss)))
@@ -111,14 +111,14 @@ class Augmenter:
             values = values + strength * (self.rng.random(values.shape, np.float32) - 0.5)
         return values
 
-    def _relight(self, values: Values, bands: tuple[str, ...]) -> Values:
+    def _colour_jitter(self, values: Values, bands: tuple[str, ...]) -> Values:
         """Other hue, saturation, white balance, exposure, contrast and gamma. An index does not change with those."""
         lit = [index for index, band in enumerate(bands) if band not in INDICES]
         if not self.recipe.light or not lit:
             return values
         if len(lit) < len(bands):
             values = values.copy()
-            values[..., lit] = self._relight(values[..., lit], tuple(bands[index] for index in lit))
+            values[..., lit] = self._colour_jitter(values[..., lit], tuple(bands[index] for index in lit))
             return values
 
         def factor(spread: float) -> float:

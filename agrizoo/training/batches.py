@@ -20,7 +20,7 @@ from agrizoo.training.augment import Augmenter
 from agrizoo.training.data import TrainingSet
 from agrizoo.training.recipe import Recipe
 
-type Batch = tuple[Tensor, Tensor]
+type TrainingBatch = tuple[Tensor, Tensor]
 """N x C x H x W values, and their labels or sharp images."""
 GROWN = 0.8
 """The share of the run after which growing pictures have their full size."""
@@ -52,21 +52,21 @@ class Batches:
         """How many batches cover some examples once."""
         return float(self._crops(examples).sum() / self.recipe.batch_size)
 
-    def batch(self, number: int, done: float = 1) -> Batch:
+    def batch(self, number: int, done: float = 1) -> TrainingBatch:
         """Examples are dealt from a shuffled deck, in which larger ones have more cards."""
         size, side = self.recipe.batch_size, self.side
         cards = (divmod(card, len(self._deck)) for card in range(number * size, (number + 1) * size))
-        examples = [self.dataset.train[self._shuffled(turn)[place]] for turn, place in cards]
+        examples = [self.dataset.train[self._shuffled(turn)[index]] for turn, index in cards]
         if done < GROWN:
             share = self.recipe.grow + (1 - self.recipe.grow) * (done / GROWN) ** 2
             side = side if share == 1 else min(side, 32 * max(2, round(side * share / 32)))
         rng, showing = np.random.default_rng([self.seed, 1, number]), {}
-        for place in np.flatnonzero(rng.random(size) < self.recipe.balance).tolist() if self._rare else ():
-            showing[place] = int(rng.choice(list(self._rare)))
-            examples[place] = self.dataset.train[rng.choice(len(self.dataset.train), p=self._rare[showing[place]])]
+        for index in np.flatnonzero(rng.random(size) < self.recipe.balance).tolist() if self._rare else ():
+            showing[index] = int(rng.choice(list(self._rare)))
+            examples[index] = self.dataset.train[rng.choice(len(self.dataset.train), p=self._rare[showing[index]])]
         return self._make(examples, self.recipe, side, rng, showing)
 
-    def for_watching(self, batches: int) -> list[Batch]:
+    def validation_batches(self, batches: int) -> list[TrainingBatch]:
         """Plain samples of val, for its loss curve."""
         plain = replace(self.recipe, scale=(1, 1), turn=False, light=0, blur=1, mosaic=False)
         rng = np.random.default_rng(0)
@@ -75,14 +75,14 @@ class Batches:
 
     def _make(
         self, examples: list[Example], recipe: Recipe, side: int, rng: np.random.Generator, showing: dict[int, int]
-    ) -> Batch:
+    ) -> TrainingBatch:
         augmenter, task = Augmenter(recipe, side, self.spec.neutral, rng), self.spec.task
         samples: list[tuple[Array, Array]] = []
-        for place, (scene, label) in enumerate(map(self.dataset.read, examples)):
+        for index, (scene, label) in enumerate(map(self.dataset.read, examples)):
             if label is None:
                 samples.append(augmenter.for_superres(scene, self.spec.scale))
             elif task == "segmentation":
-                samples.append(augmenter.for_segmentation(scene, label, showing.get(place)))
+                samples.append(augmenter.for_segmentation(scene, label, showing.get(index)))
             else:
                 samples.append(augmenter.for_classification(scene, label))
         images, labels = (np.stack(part) for part in zip(*samples, strict=True))
@@ -90,11 +90,11 @@ class Batches:
             images, labels = _join(images), _join(labels)
         return _as_tensor(images), _as_tensor(labels)
 
-    def stream(self, first: int, stride: int, done: Callable[[int], float]) -> Generator[Batch]:
+    def stream(self, first: int, stride: int, done: Callable[[int], float]) -> Generator[TrainingBatch]:
         """Every `stride`th batch from `first`. `done(number)` is the share of the run that is over by then."""
         workers = min(4, max(1, (os.cpu_count() or 1) // 4))
         with ThreadPoolExecutor(workers) as pool:
-            ahead: deque[Future[Batch]] = deque()
+            ahead: deque[Future[TrainingBatch]] = deque()
             for number in count(first, stride):
                 ahead.append(pool.submit(self.batch, number, done(number)))
                 if len(ahead) > workers:

@@ -3,16 +3,16 @@
 import time
 from dataclasses import dataclass
 
-from agrizoo.training.checkpoints import Progress
+from agrizoo.training.checkpoints import TrainState
 
 CLOSING = 12.0
 """Seconds for what the clock does not see: starting Python, saving the model and drawing its curves."""
-MOST_SCORING = 0.2
+MAX_SCORING = 0.2
 """The share of a timed run that may be set aside for scoring."""
 
 
 @dataclass
-class Pace:
+class TrainingBudget:
     began: float
     """When the run would have begun, had it never been stopped."""
     steps: int | None
@@ -28,7 +28,7 @@ class Pace:
         """Whether a timed run is so far past its time that scoring should stop."""
         return self.seconds is not None and self.elapsed() > 1.05 * self.seconds + 10
 
-    def done(self, progress: Progress) -> float:
+    def done(self, progress: TrainState) -> float:
         """The share that is over after `progress.steps`. The first step, which compiles, does not count for time."""
         if self.seconds is None:
             return self.expected(progress.steps, progress)
@@ -37,10 +37,10 @@ class Pace:
             return progress.done
         start, steps, done = self._first
         spent = self.elapsed() - start
-        scoring = min(self.scoring_steps * spent / (progress.steps - steps), MOST_SCORING * self.seconds)
+        scoring = min(self.scoring_steps * spent / (progress.steps - steps), MAX_SCORING * self.seconds)
         left = self.seconds - min(CLOSING, 0.1 * self.seconds) - start - scoring
         return min(1, done + (1 - done) * spent / max(left, 1e-9))
 
-    def expected(self, steps: int, progress: Progress) -> float:
+    def expected(self, steps: int, progress: TrainState) -> float:
         """The share that will be over after `steps`, as far as that is known."""
         return min(1, steps / self.steps) if self.steps else progress.done

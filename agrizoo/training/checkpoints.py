@@ -18,7 +18,7 @@ FILE = "checkpoint.safetensors"
 
 
 @dataclass
-class Progress:
+class TrainState:
     steps: int = 0
     done: float = 0.0
     seconds: float = 0.0
@@ -35,7 +35,7 @@ class Checkpoint:
     def path(self) -> Path:
         return self.folder / FILE
 
-    def save(self, model: nn.Module, optimisers: list[Optimizer], progress: Progress) -> None:
+    def save(self, model: nn.Module, optimisers: list[Optimizer], progress: TrainState) -> None:
         tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
         for number, optimiser in enumerate(optimisers):
             for index, state in optimiser.state_dict()["state"].items():
@@ -45,14 +45,14 @@ class Checkpoint:
         with replacing(self.path) as partial:
             partial.write_bytes(safetensors.torch.save(tensors, {"run": record}))
 
-    def progress(self) -> Progress:
+    def progress(self) -> TrainState:
         """How far the run had come, which is nowhere if there is no file."""
         if not self.path.exists():
-            return Progress()
+            return TrainState()
         try:
             with safe_open(self.path, "pt") as file:
                 record = json.loads(file.metadata()["run"])
-            saved, progress = record["settings"], Progress(**record["progress"])
+            saved, progress = record["settings"], TrainState(**record["progress"])
         except (SafetensorError, ValueError, LookupError, TypeError) as error:
             raise OutputError(f"{self.path} is damaged ({error}). Delete it to start again.") from error
         require_same(self.folder, saved, self.settings)

@@ -14,14 +14,14 @@ import numpy as np
 from agrizoo.bands import INDICES, RGB
 from agrizoo.datasets.examples import Example, Reading, for_each
 from agrizoo.datasets.labels import Labels
-from agrizoo.datasets.splits import Division
+from agrizoo.datasets.splits import TrainValSplit
 from agrizoo.errors import DatasetError, OutputError
 from agrizoo.evaluation.scoring import require_scorable
-from agrizoo.fields.areas import Ground
+from agrizoo.fields.areas import PixelAreas
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import count_values, resize_mask
-from agrizoo.imagery.preprocess import Scene, prepare, resampled, with_longer_side
-from agrizoo.imagery.windows import WHOLE, Shape
+from agrizoo.imagery.preprocess import PreparedImage, prepare, resampled, with_longer_side
+from agrizoo.imagery.windows import FULL_WINDOW, Shape
 from agrizoo.inference.checks import is_reflectance
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.training.recipe import Recipe
@@ -44,9 +44,9 @@ class TrainingSet:
     """The examples to train on and those to score, decoded for a model like `spec`."""
 
     def __init__(
-        self, division: Division, labels: Labels, reading: Reading, spec: ModelSpec, recipe: Recipe, beside: Path
+        self, train_val: TrainValSplit, labels: Labels, reading: Reading, spec: ModelSpec, recipe: Recipe, beside: Path
     ) -> None:
-        self.name, self.val_name, self.labels, self.classes = division.name, division.val_name, labels, labels.classes
+        self.name, self.val_name, self.labels, self.classes = train_val.name, train_val.val_name, labels, labels.classes
         self.bands = reading.use or ()
         """By default, all those of the first image."""
         # A model that was made for some bands, or that takes an index, keeps its bands if the images can give them.
@@ -55,15 +55,15 @@ class TrainingSet:
         same_job = self.classes == spec.classes
         self.whole = (recipe.whole or (spec.whole if same_job else None)) if spec.task == "segmentation" else None
         self._largest = spec.resize and math.ceil((recipe.crop or spec.resize.size) * max(1, recipe.scale[1]))
-        self._reading, self._shelf, self._scale = reading, Shelf(beside), spec.scale
+        self._reading, self._cache, self._scale = reading, ArrayCache(beside), spec.scale
         self.counts: dict[Example, Array] = {}
         """For segmentation, the pixels of each class."""
         self.reflectance = False
         self.digest = 0
         """A checksum of all the images and labels."""
-        examples = division.train + division.val
+        examples = train_val.train + train_val.val
         self._kept = dict(zip(examples, for_each(examples, self._keep, "Reading"), strict=True))
-        self.train, self.val = ([e for e in part if self._kept[e]] for part in (division.train, division.val))
+        self.train, self.val = ([e for e in part if self._kept[e]] for part in (train_val.train, train_val.val))
         if not self.train or not self.val:
             part = "to score" if self.train else "to train on"
             raise DatasetError(f"{self.name}: no pixel of the part {part} has both data and a label.")
@@ -97,14 +97,14 @@ class TrainingSet:
     def _put(self, array: Array) -> Slot:
         array = np.asarray(array, order="C")
         self.digest = zlib.crc32(array.data, self.digest)
-        return self._shelf.put(array)
+        return self._cache.put(array)
 
-    def read(self, example: Example) -> tuple[Scene, Array | None]:
+    def read(self, example: Example) -> tuple[PreparedImage, Array | None]:
         """The image, and its mask or the index of its class if it has either."""
         kept = self._kept[example]
         assert kept
-        valid, label = (slot and self._shelf.get(slot) for slot in (kept.valid, kept.label))
-        return Scene(self._shelf.get(kept.pixels), self.bands, kept.full_scale, valid), label
+        valid, label = (slot and self._cache.get(slot) for slot in (kept.valid, kept.label))
+        return PreparedImage(self._cache.get(kept.pixels), self.bands, kept.full_scale, valid), label
 
     def pixels(self, example: Example) -> int:
         return math.prod(self.read(example)[0].shape)
@@ -114,11 +114,11 @@ class TrainingSet:
         mosaics = {example.image: example.mosaic for example in self.train}
         if not all(mosaics.values()):
             return []
-        return [side for mosaic in mosaics.values() if mosaic for side in Ground(mosaic.grid, mosaic.name).pixel]
+        return [side for mosaic in mosaics.values() if mosaic for side in PixelAreas(mosaic.grid, mosaic.name).pixel]
 
     def band_means(self) -> tuple[float, ...]:
         """Of the part to train on, from 0 to 1."""
-        means = [self.read(example)[0].values(WHOLE, None).mean((0, 1), np.float64) for example in self.train]
+        means = [self.read(example)[0].values(FULL_WINDOW, None).mean((0, 1), np.float64) for example in self.train]
         return tuple(np.average(means, 0, [self.pixels(example) for example in self.train]).round(5).tolist())
 
     @property
@@ -138,17 +138,17 @@ class TrainingSet:
         )
 
 
-def _at(scene: Scene, shape: Shape) -> Scene:
+def _at(scene: PreparedImage, shape: Shape) -> PreparedImage:
     if shape == scene.shape:
         return scene
     values = resampled(scene, shape, None)
     valid = None if scene.valid is None else resize_mask(scene.valid.view(np.uint8), shape) > 0
     if scene.pixels.dtype == np.uint8:
         return replace(scene, pixels=(values * scene.full_scale).round().clip(0, 255).astype(np.uint8), valid=valid)
-    return Scene(values, scene.bands, 1, valid)
+    return PreparedImage(values, scene.bands, 1, valid)
 
 
-class Shelf:
+class ArrayCache:
     """One nameless file on the disk of `beside`, which not even a kill leaves behind. Put all before the first get."""
 
     def __init__(self, beside: Path) -> None:

@@ -110,7 +110,7 @@ def _in_float32(layer: nn.Module, x: Tensor) -> Tensor:
     return y.to(x.dtype)
 
 
-class Team:
+class Distributed:
     def __init__(self, device: str) -> None:
         self.size, self.rank, self.device = int(os.environ.get("WORLD_SIZE", "1")), 0, device
         if self.size > 1:
@@ -123,7 +123,7 @@ class Team:
             self.device = "cpu" if device == "cpu" else str(self._accelerator.device)
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this is the one process that speaks, scores and writes."""
         return self.rank == 0
 

@@ -16,7 +16,7 @@ from agrizoo.store.names import ModelLike, resolve, with_default_tag
 from agrizoo.training.data import TrainingSet
 from agrizoo.training.recipe import Recipe
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
-from agrizoo.weights.build import build, forgotten
+from agrizoo.weights.build import build, untrained_spec
 from agrizoo.weights.create import create_model
 from agrizoo.weights.save import head_digest
 
@@ -24,11 +24,11 @@ WIDE = 8
 
 
 @dataclass(frozen=True)
-class Start:
+class InitialModel:
     title: str
     """What to call it on the card."""
     model: Network
-    warm: bool
+    pretrained: bool
     """Whether it has learned anything."""
     fresh: bool
     """Whether its weights were drawn for this run, so that a recipe may draw them again."""
@@ -45,28 +45,32 @@ def title_of(name: ModelLike) -> str:
     return str(name) if str(name).startswith(PREFIX) else Path(name).name
 
 
-def find_start(name: ModelLike, scratch: bool, arch_args: dict[str, object]) -> Start:
+def find_initial_model(name: ModelLike, scratch: bool, arch_args: dict[str, object]) -> InitialModel:
     if not isinstance(name, str | os.PathLike):
         if arch_args:
             raise UsageError("A module has its arguments already. Give them to create_model.")
         model = require_network(name)
         # An ImageNet body under a fresh head is not trained, but has brought its licence.
-        warm = not scratch and (model.spec.trained or bool(model.spec.about.license))
-        start = Start(title_of(name), build(forgotten(model.spec)) if scratch else model, warm, scratch)
+        pretrained = not scratch and (model.spec.trained or bool(model.spec.about.license))
+        start = InitialModel(
+            title_of(name), build(untrained_spec(model.spec)) if scratch else model, pretrained, scratch
+        )
     else:
         source = resolve(name) if scratch else with_default_tag(resolve(name), arch_args)
         try:
             model = create_model(source, False if scratch else None, **arch_args)  # type: ignore[arg-type]
         except WeightsError as error:
             raise type(error)(f"{error} Or pass --scratch, to start from fresh weights.") from error
-        fresh = scratch or not (source.folder or source.imagenet_body)
-        start = Start(title_of(source.name), model, not fresh and (model.spec.trained or source.imagenet_body), fresh)
+        fresh = scratch or not (source.folder or source.imagenet_backbone)
+        start = InitialModel(
+            title_of(source.name), model, not fresh and (model.spec.trained or source.imagenet_backbone), fresh
+        )
     if not any(weight.requires_grad for weight in start.model.parameters()):
         raise UsageError(f"{start.model.spec.architecture} has no weights to train.")
     return start
 
 
-def fitted(start: Start, dataset: TrainingSet, recipe: Recipe) -> Network:
+def fitted(start: InitialModel, dataset: TrainingSet, recipe: Recipe) -> Network:
     """A new network for the set's classes and bands, with all that it can use of the start."""
     model = adapt(start.model, _spec_for(start.model.spec, dataset, recipe))
     frozen = {name for name, weight in start.model.named_parameters() if not weight.requires_grad}

@@ -13,12 +13,12 @@ from agrizoo.errors import TrainingError
 from agrizoo.log import log, progress
 from agrizoo.models.base import Network
 from agrizoo.training import hardware
-from agrizoo.training.batches import Batch, Batches
-from agrizoo.training.budget import Pace
-from agrizoo.training.checkpoints import Checkpoint, Progress
-from agrizoo.training.hardware import Team
+from agrizoo.training.batches import Batches, TrainingBatch
+from agrizoo.training.budget import TrainingBudget
+from agrizoo.training.checkpoints import Checkpoint, TrainState
+from agrizoo.training.hardware import Distributed
 from agrizoo.training.losses import Objective
-from agrizoo.training.optim import optimisers, rate_share
+from agrizoo.training.optim import optimisers, rate_fraction
 
 CHECKPOINT_SECONDS = 30.0
 POINTS, STEPS_A_POINT = 20, 25
@@ -32,16 +32,21 @@ class Loop:
     """Trains `model` in place, from where `state` says that it stands."""
 
     def __init__(
-        self, model: Network, batches: Batches, team: Team, warm: bool, teacher: nn.Module | None = None
+        self,
+        model: Network,
+        batches: Batches,
+        distributed: Distributed,
+        pretrained: bool,
+        teacher: nn.Module | None = None,
     ) -> None:
-        self.model, self.batches, self.team = model, batches, team
-        self.recipe, self.device = batches.recipe, team.device
+        self.model, self.batches, self.distributed = model, batches, distributed
+        self.recipe, self.device = batches.recipe, distributed.device
         self.precision = hardware.choose_precision(self.recipe, self.device)
         layout = hardware.choose_layout(model, self.device)
         self.objective = Objective(model, self.recipe, self.precision, layout)
         self.objective.to(self.device, torch.float32, memory_format=layout)  # type: ignore[call-overload]
         self.teacher = teacher and teacher.to(self.device)
-        self.optimisers = optimisers(model, self.recipe, self.precision, warm)
+        self.optimisers = optimisers(model, self.recipe, self.precision, pretrained)
         self.scaler = torch.amp.GradScaler(enabled=self.precision == torch.float16)
         self.compiles = False
         self._statistics = [
@@ -52,42 +57,48 @@ class Loop:
             if buffer is not None
         ]
 
-    def run(self, pace: Pace, checkpoint: Checkpoint, state: Progress) -> None:
+    def run(self, budget: TrainingBudget, checkpoint: Checkpoint, state: TrainState) -> None:
         if state.steps:
             checkpoint.load(self.model, self.optimisers)
             log.info("Resuming after step %d.", state.steps)
         # A pixel of a step takes about a microsecond.
-        seconds = pace.seconds or (pace.steps or 0) * self.recipe.batch_size * self.batches.side**2 / 1e6
+        seconds = budget.seconds or (budget.steps or 0) * self.recipe.batch_size * self.batches.side**2 / 1e6
         self.compiles = hardware.should_compile(self.model, self.recipe, self.device, seconds * (1 - state.done))
         if self.compiles:
             log.info("Compiling the network, which takes a minute or two the first time.")
         self.train_mode()
         with hardware.float32_islands(self.model, self.device), hardware.reusing_memory():
-            shared = self.team.share(self.objective)
-            self._steps(hardware.compiled(shared) if self.compiles else shared, pace, checkpoint, state)
+            shared = self.distributed.share(self.objective)
+            self._steps(hardware.compiled(shared) if self.compiles else shared, budget, checkpoint, state)
         self.model.zero_grad()
         self.model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
-    def _steps(self, objective: Callable[..., Tensor], pace: Pace, checkpoint: Checkpoint, state: Progress) -> None:
-        team, watched = self.team, self.batches.for_watching(2)
-        epoch = self.batches.steps_over(self.batches.dataset.train) / team.size
-        first = state.steps * team.size + team.rank
-        stream = self.batches.stream(first, team.size, lambda number: pace.expected(number // team.size, state))
+    def _steps(
+        self, objective: Callable[..., Tensor], budget: TrainingBudget, checkpoint: Checkpoint, state: TrainState
+    ) -> None:
+        distributed, watched = self.distributed, self.batches.validation_batches(2)
+        epoch = self.batches.steps_over(self.batches.dataset.train) / distributed.size
+        first = state.steps * distributed.size + distributed.rank
+        stream = self.batches.stream(
+            first, distributed.size, lambda number: budget.expected(number // distributed.size, state)
+        )
         losses: list[float] = []
         sums, settled, saved = [torch.zeros_like(buffer) for buffer in self._statistics], 0, time.monotonic()
         with closing(stream), progress("Training", 1) as show:
             while state.done < 1:
-                rate = rate_share(self.recipe, state.done, state.steps / epoch)
-                torch.manual_seed(self.batches.seed << 32 | state.steps * team.size + team.rank)  # for dropout
+                rate = rate_fraction(self.recipe, state.done, state.steps / epoch)
+                torch.manual_seed(
+                    self.batches.seed << 32 | state.steps * distributed.size + distributed.rank
+                )  # for dropout
                 loss = self.step(objective, next(stream), rate)
                 state.steps += 1
-                loss, done = team.mean(loss, pace.done(state))
+                loss, done = distributed.mean(loss, budget.done(state))
                 if not math.isfinite(loss):
                     raise TrainingError(
                         f"The loss is not finite at step {state.steps}, so these weights are not saved. "
                         "Lower the learning rate in a recipe."
                     )
-                state.done, state.seconds = done, pace.elapsed()
+                state.done, state.seconds = done, budget.elapsed()
                 losses.append(loss)
                 if done > SETTLING:
                     settled += 1
@@ -100,12 +111,14 @@ class Loop:
                     self._add_point(state, rate, fmean(losses), watched)
                     losses.clear()
                 # Averaged statistics are not in a checkpoint, so none is written while they gather.
-                if team.leads and (done == 1 or (time.monotonic() - saved >= CHECKPOINT_SECONDS and not settled)):
+                if distributed.is_main and (
+                    done == 1 or (time.monotonic() - saved >= CHECKPOINT_SECONDS and not settled)
+                ):
                     checkpoint.save(self.model, self.optimisers, state)
                     saved = time.monotonic()
                 show(done)
 
-    def step(self, objective: Callable[..., Tensor], batch: Batch, rate: float) -> float:
+    def step(self, objective: Callable[..., Tensor], batch: TrainingBatch, rate: float) -> float:
         """Learn from a batch at a share of the peak `rate`. Return the loss, or NaN if its gradient is not finite."""
         values, target = (part.to(self.device, non_blocking=True) for part in batch)
         loss = objective(values, target, self.teacher(values) if self.teacher else None)
@@ -128,7 +141,7 @@ class Loop:
             layer.training = self.recipe.dropout or not isinstance(layer, _DROPOUT)
 
     @torch.no_grad()
-    def _add_point(self, state: Progress, rate: float, loss: float, watched: list[Batch]) -> None:
+    def _add_point(self, state: TrainState, rate: float, loss: float, watched: list[TrainingBatch]) -> None:
         self.objective.eval()
         val_loss = fmean(self.objective(*(part.to(self.device) for part in batch)).item() for batch in watched)
         self.train_mode()

@@ -62,7 +62,7 @@ def orthogonalised(matrices: Tensor, precision: torch.dtype) -> Tensor:
     return x
 
 
-def optimisers(model: Network, recipe: Recipe, precision: torch.dtype, warm: bool) -> list[Optimizer]:
+def optimisers(model: Network, recipe: Recipe, precision: torch.dtype, pretrained: bool) -> list[Optimizer]:
     """Muon for the dense inner layers if the recipe has it, and AdamW for the rest. Each group has its `peak` rate."""
     head = {layer for part in model.head() for layer in part.modules()}
     dense = {
@@ -75,11 +75,11 @@ def optimisers(model: Network, recipe: Recipe, precision: torch.dtype, warm: boo
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     of_head = {weight for layer in head for weight in layer.parameters()}
     body = [weight for weight in weights if weight.ndim > 1 and weight not in of_head]
-    peak = body_peak = recipe.fine_tune_rate if warm else recipe.learning_rate
-    if warm and body:
+    peak = body_peak = recipe.fine_tune_rate if pretrained else recipe.learning_rate
+    if pretrained and body:
         body_peak *= min(1, max(0.01, median(weight.square().mean().sqrt().item() for weight in body) / USUAL_SIZE))
     head_peak, decay = peak, recipe.weight_decay
-    if warm and (widths := [layer.in_features for layer in head if isinstance(layer, nn.Linear)]):
+    if pretrained and (widths := [layer.in_features for layer in head if isinstance(layer, nn.Linear)]):
         head_peak *= min(10, max(1, USUAL_WIDTH / max(widths)))
     groups = [
         {"params": [w for w in body if w not in dense], "weight_decay": decay, "peak": body_peak},
@@ -92,7 +92,7 @@ def optimisers(model: Network, recipe: Recipe, precision: torch.dtype, warm: boo
     return chosen
 
 
-def rate_share(recipe: Recipe, done: float, epochs: float) -> float:
+def rate_fraction(recipe: Recipe, done: float, epochs: float) -> float:
     """The share of the peak learning rate: a linear rise and half a cosine, or a fall every few epochs."""
     if recipe.schedule == "steps":
         return recipe.decay ** (epochs // recipe.decay_epochs)

@@ -11,13 +11,13 @@ from agrizoo.evaluation.report import write_figure
 from agrizoo.spec import About, ModelSpec
 
 
-def describe(about: About, forebears: Mapping[str, About], trained_on: str) -> About:
+def describe(about: About, parents: Mapping[str, About], trained_on: str) -> About:
     """Weights are bound by the licence, and owe the credit, of those that they started from and learned from."""
-    licenses = dict.fromkeys(name for each in (*forebears.values(), about) for name in each.license.split(" AND "))
+    licenses = dict.fromkeys(name for each in (*parents.values(), about) for name in each.license.split(" AND "))
     credit = about.credit
-    for role, terms in forebears.items():
+    for role, terms in parents.items():
         if owed := terms.credit.removeprefix(about.credit).strip():
-            credit += f" {owed}" if owed.startswith(tuple(forebears)) else f" {role}: {owed}"
+            credit += f" {owed}" if owed.startswith(tuple(parents)) else f" {role}: {owed}"
     return About(about.trained_on or trained_on, about.limits, " AND ".join(filter(None, licenses)), credit.strip())
 
 

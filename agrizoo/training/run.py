@@ -13,8 +13,8 @@ from typing import Any
 import torch
 
 from agrizoo.datasets.discover import find_set
-from agrizoo.datasets.labels import survey
-from agrizoo.datasets.splits import Fold, divide
+from agrizoo.datasets.labels import scan_labels
+from agrizoo.datasets.splits import Fold, split_train_val
 from agrizoo.engines.base import choose_device, device_name
 from agrizoo.errors import UsageError
 from agrizoo.evaluation.scoring import as_scores, score
@@ -27,11 +27,11 @@ from agrizoo.store.names import ModelLike
 from agrizoo.text import csv_text
 from agrizoo.training import checkpoints, provenance
 from agrizoo.training.batches import Batches
-from agrizoo.training.budget import Pace
-from agrizoo.training.checkpoints import Checkpoint, Progress
+from agrizoo.training.budget import TrainingBudget
+from agrizoo.training.checkpoints import Checkpoint, TrainState
 from agrizoo.training.data import TrainingSet
-from agrizoo.training.hardware import Team
-from agrizoo.training.initialise import find_start, fitted, task_of
+from agrizoo.training.hardware import Distributed
+from agrizoo.training.initialise import find_initial_model, fitted, task_of
 from agrizoo.training.loop import Loop
 from agrizoo.training.losses import Teacher, open_teacher
 from agrizoo.training.options import Options
@@ -42,7 +42,7 @@ from agrizoo.weights.save import round_for_storage, save_model, to_bytes
 from agrizoo.writing import is_partial, require_new, require_writable, write_json, write_text
 
 SUMMARY = "summary.json"
-MOST = 100
+MAX_REPEATS = 100
 
 
 def train(name: ModelLike, data: FilePath, out: FilePath, **options: Any) -> Network:
@@ -62,12 +62,12 @@ class Run:
 
     def __init__(self, name: ModelLike, data: Path, out: Path, options: Options, fold: Fold | None = None) -> None:
         self.began, self.out, self.options = time.monotonic(), out, options
-        self.team = Team(choose_device(options.device))
+        self.distributed = Distributed(choose_device(options.device))
         require_room(out, options.resume)
         self.recipe, self.terms = read_recipe(options.recipe, task_of(name)), options.terms()
         torch.manual_seed(options.seed)
-        with quiet(not self.team.leads):
-            self.start = find_start(name, options.scratch or self.recipe.scratch, dict(options.arch_args))
+        with quiet(not self.distributed.is_main):
+            self.start = find_initial_model(name, options.scratch or self.recipe.scratch, dict(options.arch_args))
             self.teacher = None if options.teacher is None else open_teacher(options.teacher)
             self.dataset = self._read(data, fold)
             log.info("%s", self.dataset)
@@ -79,11 +79,11 @@ class Run:
     def _read(self, data: Path, fold: Fold | None) -> TrainingSet:
         options, spec = self.options, self.start.model.spec
         found = find_set(data, spec.task, options.labels, options.class_field)
-        division = divide(found, fold)
+        train_val = split_train_val(found, fold)
         # An untrained module was given its classes and bands for this run. Trained weights' may be for another job.
         made_for_it = self.start.title == "MODULE" and not spec.trained
-        labels = survey(found, division.train + division.val, spec.classes if made_for_it else None)
-        return TrainingSet(division, labels, options.reading(), spec, self.recipe, self.out)
+        labels = scan_labels(found, train_val.train + train_val.val, spec.classes if made_for_it else None)
+        return TrainingSet(train_val, labels, options.reading(), spec, self.recipe, self.out)
 
     def _settings(self) -> dict[str, Any]:
         spec = self.model.spec
@@ -94,7 +94,7 @@ class Run:
             "the length": [self.options.epochs, self.options.minutes],
             "the seed": self.options.seed,
             "the teacher": self.teacher and self.teacher.spec.sha256,
-            "the number of processes": self.team.size,
+            "the number of processes": self.distributed.size,
         }
 
     def finish(self) -> Network:
@@ -109,47 +109,57 @@ class Run:
             return model
         teacher = self.teacher and Teacher(self.teacher, self.model.spec)
         state = self.checkpoint.progress()
-        self.team.mean(0)  # All have looked at the folder before any writes in it.
+        self.distributed.mean(0)  # All have looked at the folder before any writes in it.
         require_writable(self.out)
         batches = Batches(self.dataset, self.model.spec, self.recipe, self.options.seed)
-        loop = Loop(self.model, batches, self.team, self.start.warm, teacher)
-        pace = self._pace(batches, state)
-        with quiet(not self.team.leads):
-            loop.run(pace, self.checkpoint, state)
+        loop = Loop(self.model, batches, self.distributed, self.start.pretrained, teacher)
+        budget = self._budget(batches, state)
+        with quiet(not self.distributed.is_main):
+            loop.run(budget, self.checkpoint, state)
         round_for_storage(self.model)
-        if self.team.leads:
+        if self.distributed.is_main:
             how = f"{str(loop.precision).removeprefix('torch.')}{', compiled' * loop.compiles}"
-            device = device_name(self.team.device) + f", {self.team.size} processes" * (self.team.size > 1)
-            self._save(state, pace, {"device": device, "precision": how, "run": digest})
-        self.team.mean(0)
-        return self.model if self.team.leads else create_model(self.out)
+            device = device_name(self.distributed.device) + f", {self.distributed.size} processes" * (
+                self.distributed.size > 1
+            )
+            self._save(state, budget, {"device": device, "precision": how, "run": digest})
+        self.distributed.mean(0)
+        return self.model if self.distributed.is_main else create_model(self.out)
 
-    def _pace(self, batches: Batches, state: Progress) -> Pace:
+    def _budget(self, batches: Batches, state: TrainState) -> TrainingBudget:
         minutes, epochs = self.options.minutes, self.options.epochs or self.recipe.epochs
         steps = self.recipe.steps
         if epochs:
-            steps = math.ceil(epochs * batches.steps_over(self.dataset.train) / self.team.size - 1e-9)
+            steps = math.ceil(epochs * batches.steps_over(self.dataset.train) / self.distributed.size - 1e-9)
         began, scoring = self.began - state.seconds, batches.steps_over(self.dataset.val)
-        return Pace(began, None, 60 * minutes, scoring) if minutes else Pace(began, max(1, steps), None, scoring)
+        return (
+            TrainingBudget(began, None, 60 * minutes, scoring)
+            if minutes
+            else TrainingBudget(began, max(1, steps), None, scoring)
+        )
 
-    def _save(self, state: Progress, pace: Pace, machine: dict[str, str]) -> None:
+    def _save(self, state: TrainState, budget: TrainingBudget, machine: dict[str, str]) -> None:
         model, dataset, reading = self.model, self.dataset, self.options.reading()
-        predictor = Predictor(model, self.team.device, "torch", bands=reading.bands, full_scale=reading.full_scale)
+        predictor = Predictor(
+            model, self.distributed.device, "torch", bands=reading.bands, full_scale=reading.full_scale
+        )
         scored: list[object] = []
-        scores = score(predictor, dataset.val, dataset.labels, lambda example, *_: scored.append(example), pace.overdue)
+        scores = score(
+            predictor, dataset.val, dataset.labels, lambda example, *_: scored.append(example), budget.overdue
+        )
         split = dataset.val_name
         if len(scored) < len(dataset.val):
             split += f", the first {len(scored)} of {len(dataset.val)}"
             log.info("Time ran out, so the scores are on %s. `agrizoo eval` scores all.", split)
         recipe: Recipe = replace(self.recipe, steps=state.steps, epochs=None)
         settings = json.loads(json.dumps(asdict(recipe)))
-        forebears = {"Starting weights": self.start.model.spec.about}
-        forebears |= {"Teacher": self.teacher.spec.about} if self.teacher else {}
-        minutes = round(pace.elapsed() / 60, 1)
+        parents = {"Starting weights": self.start.model.spec.about}
+        parents |= {"Teacher": self.teacher.spec.about} if self.teacher else {}
+        minutes = round(budget.elapsed() / 60, 1)
         model.spec = replace(
             model.spec,
             trained=True,
-            about=provenance.describe(self.terms, forebears, f"{dataset.size} of {dataset.name}."),
+            about=provenance.describe(self.terms, parents, f"{dataset.size} of {dataset.name}."),
             scores=as_scores(scores, dataset.name, split),
             training=provenance.lineage(self.start.model.spec)
             | {"command": self.command, "recipe": settings, "minutes": minutes}
@@ -186,8 +196,8 @@ def cross_validate(
     Returns:
         The names of the `runs`, and `scores`: each metric's `values`, their `mean` and their sample `deviation`.
     """
-    if not (folds is None or 2 <= folds <= MOST) or not 1 <= seeds <= MOST:
-        raise UsageError(f"--folds must be from 2 to {MOST}, and --seeds from 1 to {MOST}.")
+    if not (folds is None or 2 <= folds <= MAX_REPEATS) or not 1 <= seeds <= MAX_REPEATS:
+        raise UsageError(f"--folds must be from 2 to {MAX_REPEATS}, and --seeds from 1 to {MAX_REPEATS}.")
     folder, common = as_path(out), Options(**options)
     parts = [Fold(number, folds) for number in range(1, folds + 1)] if folds else [None]
     runs = {
@@ -210,6 +220,6 @@ def cross_validate(
             for (metric, class_name), found in values.items()
         ],
     }
-    if run.team.leads:
+    if run.distributed.is_main:
         write_json(folder / SUMMARY, summary)
     return summary

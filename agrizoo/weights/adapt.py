@@ -115,12 +115,12 @@ def _carry(source: Tensor, target: Tensor, old: Sequence[Names | None], new: Seq
         target.copy_(source)
         return
     if source.ndim > 1:
-        source = _carry_inputs(source, old[1] or range(source.shape[1]), new[1] or range(target.shape[1]))
+        source = _remap_input_channels(source, old[1] or range(source.shape[1]), new[1] or range(target.shape[1]))
     before, after = _matches(old[0] or range(len(source)), new[0] or range(len(target)))
     target[after] = source[before]
 
 
-def _carry_inputs(filters: Tensor, old: Names, new: Names) -> Tensor:
+def _remap_input_channels(filters: Tensor, old: Names, new: Names) -> Tensor:
     """New inputs share out the filters of those that went, so they start at zero where none did."""
     before, after = _matches(old, new)
     gone = sorted(set(range(len(old))) - set(before))

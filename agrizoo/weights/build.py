@@ -39,7 +39,7 @@ def default_spec(arch: Architecture) -> ModelSpec:
     return ModelSpec(architecture=arch.name, task=arch.task, **fields)  # type: ignore[arg-type]
 
 
-def forgotten(spec: ModelSpec) -> ModelSpec:
+def untrained_spec(spec: ModelSpec) -> ModelSpec:
     """`spec` without all that it says of its weights."""
     return replace(spec, trained=False, about=About(), scores=(), training=None, sha256=None, ground_resolution_m=None)
 

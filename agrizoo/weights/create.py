@@ -14,7 +14,7 @@ from agrizoo.spec import About, ModelSpec
 from agrizoo.store.folder import BUNDLED, CONFIG, WEIGHTS, ModelFolder
 from agrizoo.store.names import Source, resolve, trained_folder
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
-from agrizoo.weights.build import build, default_spec, forgotten, within_budget
+from agrizoo.weights.build import build, default_spec, untrained_spec, within_budget
 from agrizoo.weights.save import from_bytes, head_digest, load_strictly
 
 type Factory = Callable[..., Network]
@@ -44,15 +44,15 @@ def create_model(
     """
     source = name if isinstance(name, Source) else resolve(name)
     arch = source.architecture()
-    folder = trained_folder(source, arch_args) if pretrained and not source.imagenet_body else source.folder
+    folder = trained_folder(source, arch_args) if pretrained and not source.imagenet_backbone else source.folder
     saved = folder.spec if folder else default_spec(arch)
     saved = replace(saved, arch_args=saved.arch_args | arch_args)
     spec = with_bands(with_classes(saved, num_classes, classes), in_chans, bands)
-    if (folder is None and not source.imagenet_body) or (pretrained is not None and not pretrained):
+    if (folder is None and not source.imagenet_backbone) or (pretrained is not None and not pretrained):
         if folder and folder.path.parent != BUNDLED:  # Even its shape is taken only where its weights bear it out.
             _build_for(folder, len(folder.read_graph().weights if folder.exported else folder.read_weights()))
-        return build(forgotten(spec))
-    model = load(replace(folder, spec=saved)) if folder else _on_imagenet_body(saved)
+        return build(untrained_spec(spec))
+    model = load(replace(folder, spec=saved)) if folder else _on_imagenet_backbone(saved)
     if folder and model.spec.arch_args != folder.spec.arch_args:
         model.spec = replace(model.spec, scores=())  # They were measured with other arguments, such as another cut.
     if spec == saved:
@@ -77,7 +77,7 @@ def _build_for(folder: ModelFolder, stored_bytes: int) -> Network:
         return build(folder.spec)
 
 
-def _on_imagenet_body(spec: ModelSpec) -> Network:
+def _on_imagenet_backbone(spec: ModelSpec) -> Network:
     """A fresh network, but for its body. That takes its tensors, and its licence, from a classifier's weights."""
     model = build(spec)
     backbone = model.backbone()

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from agrizoo.engines.graph import MOST_COMPARED, first_best, margins
+from agrizoo.engines.graph import MAX_COMPARED, argmax_by_comparison, margins
 from agrizoo.models.base import Network
 
 
@@ -31,7 +31,7 @@ class LastEnlargement(TorchFunctionMode):
         return result
 
 
-class Cells(nn.Module):
+class SubpixelHead(nn.Module):
     """From the small map to N x H x W class indices."""
 
     def __init__(self, filters: Tensor, biases: Tensor, factor: int) -> None:
@@ -46,7 +46,7 @@ class Cells(nn.Module):
         """`size` is the mask's. Taking it from `small` would change how a graph of free size rounds."""
         small = F.pad(small, [self.reach] * 4, mode="replicate") if self.reach else small
         # OpenVINO keeps channels last, and works quickest on long rows.
-        classes = first_best([lead(small).permute(0, 2, 3, 1).flatten(1) for lead in self.leads])
+        classes = argmax_by_comparison([lead(small).permute(0, 2, 3, 1).flatten(1) for lead in self.leads])
         cells = classes.reshape(-1, size[1] // self.factor, self.factor, self.factor).transpose(1, 2)
         return cells.reshape(-1, *size)
 
@@ -56,7 +56,7 @@ class AlignedResizing(nn.Module):
 
     def forward(self, small: Tensor, size: tuple[int, int]) -> Tensor:
         down, across = (_stretching(old, new) for old, new in zip(small.shape[2:], size, strict=True))
-        return first_best([down @ lead @ across.T for lead in margins(small.unbind(1))])
+        return argmax_by_comparison([down @ lead @ across.T for lead in margins(small.unbind(1))])
 
 
 def _stretching(old: int, new: int) -> Tensor:
@@ -65,10 +65,10 @@ def _stretching(old: int, new: int) -> Tensor:
     return F.interpolate(identity, (new, old), mode="bilinear", align_corners=True)[0, 0]
 
 
-def find_cells(network: Network) -> nn.Module | None:
+def find_subpixel_head(network: Network) -> nn.Module | None:
     """What can stand in for a segmenter's last enlargement, if it ends in one that suits."""
     spec, side = network.spec, 2 * max(network.smallest_side, network.size_multiple)
-    if spec.task != "segmentation" or spec.num_classes > MOST_COMPARED or not network.traces_exactly:
+    if spec.task != "segmentation" or spec.num_classes > MAX_COMPARED or not network.traces_exactly:
         return None
     with LastEnlargement() as last:
         logits = network.compute(torch.zeros(1, len(spec.bands), side, side))
@@ -82,12 +82,12 @@ def find_cells(network: Network) -> nn.Module | None:
         if (
             bilinear and not last.options["align_corners"] and factor > 1 and network.size_multiple % factor == 0
         ):  # Then it is that factor at every size.
-            return Cells(_bilinear(spec.num_classes, factor), torch.zeros(spec.num_classes), factor)
+            return SubpixelHead(_bilinear(spec.num_classes, factor), torch.zeros(spec.num_classes), factor)
         return None
     _, taps, bias, stride, padding, *_ = last.arguments
     if taps.shape[2:] != tuple(stride) or any(padding) or bias is None:
         return None
-    return Cells(taps.flatten(2).permute(1, 2, 0)[..., None, None], bias, factor)
+    return SubpixelHead(taps.flatten(2).permute(1, 2, 0)[..., None, None], bias, factor)
 
 
 def _bilinear(classes: int, factor: int) -> Tensor:

@@ -42,7 +42,7 @@ class Encoder(nn.Module):
         return [self.blocks[4](self.blocks[3](eighth)), eighth, quarter, half]
 
 
-class Rise(nn.Module):
+class DecoderBlock(nn.Module):
     """Narrows a map while it is small, doubles its size, adds the encoder's map, and mixes them."""
 
     def __init__(self, in_chans: int, skip_chans: int, width: int) -> None:
@@ -65,7 +65,7 @@ class ScoutNet(Network):
         self.encoder = Encoder(in_chans)
         self.top = nn.Sequential(ConvBn(SKIPS[0], WIDTHS[0], 1), ConvBnRelu(WIDTHS[0], WIDTHS[0]))
         steps = zip(pairwise(WIDTHS), SKIPS[1:], strict=True)
-        self.rises = nn.ModuleList(Rise(before, skip, after) for (before, after), skip in steps)
+        self.rises = nn.ModuleList(DecoderBlock(before, skip, after) for (before, after), skip in steps)
         self.classifier = nn.ConvTranspose2d(WIDTHS[-1], num_classes, 2, stride=2)
         taps = self.classifier.weight.data
         taps.copy_(taps[..., :1, :1].clone())  # The four start alike, or the first masks would be chequered.

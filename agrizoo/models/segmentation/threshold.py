@@ -10,7 +10,7 @@ from agrizoo.bands import RGB, canonical
 from agrizoo.errors import UsageError
 from agrizoo.models.base import Network
 
-INDICES = {"exg": (RGB, 0.1), "ndvi": (("red", "nir"), 0.5)}
+INDEX_DEFAULTS = {"exg": (RGB, 0.1), "ndvi": (("red", "nir"), 0.5)}
 """The bands that each index needs, and its usual cut."""
 TIE = 1e-6
 """Values of 8 bits often fall exactly on the cut. Rounding must not decide which side they are on."""
@@ -34,13 +34,13 @@ class Threshold(Network):
         cut: float | None = None,
     ) -> None:
         super().__init__()
-        possible = [name for name in ("ndvi", "exg") if set(INDICES[name][0]) <= set(bands)] + list(bands)
+        possible = [name for name in ("ndvi", "exg") if set(INDEX_DEFAULTS[name][0]) <= set(bands)] + list(bands)
         self.index = possible[0] if index is None else canonical(index)
         if self.index not in possible:
             raise UsageError(f"With the bands {', '.join(bands)}, index is one of {', '.join(possible)}, not {index}.")
         if num_classes > 2:
             raise UsageError(f"A cut tells two classes apart, not {num_classes}.")
-        needed, usual = ((self.index,), 0.5) if self.index in bands else INDICES[self.index]
+        needed, usual = ((self.index,), 0.5) if self.index in bands else INDEX_DEFAULTS[self.index]
         self.cut = usual if cut is None else cut
         if not math.isfinite(self.cut):
             raise UsageError(f"cut must be a finite number, not {cut}.")
