@@ -24,7 +24,7 @@ print(f"{sys.argv[1]:64}{'failed' if status else figures}")
 DRAW = """
 import os, numpy as np, rasterio, agrizoo
 from PIL import Image
-from agrizoo.imagery.sample import draw_field
+from agrizoo.imagery.demo_field import draw_field
 field, plants = draw_field(1000, 1000)
 for folder in ("1000", "10000", "mixed", "tiny", "set/images", "set/masks"):
     os.makedirs(folder)
