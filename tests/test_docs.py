@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from on_the_map import write_polygons, write_raster
+from geodata import write_polygons, write_raster
 from PIL import Image
 
 import agrizoo.exporting.onnx_graphs

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from on_the_map import painted, table, write_raster
+from geodata import painted, table, write_raster
 from PIL import Image
 
 import agrizoo

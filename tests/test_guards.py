@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from on_the_map import painted, write_polygons, write_raster
-from stand_in_hub import Hub
+from fake_hub import Hub
+from geodata import painted, write_polygons, write_raster
 
 import agrizoo
 from agrizoo.errors import WeightsError

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from on_the_map import grid, painted, write_polygons, write_raster
+from geodata import grid, painted, write_polygons, write_raster
 from PIL import Image
 
 import agrizoo

@@ -4,7 +4,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from on_the_map import UTM, painted, write_polygons, write_raster
+from geodata import UTM, painted, write_polygons, write_raster
 
 import agrizoo
 from agrizoo.errors import DatasetError

@@ -10,7 +10,7 @@ import zipfile
 import numpy as np
 import pytest
 import shapely
-from on_the_map import UTM, grid, painted, read_polygons, table, true_area, write_polygons, write_raster
+from geodata import UTM, grid, painted, read_polygons, table, true_area, write_polygons, write_raster
 from PIL import Image
 
 import agrizoo

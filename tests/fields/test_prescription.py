@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from geodata import grid, painted, read_polygons, true_area, write_polygons, write_raster
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from on_the_map import grid, painted, read_polygons, true_area, write_polygons, write_raster
 
 import agrizoo
 from agrizoo.errors import AgrizooError

@@ -1,7 +1,7 @@
 import json
 
 import numpy as np
-from on_the_map import read, write_raster
+from geodata import read, write_raster
 from PIL import Image
 
 import agrizoo

@@ -11,9 +11,9 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
+from geodata import grid, painted, read, read_polygons, true_area, write_raster
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from on_the_map import grid, painted, read, read_polygons, true_area, write_raster
 from PIL import Image
 
 import agrizoo

@@ -144,7 +144,7 @@ def test_fehrnets_shallow_maps_are_those_that_start_its_branches():
     for start in (*body.transition1, body.transition2[-1], body.transition3[-1]):
         start.register_forward_hook(lambda _, inputs, output: seen.append(output.clone()))
     shallow, _ = model.branches(torch.randn(2, 3, 64, 64))
-    assert [x.shape[1] for x in shallow] == [18, 36, 72, 144] and all(map(torch.equal, shallow, seen, strict=False))
+    assert [x.shape[1] for x in shallow] == [18, 36, 72, 144] and all(map(torch.equal, shallow, seen, strict=True))
 
 
 @torch.no_grad()

@@ -7,8 +7,8 @@ import sys
 import threading
 
 import pytest
+from fake_hub import TOKEN, Hub
 from PIL import Image
-from stand_in_hub import TOKEN, Hub
 from torch.nn import Identity
 
 import agrizoo
