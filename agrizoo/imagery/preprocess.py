@@ -152,7 +152,7 @@ def resampled(
     if scene.pixels.dtype == np.uint8 and scene.valid is None:  # Floats take more time and memory.
         return np.divide(resample(scene.pixels[window], shape, method, box), scene.full_scale, dtype=np.float32)
     values = scene.values(window, fill)
-    return resample(values, shape, method, box).clip(min(0, values.min()), max(1, values.max()))
+    return resample(values, shape, method, box).clip(values.min(initial=0), values.max(initial=1))
 
 
 def resized(scene: PreparedImage, resize: Resize, fill: Sequence[float]) -> NDArray[np.float32]:
