@@ -26,6 +26,11 @@ def add(name: str, describe: Callable[[], Architecture]) -> None:
     _own[_key(name)] = name, cache(describe)
 
 
+def is_built_in(architecture: str) -> bool:
+    """Return whether the catalogue has an architecture of exactly this name, as a spec spells it."""
+    return any(arch.name == architecture for arch in ARCHITECTURES)
+
+
 def list_models(pattern: str = "*", task: str | None = None, pretrained: bool = False) -> list[str]:
     """The names of the architectures or, with `pretrained`, of the released weights, that match a wildcard."""
     if task is not None:

@@ -1,6 +1,5 @@
 """What training minimises, for each task."""
 
-import copy
 from textwrap import shorten
 
 import torch
@@ -8,14 +7,11 @@ from segmentation_models_pytorch.losses import DiceLoss
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from agrizoo.engines.factory import find_model
 from agrizoo.engines.graph import Normalise
 from agrizoo.errors import UsageError
 from agrizoo.models.base import Network
 from agrizoo.spec import NODATA, ModelSpec, class_order
-from agrizoo.store.names import ModelLike
 from agrizoo.training.recipe import Recipe
-from agrizoo.weights.create import load
 
 TEMPERATURE = 2.0
 _DICE = DiceLoss("multiclass", ignore_index=NODATA)
@@ -75,11 +71,6 @@ def distillation_loss(logits: Tensor, taught: Tensor) -> Tensor:
     """The divergence from a teacher's softened probabilities (Hinton et al. 2015)."""
     ours, theirs = ((for_each_class(each) / TEMPERATURE).log_softmax(1) for each in (logits, taught))
     return TEMPERATURE**2 * (theirs.exp() * (theirs - ours)).sum(1).mean()
-
-
-def open_teacher(name: ModelLike) -> Network:
-    found = find_model(name)
-    return copy.deepcopy(found).eval() if isinstance(found, Network) else load(found)
 
 
 class Teacher(nn.Module):

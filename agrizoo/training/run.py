@@ -33,11 +33,11 @@ from agrizoo.training.data import TrainingSet
 from agrizoo.training.hardware import Distributed
 from agrizoo.training.initialise import find_initial_model, fitted, task_of
 from agrizoo.training.loop import Loop
-from agrizoo.training.losses import Teacher, open_teacher
+from agrizoo.training.losses import Teacher
 from agrizoo.training.options import Options
 from agrizoo.training.provenance import write_curves
 from agrizoo.training.recipe import Recipe, read_recipe
-from agrizoo.weights.create import create_model
+from agrizoo.weights.create import create_model, load_network
 from agrizoo.weights.save import round_for_storage, save_model, to_bytes
 from agrizoo.writing import is_partial, require_new, require_writable, write_json, write_text
 
@@ -68,7 +68,7 @@ class Run:
         torch.manual_seed(options.seed)
         with quiet(not self.distributed.is_main):
             self.start = find_initial_model(name, options.scratch or self.recipe.scratch, dict(options.arch_args))
-            self.teacher = None if options.teacher is None else open_teacher(options.teacher)
+            self.teacher = None if options.teacher is None else load_network(options.teacher)
             self.dataset = self._read(data, fold)
             log.info("%s", self.dataset)
         self.model = fitted(self.start, self.dataset, self.recipe)

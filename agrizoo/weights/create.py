@@ -1,5 +1,7 @@
 """`create_model`: one factory for architectures, released weights, saved folders and Hub repositories."""
 
+import copy
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,10 +11,10 @@ from typing import Any
 from agrizoo import registry
 from agrizoo.errors import WeightsError
 from agrizoo.files import FilePath
-from agrizoo.models.base import Network
+from agrizoo.models.base import Network, require_network
 from agrizoo.spec import About, ModelSpec
 from agrizoo.store.folder import BUNDLED, CONFIG, WEIGHTS, ModelFolder
-from agrizoo.store.names import Source, resolve, trained_folder
+from agrizoo.store.names import ModelLike, Source, resolve, trained_folder
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
 from agrizoo.weights.build import build, default_spec, untrained_spec, within_budget
 from agrizoo.weights.save import from_bytes, head_digest, load_strictly
@@ -58,6 +60,18 @@ def create_model(
     if spec == saved:
         return model
     return adapt(model, with_bands(with_classes(model.spec, num_classes, classes), in_chans, bands))
+
+
+def load_network(model: ModelLike | ModelFolder) -> Network:
+    """Return the trained network that a name, a folder or a module stands for, in eval mode.
+
+    A module is copied, so the caller may change the result. A name whose weights are untrained is refused.
+    """
+    if isinstance(model, str | os.PathLike):
+        model = trained_folder(resolve(model))
+    if isinstance(model, ModelFolder):
+        return load(model)
+    return copy.deepcopy(require_network(model)).eval()
 
 
 def load(folder: ModelFolder) -> Network:
