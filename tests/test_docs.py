@@ -28,9 +28,19 @@ SHORTER = {
     r"(train \S+ \S+ --out \S+)(?!.*--recipe)(?= )": r"\1 --recipe small.json",
     "--recipe ulku": "--recipe small-ulku.json",
 }
-"""So that each ends within seconds."""
+"""Substitutions that make each command end within seconds."""
 ELSEWHERE = ("python3 -m venv", "bash scripts/test.sh")
-"""They install. CI runs the second, and test_package.py the wheel."""
+"""These blocks install, so they do not run here. CI runs the second, and test_package.py tests the wheel."""
+
+
+def shortened_commands(block):
+    """Yield the commands of a shell block, without comments, and with the substitutions of `SHORTER`."""
+    for line in block.splitlines():
+        command = line.partition("#")[0].strip()
+        for pattern, shorter in SHORTER.items():
+            command = re.sub(pattern, shorter, command)
+        if command:
+            yield command
 
 
 @pytest.mark.parametrize("page", [name for name, blocks in BLOCKS.items() if blocks])
@@ -40,7 +50,7 @@ def test_the_examples_run(page, cli, write_set, field, tmp_path, monkeypatch):
     Path("photos").symlink_to("my-labels/val/images")
     Image.fromarray(field[0]).save("photo.jpg")
     write_raster(tmp_path / "ortho.tif", field[0])
-    for name in ("field.gpkg", "plots.gpkg")[: 1 if page == "rasters.md" else 2]:
+    for name in ("field.gpkg", "plots.gpkg")[: 1 if page == "plots.md" else 2]:
         write_polygons(tmp_path / name, [(10, 10, 240, 190)])
     small = {"crop": 32, "batch_size": 2, "fine_tune_rate": 1e-6}
     Path("small.json").write_text(json.dumps(small))
@@ -49,12 +59,11 @@ def test_the_examples_run(page, cli, write_set, field, tmp_path, monkeypatch):
     for kind, text in BLOCKS[page]:
         if kind == "python":
             exec(text.replace('"path/to/agrizoo"', repr(str(ROOT))), names)
-        for line in [] if kind == "python" or text.startswith(ELSEWHERE) else text.splitlines():
-            for pattern, shorter in SHORTER.items():
-                line = re.sub(pattern, shorter, line.partition("#")[0].strip())
-            program, *words = shlex.split(line)
-            done = cli(*words)
-            assert (program, done.exit_code) == ("agrizoo", 0), f"{line}\n{done.stderr}"
+        elif not text.startswith(ELSEWHERE):
+            for line in shortened_commands(text):
+                program, *words = shlex.split(line)
+                done = cli(*words)
+                assert (program, done.exit_code) == ("agrizoo", 0), f"{line}\n{done.stderr}"
 
 
 def test_the_reference_is_current():

@@ -38,7 +38,7 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are ours for segmentation. docs/training.md explains each setting."""
+    """The defaults are ours for segmentation. docs/recipes.md explains each setting."""
 
     steps: int = 1000
     epochs: float | None = None
