@@ -12,6 +12,7 @@ from torch import nn
 import agrizoo
 from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.engines.graph import PixelsToResult
+from agrizoo.engines.openvino_engine import OpenVinoEngine
 from agrizoo.exporting.onnx_graphs import onnxruntime
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
 
@@ -111,14 +112,15 @@ def test_bands_and_classes_follow_their_names(name, model):
 
 
 def test_openvino_agrees_with_torch_at_other_sizes(name, model):
-    sizes = [(161, 200), (45, 18)]
+    sizes = [(161, 200), (45, 18), (1, 3)]
     if model.spec.resize:
-        sizes = [(72, 72)]
+        sizes = [(72, 72)] * 2
         model = copy.copy(model)
         model.spec = replace(model.spec, resize=replace(model.spec.resize, size=images(name, 1, 3, 72, 72).shape[-1]))
-    engine = agrizoo.Predictor(model, "cpu", "openvino", "float32").engine
-    for size in sizes:
-        batch = images(name, 2, 3, *size).sigmoid().permute(0, 2, 3, 1).contiguous()
+    engine = agrizoo.Predictor(model, "cpu", precision="float32").engine
+    assert isinstance(engine, OpenVinoEngine)
+    for count, size in zip((1, 3, 2), sizes, strict=False):
+        batch = images(name, count, 3, *size).sigmoid().permute(0, 2, 3, 1).contiguous()
         with torch.no_grad():
             expected = PixelsToResult(model)(batch).numpy()
         found = engine(batch.numpy())

@@ -95,15 +95,6 @@ class _MemoryWatch(threading.Thread):
         self.join()
 
 
-if __name__ == "__main__":
-    try:
-        for name in sys.argv[3:]:
-            import_module(name)
-        print(json.dumps(measure(Path(sys.argv[1]), **json.loads(sys.argv[2]))))
-    except AgrizooError as error:
-        sys.exit(str(error))
-
-
 def time_calls(call: Callable[[], object], seconds: float, fewest: int = 5) -> list[float]:
     """The duration of each call, in seconds, over at least `seconds` and `fewest` calls. Warm up first."""
     durations: list[float] = []
@@ -113,3 +104,12 @@ def time_calls(call: Callable[[], object], seconds: float, fewest: int = 5) -> l
         call()
         durations.append(time.perf_counter() - start)
     return durations
+
+
+if __name__ == "__main__":
+    try:
+        for name in sys.argv[3:]:
+            import_module(name)
+        print(json.dumps(measure(Path(sys.argv[1]), **json.loads(sys.argv[2]))))
+    except AgrizooError as error:
+        sys.exit(str(error))

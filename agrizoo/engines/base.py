@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agrizoo.catalogue import ARCHITECTURES
-from agrizoo.errors import UsageError
+from agrizoo.errors import ConversionError, UsageError
 from agrizoo.spec import ModelSpec
 from agrizoo.store.folder import ModelFolder
 
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 
 type Batch = NDArray[np.uint8] | NDArray[np.float32]
 """N x H x W x C: uint8 up to 255, or float32 up to 1."""
+
+
+class CustomNetworkError(ConversionError):
+    """OpenVINO cannot run a network that has code from outside the zoo. torch can still run it."""
 
 
 class Engine(Protocol):

@@ -2,14 +2,10 @@
 
 import copy
 import os
-import timeit
-from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from agrizoo.engines.base import Engine, choose_device, choose_precision
-from agrizoo.engines.cache import converted, is_built_in
+from agrizoo.engines.base import CustomNetworkError, Engine, choose_device, choose_precision
+from agrizoo.engines.cache import converted
 from agrizoo.errors import ConversionError, UsageError, require_choice
 from agrizoo.log import log
 from agrizoo.store.folder import Graph, ModelFolder
@@ -20,7 +16,6 @@ if TYPE_CHECKING:
 
 ENGINES = ("auto", "openvino", "torch")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")
-TRIAL_SIDE, CLEARLY_SLOWER, TRIAL_NOISE = 128, 1.5, 0.005
 
 
 def choose_engine(device: str, engine: str, precision: str) -> tuple[str, str]:
@@ -44,17 +39,12 @@ def graph_for(model: ModelFolder | Network, device: str, engine: str) -> Graph |
     if choose_engine(device, engine, "auto")[1] == "torch":
         return None
     try:
-        graph = converted(model)
+        return converted(model)
     except ConversionError as error:
-        if engine != "auto":
-            raise ConversionError(f"{error} Use --engine torch.") from error
-        log.info("%s Using torch.", error)
-        return None
-    # No built-in network is quicker in torch.
-    if engine == "auto" and not is_built_in(model.spec) and _torch_is_quicker(model, graph):
-        log.info("OpenVINO is slower than torch for %s. Using torch.", model.spec.architecture)
-        return None
-    return graph
+        if engine == "auto" and isinstance(error, CustomNetworkError):
+            log.info("%s Using torch.", error)
+            return None
+        raise ConversionError(f"{error} Use --engine torch.") from error
 
 
 def open_engine(model: ModelFolder | Network, device: str, engine: str, precision: str) -> Engine:
@@ -78,17 +68,6 @@ def start_engine(model: Graph | ModelFolder | Network, device: str, precision: s
 
     network = load(model) if isinstance(model, ModelFolder) else copy.deepcopy(model)
     return (TorchEngine if device == "cpu" else CudaEngine)(network, device, precision)
-
-
-def _torch_is_quicker(model: ModelFolder | Network, graph: Graph) -> bool:
-    """By so much that chance does not decide."""
-    side = model.spec.resize.size if model.spec.resize else TRIAL_SIDE
-    batch = np.zeros((1, side, side, len(model.spec.bands)), np.uint8)
-    converted_time, eager_time = (
-        min(timeit.repeat(partial(start_engine(each, "cpu", "float32"), batch), number=1, repeat=4))
-        for each in (graph, model)
-    )
-    return converted_time > CLEARLY_SLOWER * eager_time + TRIAL_NOISE
 
 
 def find_model(model: ModelLike | ModelFolder) -> ModelFolder | Network:

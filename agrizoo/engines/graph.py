@@ -1,4 +1,4 @@
-"""The whole step from pixel values to a result, as one module."""
+"""The steps around a network, in torch: normalising its input, and turning its output into a result."""
 
 from collections.abc import Sequence
 
@@ -9,11 +9,11 @@ from agrizoo.models.base import Network
 from agrizoo.spec import ModelSpec
 
 MAX_COMPARED = 16
-"""Up to this many classes, a chain of comparisons is quicker than argmax."""
+"""Up to this number of classes, a chain of comparisons is faster than argmax."""
 
 
 class Normalise(nn.Module):
-    """From N x C x H x W values in 0 to 1 to what the network takes."""
+    """Maps N x C x H x W values from 0 to 1 to the network's input."""
 
     neutral: Tensor
     gain: Tensor
@@ -27,11 +27,12 @@ class Normalise(nn.Module):
         return (values - self.neutral) * self.gain
 
     def undo(self, image: Tensor) -> Tensor:
+        """Map a normalised image back to values from 0 to 1."""
         return image / self.gain + self.neutral
 
 
 class PixelsToResult(nn.Module):
-    """From what an `Engine` takes to what it returns."""
+    """Takes the batch that an `Engine` takes, and returns the result that an `Engine` returns."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -39,10 +40,15 @@ class PixelsToResult(nn.Module):
         self.network = network
 
     def forward(self, batch: Tensor) -> Tensor:
+        return self.result(self.output(batch))
+
+    def output(self, batch: Tensor) -> Tensor:
+        """Return the network's raw output for N x H x W x C pixels."""
         values = batch / 255 if batch.dtype == torch.uint8 else batch
-        return self.result(self.network(self.normalise(values.permute(0, 3, 1, 2))))
+        return self.network(self.normalise(values.permute(0, 3, 1, 2)))
 
     def result(self, output: Tensor) -> Tensor:
+        """Turn the network's raw output into class indices, logits or an upscaled image, depending on the task."""
         match self.network.spec.task:
             case "superres":
                 return self.normalise.undo(output.float()).permute(0, 2, 3, 1)
@@ -53,15 +59,22 @@ class PixelsToResult(nn.Module):
         return argmax_by_comparison(margins(output.unbind(1)))
 
 
-def margins(by_class: Sequence[Tensor]) -> list[Tensor]:
-    """How far each class but the first is ahead of the first. A single logit is that already."""
-    first, *others = by_class
+def for_each_class(logits: Tensor) -> Tensor:
+    """Return one logit for each class. A single logit stands for the second of two classes, and the first gets 0."""
+    if logits.shape[1] == 1:
+        return torch.cat([torch.zeros_like(logits), logits], 1)
+    return logits
+
+
+def margins(logits: Sequence[Tensor]) -> list[Tensor]:
+    """Subtract the first class's logit from those of the other classes. A single logit is already a margin."""
+    first, *others = logits
     return [other - first for other in others] or [first]
 
 
-def argmax_by_comparison(leads: Sequence[Tensor]) -> Tensor:
-    """What argmax gives, from the classes' `margins`."""
-    classes, best = (leads[0] > 0).float(), leads[0].relu()
-    for index, lead in enumerate(leads[1:], 2):
-        classes, best = torch.maximum(classes, index * (lead > best).float()), torch.maximum(best, lead)
+def argmax_by_comparison(class_margins: Sequence[Tensor]) -> Tensor:
+    """Return the same class indices as argmax, from the `margins` of the classes."""
+    classes, best = (class_margins[0] > 0).float(), class_margins[0].relu()
+    for index, margin in enumerate(class_margins[1:], 2):
+        classes, best = torch.maximum(classes, index * (margin > best).float()), torch.maximum(best, margin)
     return classes.to(torch.uint8)

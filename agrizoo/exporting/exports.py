@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from agrizoo.engines.convert import check_batches, convert, require_same
-from agrizoo.engines.factory import find_model, start_engine
+from agrizoo.engines.checks import check_batches, require_same
+from agrizoo.engines.convert import convert
+from agrizoo.engines.factory import find_model
 from agrizoo.engines.graph import Normalise
 from agrizoo.engines.rewrites.unpooling import replace_unpooling
 from agrizoo.engines.rewrites.vgg import replace_stretching
-from agrizoo.errors import UsageError, require_choice
+from agrizoo.errors import ConversionError, UsageError, require_choice
 from agrizoo.exporting import deepness
 from agrizoo.exporting.int8 import read_calibration, require_nncf, to_int8
 from agrizoo.files import FilePath, as_path
@@ -69,9 +70,7 @@ def export(
     with torch.no_grad(), (new_folder if format == "openvino" else replacing)(path) as partial:
         if format == "openvino":
             batches = check_batches(network, spec.resize.size if spec.resize else None)
-            graph, eager = convert(network, check=True), start_engine(network, "cpu", "float32")
-            require_same("The OpenVINO graph", start_engine(graph, "cpu", "float32"), eager, batches)
-            write_export(partial, spec, graph)
+            write_export(partial, spec, convert(network, batches))
             if int8 is not None:
                 exact = Predictor(partial, "cpu", precision="float32", bands=bands, full_scale=full_scale)
                 data = read_calibration(exact, as_path(int8), labels, class_field)
@@ -112,5 +111,8 @@ def _onnx(network: Network, for_deepness: bool, batches: list[Any]) -> bytes:
         example = inputs[0][..., 3:, 5:]
     data = to_onnx(traced, example, not for_deepness, metadata)
     arrays = [np.ascontiguousarray(batch) for batch in inputs]
-    require_same("The ONNX graph", runner(data), lambda batch: original(torch.tensor(batch)).numpy(), arrays)
+    try:
+        require_same(runner(data), lambda batch: [original(torch.tensor(batch)).numpy()], arrays)
+    except ConversionError as error:
+        raise ConversionError(f"ONNX Runtime cannot run {network.spec.architecture} ({error}).") from error
     return data

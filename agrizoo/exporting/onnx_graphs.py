@@ -9,7 +9,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from agrizoo.engines.convert import Run
+from agrizoo.engines.checks import Run
 from agrizoo.errors import ConversionError, first_line
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It reports usage unless this is set before it loads.
@@ -54,4 +54,4 @@ def runner(data: bytes) -> Run:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # Its errors are raised too.
     session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
-    return lambda batch: session.run(None, {INPUT: batch})[0]
+    return lambda batch: session.run(None, {INPUT: batch})

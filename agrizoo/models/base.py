@@ -89,13 +89,13 @@ class Network(nn.Module, ABC):
     def _padded(self, image: Tensor) -> Tensor:
         if not self.pads:
             return image
-        below, right = (self.shortfall(side) for side in image.shape[-2:])
+        below, right = (self.padding_for(side) for side in image.shape[-2:])
         # While a graph is traced the sizes are not ints, and the padding must be recorded for other sizes.
         if isinstance(below, int) and below == right == 0:
             return image
         return F.pad(image, (0, right, 0, below), mode="replicate")
 
-    def shortfall(self, side: int) -> int:
+    def padding_for(self, side: int) -> int:
         """How many pixels a side is padded by, with copies of its last."""
         if self.smallest_side == 1:
             return -side % self.size_multiple

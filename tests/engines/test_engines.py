@@ -3,6 +3,7 @@
 import copy
 import threading
 from concurrent.futures import CancelledError
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import agrizoo
 from agrizoo.engines.convert import ConvertibleModel
 from agrizoo.engines.graph import argmax_by_comparison, margins
 from agrizoo.engines.runtime import has_bfloat16
+from agrizoo.errors import ConversionError
 from agrizoo.imagery.demo_field import draw_field
 from agrizoo.prefetch import in_parallel
 
@@ -41,10 +43,14 @@ def test_a_rewritten_network_gives_the_same_mask(name, logits, bands, eager):
     model(torch.randn(6, bands, 32, 32) + torch.randn(6, 1, 1, 1))  # realistic BatchNorm statistics
     convertible = ConvertibleModel(copy.deepcopy(model.eval()))
     assert (convertible.subpixel_head is not None) == (logits <= 16)
-    for size in [(1, 1), (45, 64)]:
-        pixels = np.random.default_rng(0).integers(0, 256, (*size, bands), np.uint8)
-        expected = eager(model, pixels)
-        assert (convertible(torch.tensor(pixels)[None])[0][0].numpy() == expected).mean() > 0.999
+    side = getattr(convertible.subpixel_head, "factor", 1)
+    for height, width in [(1, 1), (45, 64)]:
+        pixels = np.random.default_rng(0).integers(0, 256, (height, width, bands), np.uint8)
+        padded = np.pad(pixels, [(0, model.padding_for(height)), (0, model.padding_for(width)), (0, 0)], "edge")
+        batch = torch.tensor((padded / 255 - model.spec.neutral) * convertible.scale).float().permute(2, 0, 1)[None]
+        blocks = convertible(batch)[0].reshape(len(padded) // side, -1, side, side)
+        mask, expected = blocks.transpose(1, 2).reshape(padded.shape[:2]).numpy(), eager(model, pixels)
+        assert (mask[:height, :width] == expected).mean() > 0.999
     assert len(np.unique(expected)) > 1
 
 
@@ -66,12 +72,10 @@ def test_scoutnets_mask_does_not_depend_on_what_lies_far_away():
     np.testing.assert_array_equal(predictor(pixels).mask[:, :256], predictor(pixels[:, :512]).mask[:, :256])
 
 
-@pytest.mark.parametrize(("seconds", "engine"), [([0.1, 0.01], "torch"), ([0.011, 0.01], "openvino")])
-def test_auto_takes_torch_where_openvino_is_slower(seconds, engine, monkeypatch):
-    agrizoo.register_model("tiny")(lambda: nn.Conv2d(3, 2, 1))
-    durations = iter(seconds)
-    monkeypatch.setattr("timeit.repeat", lambda call, **_: [next(durations)] * len(call()))
-    assert agrizoo.Predictor(agrizoo.create_model("tiny"), "cpu").engine.name == engine
+def test_a_built_in_network_never_falls_back_to_torch(monkeypatch):
+    monkeypatch.setattr("torch.export.export", Mock(side_effect=RuntimeError("no export")))
+    with pytest.raises(ConversionError, match=r"cannot run threshold \(no export\)\. Use --engine torch"):
+        agrizoo.Predictor(agrizoo.create_model("threshold"), "cpu")
 
 
 @given(st.lists(st.floats(0, 1.5), max_size=12), st.integers(1, 4))

@@ -104,8 +104,8 @@ def test_int8_takes_plain_pictures_and_never_calibrates_on_val(name, data, tmp_p
     assert agrizoo.Predictor(tmp_path / "small").engine.precision == "int8"
 
 
-@pytest.mark.parametrize("out", ["a.onnx", "folder"])
-def test_a_trace_that_is_wrong_at_another_size_is_not_kept(out, tmp_path):
+@pytest.mark.parametrize(("out", "cause"), [("a.onnx", "differs from torch"), ("folder", "it branches on the size")])
+def test_a_trace_that_is_wrong_at_another_size_is_not_kept(out, cause, tmp_path):
     @agrizoo.register_model
     class Branching(nn.Conv2d):
         def __init__(self):
@@ -114,7 +114,7 @@ def test_a_trace_that_is_wrong_at_another_size_is_not_kept(out, tmp_path):
         def forward(self, x):
             return super().forward(x) * (-1 if x.shape[-2] > 100 else 1)
 
-    with pytest.raises(ConversionError, match="differs from torch"):
+    with pytest.raises(ConversionError, match=cause):
         agrizoo.export(agrizoo.create_model("Branching"), tmp_path / out)
     assert list(tmp_path.iterdir()) == []
 

@@ -3,13 +3,12 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import agrizoo
-from agrizoo.errors import ConversionError, UsageError, WeightsError
+from agrizoo.errors import UsageError, WeightsError
 
 FILE = """
 from pathlib import Path
@@ -86,34 +85,6 @@ def test_mistakes_are_named(options, factory, message):
     with pytest.raises(UsageError, match=message):
         agrizoo.register_model(**{"name": "mine"} | options)(factory)
         agrizoo.create_model("mine")
-
-
-def test_a_trace_that_would_be_wrong_gives_way_to_torch(field, eager, capsys):
-    @agrizoo.register_model(size_multiple=1)
-    class Branching(nn.Conv2d):
-        def __init__(self):
-            super().__init__(3, 2, 1)
-
-        def forward(self, x):
-            return super().forward(x) * (1 if x.shape[-1] > x.shape[-2] else -1)
-
-    model, tall = agrizoo.create_model("branching"), field[0][:, :50]
-    predictor = agrizoo.Predictor(model, "cpu")
-    assert predictor.engine.name == "torch" and "differs from torch's" in capsys.readouterr().err
-    np.testing.assert_array_equal(predictor(tall).mask, eager(model, tall))
-    with pytest.raises(ConversionError, match="--engine torch"):
-        agrizoo.Predictor(model, "cpu", "openvino")
-
-
-def test_a_network_that_cannot_be_traced_runs_in_torch():
-    @agrizoo.register_model
-    class Strict(nn.Identity):
-        def forward(self, x):
-            if not isinstance(x.shape[-1], int):
-                raise AssertionError
-            return x
-
-    assert agrizoo.Predictor(agrizoo.create_model("strict"), "cpu").engine.name == "torch"
 
 
 def test_a_file_trains_and_its_folder_never_runs_it(cli, write_set, monkeypatch):
