@@ -4,7 +4,7 @@ dependencies = ["torch", "numpy", "safetensors", "msgspec"]
 
 
 def _add_entry_points() -> None:
-    """Private, with its imports inside, because torch.hub offers every public callable here as a model."""
+    """Define the entry points. The imports are local, because torch.hub lists every public callable here."""
     from agrizoo.registry import list_models
     from agrizoo.weights.create import hub_entry
 

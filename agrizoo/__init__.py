@@ -1,4 +1,4 @@
-"""A model zoo for precision agriculture. Names are imported on first use, so importing this loads no torch."""
+"""A model zoo for precision agriculture. Public names are imported on first use, so `import agrizoo` loads no torch."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from agrizoo.weights.register import register_model as register_model
     from agrizoo.weights.save import save_model as save_model
 
-_HOMES = {
+_MODULE_OF = {
     "ModelSpec": "spec",
     "Predictor": "inference.predictor",
     "benchmark": "bench.suite",
@@ -40,12 +40,12 @@ _HOMES = {
     "save_model": "weights.save",
     "train": "training.run",
 }
-__all__ = ["AgrizooError", *_HOMES]
+__all__ = ["AgrizooError", *_MODULE_OF]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"agrizoo.{_HOMES[name]}"), name)
+    if name in _MODULE_OF:
+        return getattr(import_module(f"agrizoo.{_MODULE_OF[name]}"), name)
     if name in import_module("agrizoo.registry").list_models():
         return import_module("agrizoo.weights.create").factory(name)
     raise AttributeError(f"module 'agrizoo' has no attribute '{name}'")

@@ -1,4 +1,4 @@
-"""`python -m agrizoo` is `agrizoo`."""
+"""Makes `python -m agrizoo` run the `agrizoo` command."""
 
 from agrizoo.cli import main
 

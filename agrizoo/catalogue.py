@@ -1,4 +1,4 @@
-"""The built-in architectures and their released weights. It holds import strings, so that listing imports no torch."""
+"""The built-in architectures and their released weights. Classes are named by strings, so listing loads no torch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,31 +8,41 @@ from typing import Any
 from agrizoo.spec import Resize
 
 OWN_CODE = "its user's own code"
+IMAGENET = "imagenet"
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """A network that can be built by name, and what its card says about it."""
+
     name: str
     task: str
     title: str
     network: Any
-    """Its class, as `module:name` under the task's folder in `agrizoo.models`; or a function, for a user's own."""
+    """Its class as `module:name`, in the task's package in `agrizoo.models`. For a custom network, a function."""
     source: str
     notes: tuple[str, ...] = ()
-    """For its card: where it differs from the paper or from the authors' code, and its limits."""
+    """For its card: how it differs from the paper or from the authors' code, and its limits."""
     tags: Mapping[str, str | Mapping[str, str] | None] = field(default_factory=dict)
-    """Released weights, the default first. Each has a bundled spec, and its tensors are bundled too (None), or in a
-    Hub repository (`org/repo@commit`), or those of other released weights (`{submodule: "arch.tag"}`)."""
+    """Released weights, with the default first. The spec of each is bundled. The value says where its tensors are:
+    bundled too (None), in a Hub repository (`org/repo@commit`), or in other released weights (`{submodule:
+    "arch.tag"}`).
+    """
     imagenet_backbone: bool = False
-    """Whether `<name>.imagenet` is this network with a classifier's trained body, and the rest fresh."""
+    """Whether `<name>.imagenet` exists, with a pretrained backbone and the rest randomly initialised."""
     needs_float32: bool = False
-    """Whether fewer bits would spoil its result, by moving a cut or the maxima that it unpools to."""
+    """Whether lower precision would change its result, at a threshold or in max-unpooling indices."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    """Fields of a fresh model's spec."""
+    """The fields of a new model's spec that differ from the defaults of its task."""
 
     @property
     def released(self) -> list[str]:
         return [f"{self.name}.{tag}" for tag in self.tags]
+
+    @property
+    def all_tags(self) -> list[str]:
+        """The tags of the released weights, followed by that of the ImageNet backbone if there is one."""
+        return [*self.tags, IMAGENET] if self.imagenet_backbone else list(self.tags)
 
     @property
     def built_in(self) -> bool:
@@ -43,19 +53,20 @@ def _entry(task: str, name: str, title: str, network: str, source: str, *notes: 
     return Architecture(name, task, title, network, source, notes, **more)
 
 
-_segmenter, _classifier, _enlarger = (partial(_entry, task) for task in ("segmentation", "classification", "superres"))
-_EXTRA_UNITS = "Units beyond the default `depths` repeat the block's last dilation, since no others are published."
-_NO_DEAD_LAYER = "The 1x1 convolution that the reference code declares, and never uses to segment, is left out."
+_segmenter, _classifier, _upscaler = (partial(_entry, task) for task in ("segmentation", "classification", "superres"))
+_EXTRA_UNITS = "Units beyond the default `depths` repeat the block's last dilation, because no others are published."
+_NO_DEAD_LAYER = "The reference code declares a 1x1 convolution that segmentation never uses. It is left out."
 _TIMM = "It is timm's network, unchanged."
 _RESNET = "He et al., CVPR 2016"
 _JI_AND_YANG = "Ji & Yang, Computers, Materials & Continua 84(2), 2025, doi 10.32604/cmc.2025.064166"
 _RECONSTRUCTION = (
     "**It is a reconstruction** from the paper's text. The authors published no code, and the text does not give the "
-    "body's width, the shallow branches' layers, the fusion, the reduction ratio or the head.",
-    "We chose HRNet-W18, shallow maps carried forward unchanged, a sum, a reduction of 16 and a linear head. With "
-    "LapSRN and five classes that is 43.51 MB in float32, against the paper's 43.47: evidence, not proof.",
-    "Channel attention has two shared 1x1 convolutions, as in CBAM. One convolution and a ReLU, as the text has it, "
-    "would confine its weights to 0.5 to 1.",
+    "backbone's width, the shallow branches' layers, the fusion, the reduction ratio or the head.",
+    "We chose HRNet-W18, shallow feature maps that are passed on unchanged, fusion by a sum, a reduction ratio of 16 "
+    "and a linear head. With LapSRN and five classes, that is 43.51 MB in float32, and the paper reports 43.47 MB. "
+    "This supports the choices, but does not prove them.",
+    "Channel attention has two shared 1x1 convolutions, as in CBAM. The text describes one convolution and a "
+    "ReLU, which would limit the attention weights to the range from 0.5 to 1.",
 )
 
 ARCHITECTURES = (
@@ -64,8 +75,8 @@ ARCHITECTURES = (
         "ScoutNet",
         "scoutnet:ScoutNet",
         "the agrizoo developers, on the MobileNetV3 of Howard et al., ICCV 2019",
-        "It is in neither paper. It is the network to choose for field work and for fine-tuning.",
-        "Its body is timm's MobileNetV3-Large down to 1/16, without squeeze-and-excitation.",
+        "It is our own network, with no paper. It is the one to choose for field work and for fine-tuning.",
+        "Its backbone is timm's MobileNetV3-Large up to stride 16, without squeeze-and-excitation.",
         tags={"canopy": None, "soy_weeds": None, "coffee_lesions": None, "cropland": None},
         imagenet_backbone=True,
     ),
@@ -76,8 +87,8 @@ ARCHITECTURES = (
         "Ulku, Journal of Real-Time Image Processing 21:101, 2024, doi 10.1007/s11554-024-01474-0",
         "Its kernels are 3x3, as in the paper. `kernel_size=5` gives the larger network of the released code.",
         "It returns logits. The released code ends in a sigmoid.",
-        "SEM-B units end in a 1x1 convolution, and fusions normalise before theirs. This follows the code; "
-        "the paper's text omits both.",
+        "SEM-B units end in a 1x1 convolution, and fusion modules normalise before their 1x1 convolution. "
+        "This follows the code. The paper's text omits both.",
         _EXTRA_UNITS,
         tags={"canopy": None, "soy_weeds": None, "coffee_lesions": None, "cropland": None},
     ),
@@ -86,7 +97,7 @@ ARCHITECTURES = (
         "LMFFNet",
         "lmffnet:LMFFNet",
         "Shi et al., IEEE Transactions on Neural Networks and Learning Systems, 2022",
-        "It has no dropout by default. The copy in Ulku's repository has.",
+        "It has no dropout by default. The copy in Ulku's repository has dropout.",
         _EXTRA_UNITS,
         tags={"canopy": None},
     ),
@@ -95,10 +106,10 @@ ARCHITECTURES = (
         "ENet",
         "enet:ENet",
         "Paszke et al., arXiv:1606.02147, 2016",
-        "It is the PyTorch form that Ulku ran. The authors' Torch7 form has a PReLU slope for each channel, other "
+        "It is the PyTorch version that Ulku ran. The authors' Torch7 version has a PReLU slope per channel, other "
         "inner widths, some biases and a 2x2 head.",
-        "Its down blocks pool 2x2, as the authors' do. The PyTorch form's 3x3 windows overlap, which leaves the result "
-        "of unpooling undefined.",
+        "Its downsampling blocks use 2x2 pooling, as the authors' do. The 3x3 windows of the PyTorch version "
+        "overlap, which leaves the result of unpooling undefined.",
         _NO_DEAD_LAYER,
         "It takes at most 15 bands.",
         tags={"canopy": None},
@@ -109,8 +120,8 @@ ARCHITECTURES = (
         "SegNet",
         "segnet:SegNet",
         "Badrinarayanan et al., IEEE Transactions on Pattern Analysis and Machine Intelligence, 2017",
-        "It starts from no VGG weights, as in Ulku's code.",
-        "It has no dropout by default. `dropout=0.5` gives Ulku's, after each pooling and unpooling.",
+        "It is not initialised with VGG weights. This follows Ulku's code.",
+        "It has no dropout by default. `dropout=0.5` adds it after each pooling and unpooling, as Ulku does.",
         needs_float32=True,
     ),
     _segmenter(
@@ -118,8 +129,8 @@ ARCHITECTURES = (
         "DFANet",
         "dfanet:DFANet",
         "Li et al., CVPR 2019",
-        "It is the unofficial network of 2.18 M parameters that Ulku ran. It does not reproduce the DFANet paper's, "
-        "which has 7.8 M.",
+        "It is the unofficial network of 2.18 M parameters that Ulku ran. It does not reproduce the DFANet paper's "
+        "network, which has 7.8 M.",
         "Each backbone's attention map has its own projection. The reference code sends two through the same one.",
         tags={"canopy": None},
     ),
@@ -129,8 +140,8 @@ ARCHITECTURES = (
         "fassdnet:FASSDNet",
         "Rosas-Arias et al., ICPR 2020",
         "Its layers are those of the authors' code. It returns logits, where Ulku's copy ends in a sigmoid.",
-        "It enlarges with aligned corners, as they do. That shifts its mask by up to three pixels, depending on "
-        "the image's size. So on thin leaves, its accuracy differs between sizes.",
+        "It upsamples with `align_corners=True`, as the authors do. That shifts its mask by up to three pixels, "
+        "depending on the image size. On thin leaves, its accuracy therefore differs between image sizes.",
         tags={"canopy": None},
     ),
     _segmenter(
@@ -140,9 +151,10 @@ ARCHITECTURES = (
         "Wang et al., ISPRS Journal of Photogrammetry and Remote Sensing, 2022",
         "`forward` returns one tensor. The auxiliary head, with its weight of 0.4, is in `training_outputs`, and "
         "counts among the parameters.",
-        "Maps are reflected to whole windows, which the authors' code intends but fails to do at 224 px. A map too "
-        "small to reflect, from a side under 160 px, repeats its edge.",
-        "Its ImageNet body is timm's `resnet18.a1_in1k`. The authors start from semi-weakly supervised weights.",
+        "Feature maps are padded by reflection to a whole number of attention windows. The authors' code intends "
+        "this, but fails at 224 px. With an input side under 160 px, a feature map is too small to reflect, so its "
+        "edge is repeated.",
+        "Its ImageNet backbone is timm's `resnet18.a1_in1k`. The authors use semi-weakly supervised weights.",
         imagenet_backbone=True,
     ),
     _segmenter(
@@ -150,8 +162,8 @@ ARCHITECTURES = (
         "FSFNet",
         "fsfnet:FSFNet",
         "Kim, Park and Chi, IEEE Access, 2020",
-        "It is the authors' network. Ulku ran an adapted classifier without the decoder, so the FSFNet figures in "
-        "that paper are of another network.",
+        "It is the authors' network. Ulku ran an adapted classifier without the decoder, so the FSFNet results in "
+        "that paper are for another network.",
         _NO_DEAD_LAYER,
     ),
     _segmenter(
@@ -159,7 +171,7 @@ ARCHITECTURES = (
         "LEDNet",
         "lednet:LEDNet",
         "Wang et al., ICIP 2019",
-        "With one logit, its two class branches have no ReLU. With it, no probability could fall below 0.5.",
+        "With one logit, its two class branches have no ReLU. With a ReLU, no probability could fall below 0.5.",
         "In training on a batch of one, the global branch normalises with its running statistics.",
         _NO_DEAD_LAYER,
         "It takes at most 31 bands.",
@@ -179,7 +191,7 @@ ARCHITECTURES = (
         "U-Net",
         "unet:UNet",
         "Ronneberger et al., MICCAI 2015",
-        "It is the padded, batch-normalised and bilinear form that Ulku ran, not the original.",
+        "It is the padded, batch-normalised and bilinear version that Ulku ran, not the original.",
         "Ulku's 14.79 M parameters include four transposed convolutions that are never called. They are left out.",
         "It has no dropout by default. `dropout=0.5` gives the second of Ulku's two versions.",
     ),
@@ -188,8 +200,9 @@ ARCHITECTURES = (
         "U-Net/ResNet-18",
         "smp_unet:SmpUNet",
         "Iakubovskii, segmentation-models-pytorch",
-        "It is that library's U-Net, unchanged, and is in neither paper. `encoder=` takes any of its encoders.",
-        "The encoders `resnet18`, `resnet34` and `resnet50` have ImageNet bodies here.",
+        "It is that library's U-Net, unchanged. Neither Ulku nor Ji & Yang use it. `encoder=` takes any of the "
+        "library's encoders.",
+        "The encoders `resnet18`, `resnet34` and `resnet50` have ImageNet weights here.",
         imagenet_backbone=True,
     ),
     _segmenter(
@@ -197,7 +210,8 @@ ARCHITECTURES = (
         "Threshold",
         "threshold:Threshold",
         "common practice, with the excess green of Woebbecke et al., 1995, and the NDVI of Rouse et al., 1974",
-        "It is in neither paper, and has nothing to train. `index=` chooses the index or band, and `cut=` the cut.",
+        "Neither Ulku nor Ji & Yang use it, and it has nothing to train. `index=` chooses the index or band, and "
+        "`cut=` sets the threshold.",
         "Excess green is 2 green - red - blue on values from 0 to 1. Woebbecke et al. first divide by their sum.",
         "It takes two classes.",
         tags={"exg": None, "ndvi": None},
@@ -221,7 +235,7 @@ ARCHITECTURES = (
         "fehrnet:LapFEHRNet",
         _JI_AND_YANG,
         *_RECONSTRUCTION,
-        "It is one module: LapSRN enlarges 32 px to 256, and FEHRNet normalises and classifies that.",
+        "It is one module: LapSRN upscales from 32 px to 256 px, and FEHRNet normalises and classifies the result.",
         tags={"rice_diseases": {"lapsrn": "lapsrn.x8", "fehrnet": "fehrnet.rice_diseases"}},
         imagenet_backbone=True,
         defaults={"num_classes": 5, "resize": Resize(32), "mean": (0.0,) * 3, "std": (1.0,) * 3},
@@ -271,7 +285,7 @@ ARCHITECTURES = (
         "ResNet-50",
         "baselines:ResNet50",
         _RESNET,
-        "It is timm's network, whose bottlenecks take their stride in the 3x3 convolution and not in the first 1x1.",
+        "It is timm's network, whose bottlenecks have their stride in the 3x3 convolution and not in the first 1x1.",
         tags={"imagenet": "timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef"},
     ),
     _classifier(
@@ -285,28 +299,29 @@ ARCHITECTURES = (
             "bean_diseases": None,
         },
     ),
-    _enlarger(
+    _upscaler(
         "lapsrn",
         "LapSRN",
         "lapsrn:LapSRN",
         "Lai et al., CVPR 2017",
-        "It has the layout of the PyTorch port, which fits the size that Ji & Yang give. The authors' own has biases, "
-        "3x3 feature upsamplers, and five convolutions a level at x8.",
-        "The feature upsamplers start like the other convolutions. The port's bilinear start makes outputs explode.",
-        "Colour goes in and out: it enlarges luminance, and the chroma bicubically. Other bands are enlarged one by "
-        "one. `luminance=False` gives it a channel for each band.",
+        "It has the layout of the PyTorch port, which matches the model size that Ji & Yang give. The authors' own "
+        "version has biases, 3x3 feature upsamplers, and five convolutions per level at x8.",
+        "The feature upsamplers are initialised like the other convolutions. The port's bilinear initialisation "
+        "makes the outputs explode.",
+        "It takes and returns colour: the network upscales luminance, and chroma is upscaled bicubically. Other "
+        "bands are upscaled one by one. `luminance=False` gives it a channel for each band.",
         "`forward` returns the last level. `training_outputs` has them all. `scale` is 2, 4 or 8.",
         tags={"x4": None, "x2": None, "x8": None},
     ),
-    _enlarger(
+    _upscaler(
         "srcnn",
         "SRCNN",
         "srcnn:SRCNN",
         "Dong et al., IEEE Transactions on Pattern Analysis and Machine Intelligence, 2016",
-        "It is the 9-5-5 network on all bands, which fits the size that Ji & Yang give.",
-        "The bicubic enlargement is part of it, and its convolutions are padded. `scale` is 2 to 8.",
+        "It is the 9-5-5 network on all bands, which matches the model size that Ji & Yang give.",
+        "The bicubic upscaling is part of it, and its convolutions are padded. `scale` is 2 to 8.",
     ),
-    _enlarger(
+    _upscaler(
         "edsr",
         "EDSR",
         "edsr:EDSR",

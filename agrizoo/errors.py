@@ -1,11 +1,11 @@
-"""The errors that a user can fix. Each message names the thing, the cause and the fix."""
+"""The errors that a user can fix. Each message says what failed, why, and how to fix it."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class AgrizooError(Exception):
-    """Base class. The command line prints these without a traceback."""
+    """The base class. The command line prints these errors without a traceback."""
 
 
 class UsageError(AgrizooError, ValueError):
@@ -25,7 +25,7 @@ class HubError(WeightsError):
 
 
 class ConversionError(AgrizooError):
-    """OpenVINO or ONNX cannot run a network, or would give other results than torch."""
+    """OpenVINO or ONNX cannot run a network, or its results would differ from torch's."""
 
 
 class ImageError(AgrizooError):
@@ -33,28 +33,28 @@ class ImageError(AgrizooError):
 
 
 class DatasetError(AgrizooError):
-    """A labelled set cannot be used as it is."""
+    """A labelled dataset cannot be used as it is."""
 
 
 class NoLabelsError(DatasetError):
-    """There are images, but no labels for any."""
+    """A dataset has images, but no labels."""
 
 
 class OutputError(AgrizooError):
-    """A result cannot be written without losing something."""
+    """A result cannot be written, or writing it would overwrite something."""
 
 
 class TrainingError(AgrizooError):
-    """A training run went wrong, and nothing was saved."""
+    """A training run failed, and no model was saved."""
 
 
 def first_line(message: object) -> str:
-    """As much of a library's error as fits in one of ours."""
+    """Return the first line of a library's error, to quote in one of ours."""
     return str(message).strip().partition("\n")[0]
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or all of them when none is near."""
+    """Return a sentence that suggests the closest known word, or lists all of them if none is close."""
     choices = sorted(known)
     nearest = get_close_matches(word, choices, n=1, cutoff=0.5)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices) or 'none'}."

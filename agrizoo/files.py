@@ -1,4 +1,4 @@
-"""Reading small files: text, tables, and records with their types checked."""
+"""Reading small files: text, CSV tables, and JSON records with type checks."""
 
 import csv
 import dataclasses
@@ -15,22 +15,23 @@ MAX_SETTINGS_BYTES, MAX_NESTING = 16_000_000, 16
 
 
 def as_path(path: FilePath) -> Path:
-    """A user's path, with `~` expanded. `Path.expanduser` would raise on a file called `~copy.jpg`."""
+    """Return a user's path with `~` expanded. `Path.expanduser` would raise on a file called `~copy.jpg`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def to_record[Record](kind: type[Record], values: dict[str, Any]) -> Record:
-    """Build the dataclass `kind` from plain values. A key that it lacks is refused, never ignored."""
+    """Build the dataclass `kind` from plain values. An unknown key is an error."""
     for key in values:
         require_choice("key", key, (field.name for field in dataclasses.fields(kind)))  # type: ignore[arg-type]
     try:
         return msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise UsageError(str(error)) from error
+        cause, found, key = str(error).partition(" - at `$.")
+        raise UsageError(f"{key.rstrip('`')}: {cause.rstrip('.')}." if found else cause) from error
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """The JSON object in a file."""
+    """Return the JSON object in a file."""
     try:
         return msgspec.json.decode(path.read_text("utf-8-sig"), type=dict)
     except OSError as error:
@@ -40,9 +41,9 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """A config or a recipe: a JSON object within the limits of size and nesting."""
+    """Read a config or a recipe, which is a JSON object of limited size and depth."""
     if path.is_file() and path.stat().st_size > MAX_SETTINGS_BYTES:
-        raise UsageError(f"It is past the limit of {MAX_SETTINGS_BYTES // 10**6} MB.")
+        raise UsageError(f"It is larger than the limit of {MAX_SETTINGS_BYTES // 10**6} MB.")
     settings = read_json(path)
     level: list[Any] = [settings]
     for _ in range(MAX_NESTING):
@@ -54,19 +55,20 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file, with or without a byte order mark."""
     try:
         text = path.read_text("utf-8-sig")
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}.") from error
     except UnicodeError:
         text = "\0"
-    if "\0" in text:  # as UTF-16 and workbooks have
+    if "\0" in text:  # UTF-16 files and Excel workbooks contain null bytes.
         raise UsageError(f"{path}: it is not UTF-8 text. Save it again as UTF-8, which Excel calls 'CSV UTF-8'.")
     return text
 
 
 def read_table(path: Path) -> list[list[str]]:
-    """The rows of a CSV file that are not blank. Its commas may be semicolons or tabs."""
+    """Return the rows of a CSV file that are not blank. The delimiter may be a comma, a semicolon or a tab."""
     lines = read_text(path).splitlines(keepends=True)
     try:
         delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines[:100]))
@@ -77,7 +79,7 @@ def read_table(path: Path) -> list[list[str]]:
 
 
 def read_record[Record](kind: type[Record], path: FilePath) -> Record:
-    """The dataclass `kind`, from a JSON file."""
+    """Read the dataclass `kind` from a JSON file."""
     try:
         return to_record(kind, read_settings(as_path(path)))
     except UsageError as error:

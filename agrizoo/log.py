@@ -1,4 +1,4 @@
-"""Notes and progress for the user, on stderr. Raise the level of the `agrizoo` logger to silence both."""
+"""Log messages and progress bars, on stderr. Raise the level of the `agrizoo` logger to silence both."""
 
 import logging
 import sys
@@ -9,7 +9,7 @@ from agrizoo.text import printable
 
 
 class _ToStderr(logging.Handler):
-    """Looks stderr up for each note, since a progress bar replaces it while it is shown."""
+    """Looks up `sys.stderr` for each message, because a progress bar replaces it while it is shown."""
 
     def emit(self, record: logging.LogRecord) -> None:
         print(printable(self.format(record)), file=sys.stderr)
@@ -22,9 +22,10 @@ log.propagate = False
 
 
 @contextmanager
-def quiet(really: bool = True) -> Iterator[None]:
+def quiet(enabled: bool = True) -> Iterator[None]:
+    """Hide messages below the warning level, and progress bars, inside the block."""
     level = log.level
-    log.setLevel(max(level, logging.WARNING) if really else level)
+    log.setLevel(max(level, logging.WARNING) if enabled else level)
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Finding architectures and released weights by name: those of the catalogue, and a user's own."""
+"""Looking up architectures and released weights by name, both built-in and registered by the user."""
 
 from collections.abc import Callable
 from fnmatch import fnmatchcase
@@ -8,22 +8,24 @@ from agrizoo.catalogue import ARCHITECTURES, Architecture
 from agrizoo.errors import UnknownModelError, UsageError, require_choice, suggest
 from agrizoo.spec import TASKS
 
-IMAGENET = "imagenet"
-
 
 def _key(name: str) -> str:
+    """Normalise a name, so that letter case, hyphens and underscores do not matter."""
     return name.strip().lower().replace("-", "").replace("_", "")
 
 
 _BUILT_IN = {_key(arch.name): arch for arch in ARCHITECTURES}
-_own: dict[str, tuple[str, Callable[[], Architecture]]] = {}
+_custom: dict[str, tuple[str, Callable[[], Architecture]]] = {}
 
 
 def add(name: str, describe: Callable[[], Architecture]) -> None:
-    """Register a user's network, described on first use. It replaces an earlier one, as when a cell is run again."""
+    """Register a custom network. `describe` is called on first use.
+
+    It replaces an earlier network of the same name, so that a notebook cell can be run again.
+    """
     if _key(name).partition(".")[0] in _BUILT_IN and ":" not in name:
         raise UsageError(f"'{name}' is a built-in name. Give yours another, as in register_model('my_{name}').")
-    _own[_key(name)] = name, cache(describe)
+    _custom[_key(name)] = name, cache(describe)
 
 
 def is_built_in(architecture: str) -> bool:
@@ -32,7 +34,7 @@ def is_built_in(architecture: str) -> bool:
 
 
 def list_models(pattern: str = "*", task: str | None = None, pretrained: bool = False) -> list[str]:
-    """The names of the architectures or, with `pretrained`, of the released weights, that match a wildcard."""
+    """Return the architecture names that match a wildcard. With `pretrained`, return released weights instead."""
     if task is not None:
         require_choice("task", task, TASKS)
     names = [
@@ -42,21 +44,21 @@ def list_models(pattern: str = "*", task: str | None = None, pretrained: bool = 
         for name in (arch.released if pretrained else [arch.name])
     ]
     if not pretrained:
-        names += [name for name, describe in _own.values() if task is None or describe().task == task]
+        names += [name for name, describe in _custom.values() if task is None or describe().task == task]
     return sorted(
         name for name in names if any(fnmatchcase(_key(part), _key(pattern)) for part in (name, name.split(".")[0]))
     )
 
 
 def find(name: str) -> tuple[Architecture, str | None]:
-    """The architecture that `arch` or `arch.tag` names, and the tag if there is one."""
-    if _key(name) in _own:
-        return _own[_key(name)][1](), None
-    stem, dot, ending = _key(name).partition(".")
-    if arch := _BUILT_IN.get(stem):
-        tags = {_key(tag): tag for tag in [*arch.tags, *[IMAGENET] * arch.imagenet_backbone]}
-        if not dot or ending in tags:
-            return arch, tags.get(ending)
+    """Return the architecture that `arch` or `arch.tag` names, and the tag if there is one."""
+    if _key(name) in _custom:
+        return _custom[_key(name)][1](), None
+    architecture, dot, tag_key = _key(name).partition(".")
+    if arch := _BUILT_IN.get(architecture):
+        tags = {_key(tag): tag for tag in arch.all_tags}
+        if not dot or tag_key in tags:
+            return arch, tags.get(tag_key)
     raise UnknownModelError(
         f"Unknown model '{name}'. {suggest(name.lower(), list_models() + list_models(pretrained=True))}"
     )

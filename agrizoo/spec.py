@@ -1,4 +1,4 @@
-"""`ModelSpec`: the one record that travels with every set of weights, so that they know their own input."""
+"""`ModelSpec`: the record that is saved with every set of weights and describes their input and output."""
 
 import json
 import math
@@ -19,7 +19,7 @@ TASKS = tuple(MAX_CLASSES)
 
 @dataclass(frozen=True)
 class Score:
-    """One measured figure, such as the `iou` of the class `plant`."""
+    """One measured score, such as the `iou` of the class `plant`."""
 
     metric: str
     value: float
@@ -30,11 +30,11 @@ class Score:
 
 @dataclass(frozen=True)
 class About:
-    """What only the person who trains can say of the weights. Empty text means that it was not stated."""
+    """The parts of a model card that the person who trains must write. An empty string means "not stated"."""
 
     trained_on: str = ""
     limits: str = ""
-    """What the weights will not work on."""
+    """The inputs that the weights will not work on."""
     license: str = ""
     """An SPDX identifier, or several joined by AND."""
     credit: str = ""
@@ -42,11 +42,11 @@ class About:
 
 @dataclass(frozen=True)
 class Resize:
-    """How a whole image becomes a classifier's square input."""
+    """How an image is resized to a classifier's square input."""
 
     size: int
     crop: float | None = None
-    """The share of the shorter side that a square at the centre takes. None keeps all, and squeezes it to a square."""
+    """The side of a centre crop, as a fraction of the shorter side. None resizes the whole image to a square."""
     interpolation: Literal["bilinear", "bicubic"] = "bicubic"
 
     def __post_init__(self) -> None:
@@ -56,7 +56,7 @@ class Resize:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
-    """What a model is, what it takes, what it gives and where it came from. Saved as `config.json`."""
+    """A model's architecture, input, output and origin. It is saved as `config.json`."""
 
     format_version: int = FORMAT_VERSION
     architecture: str
@@ -65,35 +65,38 @@ class ModelSpec:
 
     bands: tuple[str, ...]
     value_range: tuple[float, float] = (0.0, 1.0)
-    """The values of black and of full brightness, before `mean` and `std` apply."""
+    """The values that black and full brightness are scaled to, before `mean` and `std` are applied."""
     reflectance: bool = False
-    """Whether the weights have learned from reflectance. If not, it is refused in their visible bands."""
+    """Whether the weights were trained on reflectance. If not, reflectance in visible bands is refused."""
     mean: tuple[float, ...]
     std: tuple[float, ...]
     tile: int = 1024
-    """Images keep their scale, and a large one is cut into overlapping tiles of about this side."""
+    """A large image is cut into overlapping tiles of about this side, without resizing."""
     whole: int | None = None
-    """For a segmenter of one object, such as a leaf: an image is first resized so that its longer side is this."""
+    """For segmenting one object, such as a leaf: the image is first resized so that its longer side is this."""
     resize: Resize | None = None
-    """For a classifier, whose images are resized whole instead."""
+    """How a classifier resizes each image. It is None for the other tasks."""
     scale: int = 1
-    """How many times larger the output is, in super-resolution."""
+    """The upscaling factor, in super-resolution."""
     ground_resolution_m: tuple[float, float] | None = None
-    """The finest and coarsest pixel that the weights hold for, or None where nobody measured them."""
+    """The smallest and largest pixel size that the weights are valid for. None means unmeasured."""
 
     classes: tuple[str, ...]
     num_classes: int
-    """The number of logits: one for each class, or a single one for two classes. 0 in super-resolution."""
+    """The number of logits: one per class, or a single one for two classes. It is 0 in super-resolution."""
     cover_of: dict[str, str] | None = field(default=None, hash=False)
-    """Classes that are a part of another, such as `{"lesion": "leaf"}`, and are also reported as a share of it."""
+    """Classes that are also reported as a fraction of another class, such as `{"lesion": "leaf"}`."""
 
     trained: bool = False
+    """Whether the weights are trained for these classes and bands."""
+    pretrained_backbone: bool = field(default=False, compare=False)
+    """Whether the backbone is trained, even if the head is not. It is not saved in `config.json`."""
     about: About = About()
     scores: tuple[Score, ...] = ()
     training: dict[str, Any] | None = field(default=None, hash=False)
     """The command, recipe and machine of the run that made the weights."""
     sha256: str | None = None
-    """Of `model.safetensors`; or in an export for OpenVINO, of `model.xml` followed by `model.bin`."""
+    """The hash of `model.safetensors`. In an OpenVINO export, that of `model.xml` followed by `model.bin`."""
 
     def __post_init__(self) -> None:
         require_names("bands", self.bands, 1, MAX_BANDS)
@@ -108,18 +111,25 @@ class ModelSpec:
             raise UsageError(f"mean and std need one value for each of the {len(self.bands)} bands.")
         low, high = self.value_range
         if not all(map(math.isfinite, (*self.mean, *self.std, low, high))) or min(self.std) <= 0 or low >= high:
-            raise UsageError("mean, std and value_range must be finite, with std above 0 and the range rising.")
+            raise UsageError(
+                "mean, std and value_range must be finite, with std above 0 and value_range as [low, high]."
+            )
         if self.whole is not None and not (self.task == "segmentation" and 32 <= self.whole <= 4096):
             raise UsageError(f"whole is for segmentation, and from 32 to 4096 pixels, not {self.whole}.")
-        for part, thing in (self.cover_of or {}).items():
-            if self.task != "segmentation" or part == thing or not {part, thing} <= set(self.classes):
-                raise UsageError(f"cover_of needs two of a segmenter's classes, not '{part}' and '{thing}'.")
+        for part, parent in (self.cover_of or {}).items():
+            if self.task != "segmentation" or part == parent or not {part, parent} <= set(self.classes):
+                raise UsageError(f"cover_of needs two classes of a segmentation model, not '{part}' and '{parent}'.")
         if self.ground_resolution_m and not 0 < self.ground_resolution_m[0] <= self.ground_resolution_m[1] < math.inf:
-            raise UsageError(f"ground_resolution_m must be a rising pair above 0, not {self.ground_resolution_m}.")
+            raise UsageError(f"ground_resolution_m must be [low, high], both above 0, not {self.ground_resolution_m}.")
         if not 1 <= self.scale <= 32:
             raise UsageError(f"scale must be from 1 to 32, not {self.scale}.")
         if not 128 <= self.tile <= 4096:
             raise UsageError(f"tile must be from 128 to 4096 pixels, not {self.tile}.")
+
+    @property
+    def input_size(self) -> int:
+        """The side of a classifier's input, or of a tile for the other tasks."""
+        return self.tile if self.resize is None else self.resize.size
 
     @property
     def neutral(self) -> tuple[float, ...]:
@@ -133,12 +143,16 @@ class ModelSpec:
         low, high = self.value_range
         return tuple((high - low) / std for std in self.std)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the contents of `config.json`."""
+        return {key: value for key, value in asdict(self).items() if key != "pretrained_backbone"}
+
     def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n"
+        return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
-        """A spec from the contents of a `config.json`."""
+        """Build a spec from the contents of a `config.json`."""
         version = values.get("format_version")
         if not isinstance(version, int):
             raise UsageError("It has no format_version, so agrizoo did not write it.")
@@ -147,10 +161,10 @@ class ModelSpec:
         return to_record(cls, values)
 
 
-def require_names(what: str, names: Sequence[str], fewest: int, most: int) -> None:
-    """Raise a UsageError unless there are a fitting number of names, all different."""
-    if not fewest <= len(names) <= most:
-        raise UsageError(f"A model takes {fewest} to {most} {what}, not {len(names)}.")
+def require_names(what: str, names: Sequence[str], minimum: int, maximum: int) -> None:
+    """Raise a UsageError unless there are `minimum` to `maximum` names, all different in any letter case."""
+    if not minimum <= len(names) <= maximum:
+        raise UsageError(f"A model takes {minimum} to {maximum} {what}, not {len(names)}.")
     if not all(isinstance(name, str) and name.strip() for name in names):
         raise UsageError(f"The {what} need a name each, not {list(names)}.")
     if len({name.casefold() for name in names}) < len(names):
@@ -158,12 +172,12 @@ def require_names(what: str, names: Sequence[str], fewest: int, most: int) -> No
 
 
 def numbered_classes(count: int) -> tuple[str, ...]:
-    """Stand-in names for the classes of `count` logits."""
+    """Return placeholder class names for `count` logits."""
     return ("background", "foreground") if count <= 2 else tuple(f"class{index}" for index in range(count))
 
 
 def class_order(names: Sequence[str], among: Sequence[str]) -> list[int] | None:
-    """The index in `among` of each of `names`, in any letter case. None if one of them is not there."""
+    """Return the index in `among` of each of `names`, ignoring letter case, or None if one is missing."""
     index = {name.casefold(): position for position, name in enumerate(among)}
     keys = [name.casefold() for name in names]
     return [index[key] for key in keys] if index.keys() >= set(keys) else None

@@ -1,4 +1,4 @@
-"""Tables and words for terminals, pages and spreadsheets, in which a user's text stays text."""
+"""Formatting text and tables for terminals, Markdown and spreadsheets. A user's text is always escaped."""
 
 import csv
 import io
@@ -8,16 +8,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 type Lines = Sequence[Sequence[str]]
-"""A header, then rows."""
+"""A table: its header, followed by its rows."""
 
 
 def composed(name: str) -> str:
-    """With each accented letter as one character. In the names of its files, macOS may give it as two."""
+    """Return the name in Unicode NFC form. In file names, macOS may store an accented letter as two characters."""
     return unicodedata.normalize("NFC", name)
 
 
 def printable(text: str) -> str:
-    """Without the control characters that a terminal would act on."""
+    """Replace the control characters that a terminal would act on."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text.replace("\r\n", "\n"))
 
 
@@ -26,26 +26,26 @@ def format_number(value: Any, style: str = ".3f") -> str:
 
 
 def aligned(lines: Lines) -> str:
-    """Columns for a terminal, the first to the left and the others to the right."""
+    """Format a table for a terminal, with the first column aligned left and the others right."""
     first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
     return "\n".join(
         "  ".join([line[0].ljust(first), *map(str.rjust, line[1:], others, strict=True)]) for line in lines
     )
 
 
-def markdown(words: str) -> str:
-    """Words on one line, with everything that Markdown or HTML would act on escaped."""
-    return re.sub(r"([\\`*\[\]<>|#&~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=])", r"\\\1", " ".join(words.split()))
+def markdown(text: str) -> str:
+    """Return the text on one line, with everything that Markdown or HTML would interpret escaped."""
+    return re.sub(r"([\\`*\[\]<>|#&~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=])", r"\\\1", " ".join(text.split()))
 
 
 def markdown_table(lines: Lines, left: int) -> str:
-    """The first `left` columns are to the left, and the others to the right."""
+    """Format a Markdown table, with the first `left` columns aligned left and the others right."""
     header, *rows = ("| " + " | ".join(map(markdown, line)) + " |" for line in lines)
     return "\n".join([header, "|" + "---|" * left + "--:|" * (len(lines[0]) - left), *rows])
 
 
 def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:
-    """Rows that have the same keys, under those keys. Fractions have five significant digits."""
+    """Format rows that have the same keys as CSV, with a header. Floats have five significant digits."""
     return csv_lines([rows[0], *(row.values() for row in rows)])
 
 

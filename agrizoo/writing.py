@@ -1,4 +1,4 @@
-"""Writes that never leave half a file, and never replace one of the user's."""
+"""Writing files atomically, and without overwriting the user's files."""
 
 import json
 import os
@@ -20,44 +20,48 @@ _PARTIAL = re.compile(r"\.(\d{1,9})-[0-9a-f]{16}\.partial")
 @contextmanager
 def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
     """Yield a hidden path to write to, which becomes `path` only if the block ends without an error."""
-    with _partial(path, path.parent, path.suffix * keep_suffix) as partial:
+    with _partial(path, path.parent, path.suffix if keep_suffix else "") as partial:
         yield partial
         partial.replace(path)
 
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Yield a hidden folder to fill, whose contents reach the new or empty `path` only once they are all there."""
+    """Yield a hidden folder to fill. Its contents move to the new or empty `path` only if the block succeeds."""
     require_new(path, folder=True)
-    home = path if path.is_dir() else path.parent  # It may be the current folder or a drive, which cannot be replaced.
-    require_writable(home)
-    with _partial(path, home) as partial:
+    # An existing folder is filled in place: it may be the current folder or a drive, which cannot be replaced.
+    parent = path if path.is_dir() else path.parent
+    require_writable(parent)
+    with _partial(path, parent) as partial:
         partial.mkdir()
         yield partial
-        moves = {file: path / file.name for file in partial.iterdir()} if home == path else {partial: path}
+        moves = {file: path / file.name for file in partial.iterdir()} if parent == path else {partial: path}
         for source, target in moves.items():
             source.replace(target)
 
 
 @contextmanager
-def _partial(path: Path, home: Path, suffix: str = "") -> Iterator[Path]:
-    partial = home / f".{getpid()}-{secrets.token_hex(8)}.partial{suffix}"
+def _partial(path: Path, parent: Path, suffix: str = "") -> Iterator[Path]:
+    partial = parent / f".{getpid()}-{secrets.token_hex(8)}.partial{suffix}"
     try:
-        home.mkdir(parents=True, exist_ok=True)
+        parent.mkdir(parents=True, exist_ok=True)
         yield partial
     except OSError as error:
-        raise OutputError(f"{path}: cannot write it ({error.strerror or error}). Choose another place.") from error
+        raise OutputError(f"{path}: cannot write it ({error.strerror or error}). Choose another location.") from error
     finally:
         _remove(partial)
 
 
 def _remove(partial: Path) -> None:
     with suppress(OSError):
-        shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
+        if partial.is_dir():
+            shutil.rmtree(partial)
+        else:
+            partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
-    """As UTF-8. A file's name in it may hold bytes that are not."""
+    """Write text as UTF-8. Undecodable bytes, which a file name in the text may contain, are escaped."""
     with replacing(path) as partial:
         partial.write_bytes(text.encode(errors="backslashreplace"))
 
@@ -67,13 +71,16 @@ def write_json(path: Path, values: Any) -> None:
 
 
 def require_unclaimed(sidecar: Path, data: bytes, ignoring: int = 0) -> None:
-    """A sidecar may be there already if it has these bytes, but for the first so many, as after a killed run."""
+    """Raise an OutputError if a sidecar file exists with contents other than `data`.
+
+    A killed run may have left an identical one. The first `ignoring` bytes are not compared.
+    """
     if not sidecar.is_file() or sidecar.read_bytes()[ignoring:] != data[ignoring:]:
         require_new(sidecar)
 
 
 def is_partial(path: Path) -> bool:
-    """Whether a file is one that `replacing` was writing when its process was killed."""
+    """Return whether a file is one that `replacing` was writing when its process was killed."""
     return bool(_PARTIAL.match(path.name))
 
 
@@ -87,7 +94,10 @@ def remove_abandoned(folder: Path) -> None:
 
 
 def require_new(*paths: Path, folder: bool = False, but_for: Collection[str] = (), hint: str = "") -> None:
-    """Refuse to overwrite. A `folder` may exist if it is empty, `but_for` some names and hidden files."""
+    """Raise an OutputError if a path exists.
+
+    With `folder`, a folder may exist if it holds only hidden files and the names in `but_for`.
+    """
     for path in paths:
         empty = folder and path.is_dir() and all(each.name in but_for for each in path.glob("[!.]*"))
         if os.path.lexists(path) and not empty:
@@ -96,7 +106,7 @@ def require_new(*paths: Path, folder: bool = False, but_for: Collection[str] = (
 
 
 def require_writable(folder: Path) -> None:
-    """Create `folder`, clear it of what killed runs left, and fail now if results could not be written there."""
+    """Create `folder`, delete the partial files of killed runs, and check that files can be written there."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         remove_abandoned(folder)

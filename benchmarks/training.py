@@ -20,7 +20,7 @@ from agrizoo.training.batches import Batches
 from agrizoo.training.loop import Loop
 from agrizoo.training.losses import Objective
 from agrizoo.training.options import Options
-from agrizoo.training.run import Run
+from agrizoo.training.prepare import prepare_run
 
 ROUNDS, STEPS, LONG_RUN = 4, 6, 3600
 
@@ -32,7 +32,9 @@ def main() -> None:
     parser.add_argument("--float32", action="store_true", help="as on a processor without bfloat16")
     args = parser.parse_args()
     recipe = {"precision": "float32" if args.float32 else "auto"}
-    run = Run(args.model, args.data, Path(tempfile.gettempdir(), "unused"), Options(recipe=recipe, scratch=True))
+    run = prepare_run(
+        args.model, args.data, Path(tempfile.gettempdir(), "unused"), Options(recipe=recipe, scratch=True)
+    )
     device, batches = run.distributed.device, Batches(run.dataset, run.model.spec, run.recipe, 0)
 
     plain = Objective(copy.deepcopy(run.model), run.recipe, torch.float32, torch.contiguous_format).to(device).train()
@@ -54,7 +56,7 @@ def main() -> None:
     loop.train_mode()
     objectives = {"train, in a short run": loop.objective}
     if hardware.should_compile(run.model, run.recipe, device, LONG_RUN):
-        objectives["train, compiled"] = hardware.compiled(loop.objective)
+        objectives["train, compiled"] = hardware.compile_with_fallback(loop.objective)
 
     def our_step() -> None:
         start = time.perf_counter()
@@ -63,7 +65,7 @@ def main() -> None:
         loop.step(objectives[name], batch, 0.02)
 
     times: dict[str, list[float]] = {name: [] for name in ("plain eager float32", *objectives)}
-    with hardware.float32_islands(run.model, device):
+    with hardware.sensitive_layers_in_float32(run.model, device):
         for _ in range(ROUNDS):  # in turns, so that a slow spell of the machine falls on all alike
             times["plain eager float32"] += time_calls(plain_step, 0, STEPS)
             for name in objectives:

@@ -1,4 +1,4 @@
-"""Draw docs/canopy.jpg: a field that is drawn in code, beside the plants that ScoutNet finds in it."""
+"""Draw docs/canopy.jpg: a synthetic field, next to the plants that ScoutNet finds in it."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Push every bundled tag to the Hub, as ORG/arch.tag, and print the lines that would fetch them from there.
+"""Push all bundled weights to the Hub as ORG/arch.tag, and print the catalogue entries that point to them.
 
 python scripts/publish.py ORG
 """

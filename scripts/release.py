@@ -16,17 +16,17 @@ from agrizoo.files import read_record
 from agrizoo.models.base import Network
 from agrizoo.spec import About
 from agrizoo.store.folder import BUNDLED, CARD, WEIGHTS, checksum
-from agrizoo.training.provenance import describe
+from agrizoo.training.provenance import inherit_about
 from agrizoo.weights.save import to_bytes
 
 
 def joined(name: str, parts: dict[str, str]) -> Network:
-    """The classes are those of the last part."""
+    """Build a network from the released weights of its parts. It has the classes of the last part."""
     loaded = {module: agrizoo.create_model(part) for module, part in parts.items()}
     model = agrizoo.create_model(name, classes=list(loaded.values())[-1].spec.classes).eval()
     for module, part in loaded.items():
         model.get_submodule(module).load_state_dict(part.state_dict())
-    about = describe(About(), {parts[module]: part.spec.about for module, part in loaded.items()}, "")
+    about = inherit_about(About(), {parts[module]: part.spec.about for module, part in loaded.items()}, "")
     model.spec = replace(model.spec, trained=True, about=about, training={"parts": parts})
     return model
 
@@ -36,17 +36,19 @@ def main() -> None:
     parser.add_argument("name")
     parser.add_argument("run", nargs="?")
     parser.add_argument("--about", help="a file whose trained_on and limits replace the run's")
-    parser.add_argument("--score", nargs=2, help="another set to score on, and its name on the card")
     parser.add_argument(
-        "--resolution", nargs=2, type=float, help="the metres a pixel that the weights were found to hold for"
+        "--score", nargs=2, help="the name for the card, and the folder, of another dataset to score on"
+    )
+    parser.add_argument(
+        "--resolution", nargs=2, type=float, help="the range of metres per pixel that the weights are valid for"
     )
     args = parser.parse_args()
     arch, tag = registry.find(args.name)
     model = agrizoo.create_model(args.run) if args.run else joined(arch.name, arch.tags[tag])
     spec = replace(model.spec, sha256=checksum(to_bytes(model)), ground_resolution_m=args.resolution)
     if args.about:
-        words = read_record(About, args.about)
-        spec = replace(spec, about=replace(spec.about, trained_on=words.trained_on, limits=words.limits))
+        about = read_record(About, args.about)
+        spec = replace(spec, about=replace(spec.about, trained_on=about.trained_on, limits=about.limits))
     if args.score:
         scores = agrizoo.evaluate(model, args.score[1], engine="torch")
         spec = replace(spec, scores=(*spec.scores, *as_scores(scores, args.score[0], scores["split"])))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agrizoo.registry import ARCHITECTURES
+from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.store.folder import BUNDLED, CARD, WEIGHTS
 from agrizoo.store.names import resolve
 

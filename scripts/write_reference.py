@@ -17,21 +17,21 @@ from agrizoo.training.options import Options
 DOCS = Path(__file__).parent.parent / "docs"
 COMMANDS = """# Commands
 
-`agrizoo` and `python -m agrizoo` are the same. Every command takes `--help`, and `--json`, which prints one document to
-stdout. Notes and progress go to stderr, and nothing ever prompts.
+`agrizoo` and `python -m agrizoo` are the same. Every command takes `--help`, and `--json`, which prints one JSON
+document to stdout. Log messages and progress bars go to stderr. No command asks for input.
 
 | Exit status | Meaning |
 |---|---|
-| 0 | All was done. |
+| 0 | Everything succeeded. |
 | 1 | Some inputs failed, and the rest were written. |
-| 2 | Nothing could be done. A line or two name the file, the cause and the fix. |
+| 2 | Nothing could be done. The error names the file, the cause and the fix. |
 | 130 | Ctrl-C stopped it. |
 """
 API = """# Python API
 
-These names are public: those in `agrizoo` itself, and the results and errors that they give. So is a factory for each
-architecture, such as `agrizoo.scoutnet(pretrained=True)`, which takes the arguments of `create_model`. Modules inside
-the package may change. To silence notes and progress bars, raise the level of the `agrizoo` logger.
+The public API is the names in `agrizoo` itself, and the results and errors that they give. Each architecture also has a
+factory, such as `agrizoo.scoutnet(pretrained=True)`, which takes the arguments of `create_model`. Modules inside
+the package may change. To silence log messages and progress bars, raise the level of the `agrizoo` logger.
 """
 
 
@@ -39,7 +39,9 @@ def _command(name: str, command: Any) -> str:
     usage, rows = [], []
     for option in (each for each in command.params if not each.hidden and each.name != "as_json"):
         is_argument = option.param_type_name == "argument"
-        title = option.name.upper() + "..." * (option.nargs == -1) if is_argument else option.opts[0]
+        title = option.name.upper() if is_argument else option.opts[0]
+        if option.nargs == -1:
+            title += "..."
         if is_argument or option.required:
             words = title if is_argument else f"{title} {title[2:].upper()}"
             usage.append(words if option.required else f"[{words}]")
@@ -49,15 +51,15 @@ def _command(name: str, command: Any) -> str:
     return f"\n## `agrizoo {name}`\n\n{command.help}\n\n    agrizoo {' '.join([name, *usage])}\n\n{table}\n"
 
 
-def _entry(thing: Any, title: str) -> str:
-    """Its signature without types, its docstring, and the fields of a record."""
-    parameters = [each.replace(annotation=each.empty) for each in inspect.signature(thing).parameters.values()]
-    fields = _fields(thing) if inspect.isclass(thing) else []
+def _entry(obj: Any, title: str) -> str:
+    """Return the section for a public name: its signature without types, its docstring, and its fields."""
+    parameters = [each.replace(annotation=each.empty) for each in inspect.signature(obj).parameters.values()]
+    fields = _fields(obj) if inspect.isclass(obj) else []
     call = title if fields else f"{title}{inspect.Signature(parameters)}"
-    described = thing.__doc__ and not thing.__doc__.startswith(f"{thing.__name__}(")
-    calling = inspect.getdoc(vars(thing)["__call__"]) if "__call__" in vars(thing) else ""
+    described = obj.__doc__ and not obj.__doc__.startswith(f"{obj.__name__}(")
+    calling = inspect.getdoc(vars(obj)["__call__"]) if "__call__" in vars(obj) else ""
     fields += [f"predictor(image)\n\n{calling}"] if calling else []
-    parts = [textwrap.fill(call, 112, subsequent_indent="    "), inspect.getdoc(thing) if described else "", *fields]
+    parts = [textwrap.fill(call, 112, subsequent_indent="    "), inspect.getdoc(obj) if described else "", *fields]
     return f"\n## `{title}`\n\n```text\n" + "\n\n".join(filter(None, parts)) + "\n```\n"
 
 
@@ -79,7 +81,7 @@ def pages() -> dict[Path, str]:
     public |= {name: getattr(results, name) for name in ("Segmentation", "Classification", "Enlargement")}
     kinds = [kind for kind in vars(errors).values() if inspect.isclass(kind) and issubclass(kind, errors.AgrizooError)]
     failures = "".join(f"| `{kind.__name__}` | {kind.__doc__} |\n" for kind in kinds)
-    entries = "".join(_entry(thing, title) for title, thing in public.items())
+    entries = "".join(_entry(obj, title) for title, obj in public.items())
     return {
         DOCS / "commands.md": COMMANDS + commands,
         DOCS / "api.md": f"{API}{entries}\n## `agrizoo.errors`\n\n| Error | Meaning |\n|---|---|\n{failures}",

@@ -9,28 +9,29 @@ from timm.data import ImageNetInfo
 
 import agrizoo
 from agrizoo.catalogue import ARCHITECTURES, Architecture
+from agrizoo.files import MAX_SETTINGS_BYTES
 from agrizoo.models.segmentation.threshold import INDEX_DEFAULTS
 from agrizoo.spec import About, Resize
-from agrizoo.store.folder import BUNDLED, CARD, CONFIG, WEIGHTS, checksum
+from agrizoo.store.folder import BUNDLED, CARD, CONFIG, MAX_WEIGHTS_BYTES, WEIGHTS, checksum
 from agrizoo.store.hub import Repository
 from agrizoo.weights.build import default_spec
 
 SPDX = {"apache-2.0": "Apache-2.0", "mit": "MIT", "bsd-3-clause": "BSD-3-Clause"}
 THRESHOLDS = {
     "exg": About(
-        "Nothing. The cut of 0.1 was the best of nine on the training photos of Eschikon Wheat Segmentation.",
+        "Nothing. The threshold of 0.1 was the best of nine on the training photos of Eschikon Wheat Segmentation.",
         "Anything green counts as plant, and plants that are yellow, dark or in deep shade count as soil.",
     ),
     "ndvi": About(
-        "Nothing. The cut of 0.5 is a rule of thumb.",
+        "Nothing. The threshold of 0.5 is a rule of thumb.",
         "It needs reflectance, with red and near infrared on one scale. It is wrong on bands that were stretched "
-        "apart, and sparse or stressed plants may fall below the cut.",
+        "separately, and sparse or stressed plants may fall below the threshold.",
     ),
 }
 
 
 def imagenet_classes() -> tuple[str, ...]:
-    """The first name of each class, with its WordNet number where two share one, as the two cranes do."""
+    """Return the first name of each class. Duplicates, such as the two cranes, get their WordNet number too."""
     info = ImageNetInfo()
     names = [description.split(",")[0] for description in info.label_descriptions()]
     uses = Counter(map(str.casefold, names))
@@ -39,7 +40,7 @@ def imagenet_classes() -> tuple[str, ...]:
 
 
 def write_imagenet(arch: Architecture, repository: Repository) -> None:
-    config = json.loads(repository.download(CONFIG).read_bytes())["pretrained_cfg"]
+    config = json.loads(repository.download(CONFIG, MAX_SETTINGS_BYTES).read_bytes())["pretrained_cfg"]
     spec = replace(
         default_spec(arch),
         mean=tuple(config["mean"]),
@@ -49,12 +50,12 @@ def write_imagenet(arch: Architecture, repository: Repository) -> None:
         trained=True,
         about=About(
             f"ImageNet-1k, by others. The file is fetched from {repository.id} on the Hub, at {repository.revision}.",
-            "It knows ImageNet's 1,000 everyday classes, and no crop disease. It is a start for fine-tuning.",
-            SPDX[ModelCard.load(repository.download(CARD)).data.license],
+            "It knows ImageNet's 1,000 everyday classes, and no crop disease. Use it for fine-tuning.",
+            SPDX[ModelCard.load(repository.download(CARD, MAX_SETTINGS_BYTES)).data.license],
             f"ImageNet weights from timm (Wightman), {repository.id}. ImageNet's own terms are for non-commercial "
             "research.",
         ),
-        sha256=checksum(repository.download(WEIGHTS).read_bytes()),
+        sha256=checksum(repository.download(WEIGHTS, MAX_WEIGHTS_BYTES).read_bytes()),
     )
     folder = BUNDLED / f"{arch.name}.imagenet"
     folder.mkdir(parents=True, exist_ok=True)
@@ -65,7 +66,7 @@ if __name__ == "__main__":
     for index, about in THRESHOLDS.items():
         bands, cut = INDEX_DEFAULTS[index]
         model = agrizoo.create_model("threshold", bands=bands, index=index, cut=cut)
-        model.spec = replace(model.spec, about=replace(about, license="Apache-2.0", credit="None is owed."))
+        model.spec = replace(model.spec, about=replace(about, license="Apache-2.0", credit="None is required."))
         agrizoo.save_model(model, BUNDLED / f"threshold.{index}")
     for arch in ARCHITECTURES:
         if source := arch.tags.get("imagenet"):

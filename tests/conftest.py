@@ -33,7 +33,7 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _clean_start(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr("agrizoo.registry._own", {})
+    monkeypatch.setattr("agrizoo.registry._custom", {})
 
 
 @pytest.fixture(scope="session")

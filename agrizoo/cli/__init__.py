@@ -1,4 +1,4 @@
-"""The command line: a thin module for each command, which imports what it needs only when it runs."""
+"""The command line. Each command is a thin module, which imports what it needs only when it runs."""
 
 import io
 import sys
@@ -36,7 +36,7 @@ for _name, _module in _COMMANDS.items():
 
 
 def main(args: Sequence[str] | None = None) -> None:
-    warnings.filterwarnings("ignore", module="PIL")  # about metadata; a damaged image gets an error of its own
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold every letter of a name.
+    warnings.filterwarnings("ignore", module="PIL")  # These are about metadata. A damaged image raises an error.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot encode every character.
         sys.stdout.reconfigure(errors="backslashreplace")
     app(args, prog_name="agrizoo")

@@ -17,19 +17,19 @@ _TABLES, _PLOTS = dict(FORMATS.values()), (".png", ".svg", ".pdf")
 
 def command(
     models: Annotated[list[str] | None, Argument(help="The models to measure. By default, every architecture.")] = None,
-    every: Annotated[bool, Option("--all", help="Every architecture, beside any models named.")] = False,
-    size: Annotated[int | None, Option(help="The input's side. By default 224, or what is enlarged to 256.")] = None,
-    batch: Annotated[int, Option(help="Images in each call.")] = 1,
+    every: Annotated[bool, Option("--all", help="Add every architecture to the named models.")] = False,
+    size: Annotated[int | None, Option(help="The input size. By default 224, or 256 / scale if it upscales.")] = None,
+    batch: Annotated[int, Option(help="The batch size.")] = 1,
     bands: Annotated[int | None, Option(help="The number of bands, if not the model's own.")] = None,
     classes: Annotated[int | None, Option(help="The number of logits, if not the model's own.")] = None,
     engine: Engine = "auto",
     device: Device = "auto",
     precision: Precision = "auto",
-    seconds: Annotated[float, Option(help="How long to time each model.")] = 2,
+    seconds: Annotated[float, Option(help="How many seconds to time each model for.")] = 2,
     style: Annotated[str, Option("--format", help=f"What to print: {', '.join(FORMATS)}.")] = "table",
     out: Annotated[
         list[Path] | None,
-        Option(help=f"A new file for the table ({', '.join(_TABLES)}) or the plot ({', '.join(_PLOTS)}). May repeat."),
+        Option(help=f"A new file for the table ({', '.join(_TABLES)}) or the plot ({', '.join(_PLOTS)}). Repeatable."),
     ] = None,
 ) -> Report:
     """Measure parameters, operations, size, speed and memory."""
@@ -42,7 +42,7 @@ def command(
     everything = list_models() if every or not models else []
     named = [model_name(model) for model in dict.fromkeys(models or [])]
     if len(set(named)) < len(named):
-        raise UsageError("Two of the networks have the same name. Rename one's file or factory.")
+        raise UsageError("Two of the networks have the same name. Rename the file or the factory of one.")
 
     from agrizoo.bench.suite import benchmark
 

@@ -13,36 +13,36 @@ from agrizoo.text import aligned, format_number
 def command(
     model: Model,
     out: Annotated[Path, Option(help="A new .onnx file, or a new folder for OpenVINO.")],
-    kind: Annotated[str | None, Option("--format", help="onnx, openvino or deepness. By default, by --out.")] = None,
-    int8: Annotated[Path | None, Option("--int8", help="Pictures to calibrate OpenVINO's int8 on.")] = None,
+    kind: Annotated[str | None, Option("--format", help="onnx, openvino or deepness. By default, from --out.")] = None,
+    int8: Annotated[Path | None, Option("--int8", help="Images to calibrate int8 quantisation on.")] = None,
     labels: Labels = None,
     class_field: ClassField = None,
     bands: Bands = None,
     full_scale: FullScale = None,
     network: Network = None,
 ) -> Report:
-    """Write a model as ONNX, for OpenVINO, or for the QGIS plugin Deepness."""
+    """Export a model to ONNX, to OpenVINO, or for the QGIS plugin Deepness."""
     from agrizoo.exporting.exports import export
 
     reading: dict[str, Any] = {"labels": labels, "class_field": class_field, "bands": bands, "full_scale": full_scale}
-    done = export(model_name(model, network), out, kind, int8=int8, **reading)
-    lines = [f"Wrote {out} ({done['format']}, {done['size_mb']:.1f} MB)."]
-    lines += _cost(done["int8"]) if int8 else ["It gives the same results as torch."]
-    return Report(done, "\n".join(lines))
+    result = export(model_name(model, network), out, kind, int8=int8, **reading)
+    lines = [f"Wrote {out} ({result['format']}, {result['size_mb']:.1f} MB)."]
+    lines += _describe_int8(result["int8"]) if int8 else ["It gives the same results as torch."]
+    return Report(result, "\n".join(lines))
 
 
-def _cost(cost: dict[str, Any]) -> list[str]:
-    share = format_number(cost["agreement"], ".2%")
-    same = f"On {cost['images']} images ({cost['split']}), {share} of int8's results are float32's."
+def _describe_int8(cost: dict[str, Any]) -> list[str]:
+    agreement = format_number(cost["agreement"], ".2%")
+    summary = f"On {cost['images']} images ({cost['split']}), {agreement} of int8's results equal float32's."
     if "metric" not in cost:
-        return [same, "With labels, its accuracy would be measured too."]
+        return [summary, "With labels, its accuracy would be measured too."]
     before, after, metric = cost["float32"], cost["int8"], cost["metric"]
     rows = [
         [f"iou {name}", format_number(iou), format_number(after["iou"][name])]
         for name, iou in before.get("iou", {}).items()
     ]
     return [
-        same,
+        summary,
         aligned(
             [["", "float32", "int8"], *rows, [metric, format_number(before[metric]), format_number(after[metric])]]
         ),

@@ -1,7 +1,6 @@
 """`agrizoo info`."""
 
 import re
-from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
@@ -21,7 +20,7 @@ def command(
     source = resolve(model_name(model, network))
     facts = ("name", "title", "task", "source", "notes", "released")
     document = (
-        asdict(source.folder.spec) if source.folder else {key: getattr(source.architecture(), key) for key in facts}
+        source.folder.spec.to_dict() if source.folder else {key: getattr(source.architecture(), key) for key in facts}
     )
     text = source.card()
     if layers:
@@ -33,7 +32,7 @@ def command(
         built = create_model(source, pretrained=False).eval()
         size = usual_size(built)
         table = summary(built, (1, len(built.spec.bands), size, size), depth=2, device="cpu", verbose=0)
-        # torchinfo miscounts transposed convolutions and matrix products, so its total gives way to ours.
+        # torchinfo miscounts transposed convolutions and matrix products, so its total is replaced with ours.
         macs = f"GMACs at {size} x {size}: {count_macs(built, size) / 1e9:.3f}"
         document["layers"] = re.sub("Total mult-adds.*", macs, str(table))
         text += f"\n{document['layers']}"

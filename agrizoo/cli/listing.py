@@ -10,7 +10,7 @@ from agrizoo.registry import list_models
 
 def command(
     pattern: Annotated[str, Argument(help="A wildcard, such as 'res*'.")] = "*",
-    task: Annotated[str | None, Option(help="Only the models for this task.")] = None,
+    task: Annotated[str | None, Option(help="List only the models for this task.")] = None,
     pretrained: Annotated[bool, Option("--pretrained", help="List released weights.")] = False,
 ) -> Report:
     """List the architectures, or the released weights."""

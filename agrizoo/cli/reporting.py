@@ -1,4 +1,4 @@
-"""How every command ends: text or JSON on stdout, a user's mistake on stderr, and the exit status."""
+"""The output of every command: text or JSON on stdout, errors on stderr, and the exit status."""
 
 import functools
 import inspect
@@ -16,15 +16,19 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
 class Report(NamedTuple):
+    """What a command returns: the `document` for `--json`, the `text` otherwise, and the exit status."""
+
     document: Any
     text: str
     status: int = 0
 
 
 def status_of(rows: Sequence[dict[str, Any]]) -> int:
-    """0 if no row has an error, 2 if all have, and else 1."""
+    """Return the exit status: 0 if every row succeeded, 2 if every row failed, and 1 for a mixture or no rows."""
     failed = [bool(row["error"]) for row in rows]
-    return any(failed) + all(failed)
+    if any(failed):
+        return 2 if all(failed) else 1
+    return 0 if rows else 1
 
 
 def reported(command: Callable[..., Report]) -> Callable[..., None]:

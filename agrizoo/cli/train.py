@@ -3,7 +3,6 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,13 +18,13 @@ def command(
     model: Model,
     data: Data,
     out: Annotated[Path, Option(help="A new folder for the trained model.")],
-    epochs: Annotated[float | None, Option(help="Train on the pixels this many times.")] = None,
-    minutes: Annotated[float | None, Option(help="Fit the whole run into this time.")] = None,
-    scratch: Annotated[bool, Option("--scratch", help="Start from fresh weights.")] = False,
-    resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint in --out.")] = False,
+    epochs: Annotated[float | None, Option(help="The number of passes over the training data.")] = None,
+    minutes: Annotated[float | None, Option(help="The time limit for the whole run, with scoring.")] = None,
+    scratch: Annotated[bool, Option("--scratch", help="Start from randomly initialised weights.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Continue from the last checkpoint in --out.")] = False,
     recipe: Annotated[str | None, Option(help="ours, ulku, ji_yang, or a JSON file of settings.")] = None,
     arg: Annotated[list[str] | None, Option(help="An argument of the architecture, such as scale=2.")] = None,
-    teacher: Annotated[str | None, Option(help="A trained model to learn from, beside the labels.")] = None,
+    teacher: Annotated[str | None, Option(help="A trained model to distil from, in addition to the labels.")] = None,
     labels: Labels = None,
     class_field: ClassField = None,
     about: Annotated[Path | None, Option(help="A JSON file with trained_on, limits, license and credit.")] = None,
@@ -33,12 +32,12 @@ def command(
     use: Annotated[str | None, Option(help="The bands that the model takes, such as ndvi. By default all.")] = None,
     full_scale: FullScale = None,
     device: Device = "auto",
-    seed: Annotated[int, Option(help="Of the fresh weights, the crops and the dropout.")] = 0,
-    folds: Annotated[int | None, Option(help="Train once for each of this many folds of train.")] = None,
-    seeds: Annotated[int | None, Option(help="Train once for each of this many seeds.")] = None,
+    seed: Annotated[int, Option(help="The seed for initialisation, augmentation and dropout.")] = 0,
+    folds: Annotated[int | None, Option(help="Cross-validate with this many folds of the train split.")] = None,
+    seeds: Annotated[int | None, Option(help="Repeat the run with this many seeds.")] = None,
     network: Network = None,
 ) -> Report:
-    """Train or fine-tune on a labelled set."""
+    """Train or fine-tune on a labelled dataset."""
     from agrizoo.training.run import cross_validate, train
 
     name = model_name(model, network)
@@ -50,7 +49,7 @@ def command(
         summary = cross_validate(name, data, out, folds=folds, seeds=1 if seeds is None else seeds, **options)
         columns = ["mean", "deviation"]
     else:
-        summary, columns = asdict(train(name, data, out, **options).spec), ["value"]
+        summary, columns = train(name, data, out, **options).spec.to_dict(), ["value"]
     if os.environ.get("RANK", "0") != "0" and "WORLD_SIZE" in os.environ:
         return Report(None, "")  # Under torchrun, the first process reports for all.
     return Report({"folder": str(out), **summary}, _table(summary["scores"], columns, out))
@@ -66,7 +65,7 @@ def _table(scores: list[dict[str, Any]], columns: list[str], out: Path) -> str:
 
 
 def _argument(text: str) -> tuple[str, Any]:
-    """A value is JSON, or else a word."""
+    """Parse `name=value`. The value is read as JSON, or as a string if it is not JSON."""
     name, equals, value = text.partition("=")
     if not equals:
         raise UsageError(f"--arg takes a name and a value, such as scale=2, not '{text}'.")

@@ -1,1 +1,1 @@
-"""Labelled sets as people have them: finding their parts, and reading their labels. It needs no torch."""
+"""Finding labelled datasets in their common layouts, and reading their labels. This package does not import torch."""

@@ -1,4 +1,4 @@
-"""An image with its label, and a set of them, whatever form they were found in."""
+"""An image with its label, and a dataset of such examples, independent of the file format."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -17,17 +17,18 @@ from agrizoo.imagery.windows import Window
 from agrizoo.log import progress
 
 EVERYTHING = "all"
+"""The name of the only split of a dataset that is not split."""
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
     image: Path
     label: Path | Annotations | str | None = None
-    """A mask file, shapes, the name of a class, or nothing."""
+    """A mask file, drawn shapes, a class name, or None."""
     window: Window | None = None
-    """For a block of a raster, which is read alone."""
+    """If the example is one block of a raster, the window to read."""
     mosaic: RasterSource | None = None
-    """That raster."""
+    """The raster that the block belongs to."""
 
     def read(self, bands: Sequence[str] | None) -> RawImage:
         if not (self.mosaic and self.window):
@@ -39,15 +40,15 @@ class Example:
 class LabelledSet(NamedTuple):
     name: str
     splits: Mapping[str, Callable[[], list[Example]]]
-    """Each is listed when it is needed, so that a fault in one that is not used stops nothing."""
+    """A function that lists each split. It is called on demand, so an error in an unused split is harmless."""
     classes: tuple[str, ...] | None = None
-    """As the set's own files list them."""
+    """The classes that the dataset's own files list, if they do."""
     colours: tuple[int, ...] | None = None
     """The colour of each class in the masks, as 0xRRGGBB."""
 
 
-class Reading(NamedTuple):
-    """What the user said of the images."""
+class ReadOptions(NamedTuple):
+    """The user's options for reading the images. See `agrizoo.training.options.Options`."""
 
     bands: tuple[str, ...] | None = None
     full_scale: float | None = None
@@ -57,7 +58,10 @@ class Reading(NamedTuple):
 def for_each[Item, Result](
     items: Sequence[Item], work: Callable[[Item], Result], title: str | None = None, enough: Callable[[], bool] = bool
 ) -> list[Result]:
-    """Do `work` on every item, or until `enough()`, and then name all bad files at once. A `title` shows progress."""
+    """Call `work` on each item, and then report all the bad files in one error.
+
+    It stops early once `enough()` is true. With a `title`, it shows a progress bar.
+    """
     results, problems = [], []
     with progress(title, len(items)) if title else nullcontext(lambda _: None) as show:
         for number, item in enumerate(items, 1):
@@ -74,7 +78,7 @@ def for_each[Item, Result](
 
 
 def read_typed[Result](path: Path, kind: type[Result], title: str) -> Result:
-    """A label file in JSON."""
+    """Read a JSON label file as the type `kind`. `title` names the format in the error."""
     try:
         return msgspec.convert(read_json(path), kind, strict=False)
     except (UsageError, msgspec.ValidationError) as error:

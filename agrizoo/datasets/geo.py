@@ -1,4 +1,4 @@
-"""A GeoTIFF whose labels are polygons on a map, in any CRS."""
+"""Labels for a georeferenced raster that are polygons in any CRS."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,8 +19,9 @@ _NOT_CLASSES = ("id", "fid", "objectid", "area", "shape_area", "shape_leng", "sh
 
 
 def example(raster: Path, file: Path, class_field: str | None) -> Example:
+    """Return the raster with its polygons converted to pixel coordinates."""
     if not (mosaic := find_mosaic(raster)):
-        read_image(raster)  # which names any damage
+        read_image(raster)  # If the file is damaged, this raises the more useful error.
         raise ImageError(f"{raster}: it has no CRS, so the polygons cannot be placed on it. Georeference it first.")
     grid, features = mosaic.grid, read_polygons(file).to(mosaic.grid.crs)
     in_pixels = moved(features.geometries, ~grid.transform)
@@ -33,7 +34,7 @@ def example(raster: Path, file: Path, class_field: str | None) -> Example:
 
 
 def _classes(file: Path, attributes: Mapping[str, list[Any]], field: str | None, count: int) -> list[str]:
-    """The class of each polygon. Without any attribute that could hold one, all are of one class."""
+    """Return the class of each polygon. If no attribute could hold a class, all polygons have the same one."""
     fields = {name.lower(): name for name in attributes}
     if field is None:
         field = next((name for name in _CLASS_FIELDS if name in fields), None)

@@ -1,4 +1,4 @@
-"""LabelMe, and the tools that copy its format: a JSON file for each image."""
+"""LabelMe, and the tools that use its format: one JSON file for each image."""
 
 import io
 from functools import partial
@@ -32,7 +32,7 @@ class _File(Struct, rename="camel"):
 
 
 def examples(pairs: dict[Path, Path | None]) -> list[Example]:
-    """An image without a file has not been labelled yet."""
+    """Return the labelled images. An image without a JSON file has not been labelled yet, and is left out."""
     labelled = [(image, file) for image, file in pairs.items() if file]
     if skipped := [image for image, file in pairs.items() if file is None]:
         log.info("%d images have no JSON file and are left out, such as %s.", len(skipped), skipped[0])
@@ -57,11 +57,11 @@ def _geometries(file: Path, shape: _Shape, size: tuple[int, int] | None) -> list
         case "circle", [centre, rim]:
             return [shapely.Point(centre).buffer(float(np.hypot(*np.subtract(centre, rim))), 32)]
         case "mask", [first, second] if shape.mask and size:
-            return [Bitmap(shapely.box(*first, *second).area, partial(_placed, file, shape.mask, first, size))]
+            return [Bitmap(shapely.box(*first, *second).area, partial(_decode_bitmap, file, shape.mask, first, size))]
     raise ImageError(f"{file}: its {shape.shape_type} '{shape.label}' has no area. Draw it as a polygon, or delete it.")
 
 
-def _placed(file: Path, png: bytes, corner: tuple[float, float], size: tuple[int, int]) -> NDArray[np.bool_]:
+def _decode_bitmap(file: Path, png: bytes, corner: tuple[float, float], size: tuple[int, int]) -> NDArray[np.bool_]:
     canvas = Image.new("L", size[::-1])
     with decoding(str(file)), Image.open(io.BytesIO(png), formats=["PNG"]) as part:
         canvas.paste(part.convert("L"), (int(corner[0]), int(corner[1])))

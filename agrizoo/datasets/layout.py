@@ -1,4 +1,4 @@
-"""Finding the parts of a labelled folder: its splits, and which label file belongs to which image."""
+"""The layout of a labelled folder: its splits, its class list, and which label file belongs to which image."""
 
 import re
 from collections import defaultdict
@@ -25,11 +25,11 @@ _NUMBERED = re.compile(r"(\d{1,3})(?:\s*[:=,;)]|\.?\s+-?)\s*([^\W\d].*)")
 class Split(NamedTuple):
     images: Path
     labels: Path
-    """The same folder, where labels lie beside their images."""
+    """The folder of labels. It is the same as `images` if the labels are next to their images."""
 
 
 def as_split(name: str) -> str | None:
-    """`train`, `val` or `test`, for the ways in which those are spelled."""
+    """Return `train`, `val` or `test` if the name is a usual spelling of one of them, and None otherwise."""
     match = _SPLIT.fullmatch(name)
     return match[match.lastindex or 0].lower() if match else None
 
@@ -39,19 +39,19 @@ def split_name(name: str) -> str:
 
 
 def find_splits(root: Path) -> dict[str, Split]:
-    """Splits laid out as `val`, `val/images` or `images/val`. A set without any has the one called `all`."""
+    """Find splits laid out as `val`, `val/images` or `images/val`. A dataset without any has one, called `all`."""
     found = [
         (name, _split(folder))
         for name, folder in subfolders(root).items()
         if (as_split(name) and any(folder.iterdir())) or _split(folder).labels != folder
     ]
-    whole = _split(root)
-    inner = subfolders(whole.images) if whole.images != root else {}
+    top_level = _split(root)
+    inner = subfolders(top_level.images) if top_level.images != root else {}
     if inner and all(map(as_split, inner)):
-        labels = {split_name(name): folder for name, folder in subfolders(whole.labels).items()}
+        labels = {split_name(name): folder for name, folder in subfolders(top_level.labels).items()}
         found += [(name, Split(folder, labels.get(split_name(name), folder))) for name, folder in inner.items()]
-    elif whole.images != root or not found:
-        found.append(("train" if found else EVERYTHING, whole))
+    elif top_level.images != root or not found:
+        found.append(("train" if found else EVERYTHING, top_level))
     splits: dict[str, Split] = {}
     for name, split in found:
         if (first := splits.setdefault(split_name(name), split)) != split:
@@ -73,24 +73,24 @@ def subfolders(parent: Path) -> dict[str, Path]:
 def pair_up(
     split: Split, images: Iterable[Path], labels: Iterable[Path], noun: str, optional: bool = False
 ) -> dict[Path, Path | None]:
-    """Pair `images/a/x.jpg` with `labels/a/x.png` or `x_mask.png`, and name every file that has no single partner.
+    """Pair `images/a/x.jpg` with `labels/a/x.png` or `x_mask.png`, and report each file without exactly one match.
 
-    An image may lack a label if that is `optional`.
+    If `optional` is true, an image may have no label. `noun` is what the errors call a label file.
     """
-    pictures, files = _by_stem(split.images, images), defaultdict[str, list[Path]](list)
+    image_files, label_files = _by_stem(split.images, images), defaultdict[str, list[Path]](list)
     for stem, paths in _by_stem(split.labels, labels).items():
-        files[stem if stem in pictures else _IMAGE_SUFFIX.sub("", MASK_SUFFIX.sub("", stem))] += paths
+        label_files[stem if stem in image_files else _IMAGE_SUFFIX.sub("", MASK_SUFFIX.sub("", stem))] += paths
     problems = []
-    for stem in sorted(pictures.keys() | files.keys()):
-        found = pictures[stem] + files[stem]
-        if len(pictures[stem]) > 1 or len(files[stem]) > 1:
+    for stem in sorted(image_files.keys() | label_files.keys()):
+        found = image_files[stem] + label_files[stem]
+        if len(image_files[stem]) > 1 or len(label_files[stem]) > 1:
             problems.append(f"{', '.join(map(str, found))}: these share a name. Keep one image and one {noun}.")
-        elif not pictures[stem] or not (files[stem] or optional):
-            missing = noun if pictures[stem] else "image"
+        elif not image_files[stem] or not (label_files[stem] or optional):
+            missing = noun if image_files[stem] else "image"
             problems.append(f"{found[0]}: it has no {missing} of the same name. Add one, or remove this file.")
-    if problems or not pictures:
+    if problems or not image_files:
         raise DatasetError("\n".join(problems) or f"{split.images} holds no images.")
-    return {pictures[stem][0]: next(iter(files[stem]), None) for stem in sorted(pictures)}
+    return {image_files[stem][0]: next(iter(label_files[stem]), None) for stem in sorted(image_files)}
 
 
 def _by_stem(folder: Path, paths: Iterable[Path]) -> defaultdict[str, list[Path]]:
@@ -101,7 +101,7 @@ def _by_stem(folder: Path, paths: Iterable[Path]) -> defaultdict[str, list[Path]
 
 
 def find_file(root: Path, *names: str) -> Path | None:
-    """The first of some files that describe a set. A split that is passed on its own takes its set's."""
+    """Find the first of `names` in a dataset. If `root` is a single split, its parent folder is searched too."""
     folders = [root, root.resolve().parent] if as_split(root.resolve().name) else [root]
     folders += [folder for name, folder in subfolders(root).items() if as_split(name) or name in _LABELS]
     for folder in folders:
@@ -117,12 +117,12 @@ class ClassList(NamedTuple):
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines that are not blank."""
+    """Return the lines of a text file that are not blank."""
     return [line.strip() for line in composed(read_text(path)).splitlines() if line.strip()]
 
 
 def read_classes(root: Path, task: str) -> ClassList:
-    """From `classes.txt`, CVAT's `labelmap.txt`, `class_dict.csv` or Roboflow's `_classes.csv`."""
+    """Read `classes.txt`, CVAT's `labelmap.txt`, `class_dict.csv` or Roboflow's `_classes.csv`."""
     others = ("labelmap.txt", "class_dict.csv", "_classes.csv") if task == "segmentation" else ()
     if (path := find_file(root, "classes.txt", *others)) is None:
         return ClassList()
@@ -137,26 +137,26 @@ def read_classes(root: Path, task: str) -> ClassList:
             found = ClassList(tuple(row[0] for row in table), tuple(_colour(path, row[1:]) for row in table))
         case kind:
             lines = [line for line in read_lines(path) if kind == "classes.txt" or line[0] != "#"]
-            found = _of_lines(path, _by_their_numbers(path, lines) if task == "segmentation" else lines)
+            found = _parse_class_lines(path, _sort_numbered_lines(path, lines) if task == "segmentation" else lines)
     if found.colours and len(set(found.colours)) < len(found.colours):
         raise DatasetError(f"{path}: two classes have the same colour. Give each its own.")
     try:
         require_names("classes", found.names or (), 1, MAX_CLASSES[task])
     except UsageError as error:
-        raise DatasetError(f"{path}: {error} List one class a line, from index 0, the background included.") from None
+        raise DatasetError(f"{path}: {error} List one class per line, from index 0, the background included.") from None
     return found
 
 
 def _columns(path: Path, *names: str) -> list[list[str]]:
     header, *rows = read_table(path)
-    places = {title.lower(): index for index, title in enumerate(header)}
-    if not places.keys() >= set(names):
+    column = {title.lower(): index for index, title in enumerate(header)}
+    if not column.keys() >= set(names):
         raise DatasetError(f"{path}: its first row must name the columns {', '.join(names)}.")
-    return [["".join(row[places[name] : places[name] + 1]) for name in names] for row in rows]
+    return [["".join(row[column[name] : column[name] + 1]) for name in names] for row in rows]
 
 
-def _by_their_numbers(path: Path, lines: list[str]) -> list[str]:
-    """If every line starts with a mask's value, as in `0: soil`, the rest of each in the order of those."""
+def _sort_numbered_lines(path: Path, lines: list[str]) -> list[str]:
+    """If every line starts with a mask value, as in `0: soil`, sort by it and remove it."""
     rows = sorted((int(match[1]), match[2]) for line in lines if (match := _NUMBERED.fullmatch(line)))
     if len(rows) < len(lines):
         return lines
@@ -165,8 +165,8 @@ def _by_their_numbers(path: Path, lines: list[str]) -> list[str]:
     return [rest for _, rest in rows]
 
 
-def _of_lines(path: Path, lines: list[str]) -> ClassList:
-    """Names, with their colours if every line ends in one."""
+def _parse_class_lines(path: Path, lines: list[str]) -> ClassList:
+    """Return the class names, with their colours if every line ends in a colour."""
     matches = [match for line in lines if (match := _COLOURED.fullmatch(line))]
     if not lines or len(matches) < len(lines):
         return ClassList(tuple(lines))
@@ -182,4 +182,4 @@ def _byte(path: Path, text: str) -> int:
     with suppress(ValueError):
         if float(text) in range(256):
             return int(float(text))
-    raise DatasetError(f"{path}: '{text}' stands where a whole number from 0 to 255 is needed.")
+    raise DatasetError(f"{path}: '{text}' is not an integer from 0 to 255. Correct it.")

@@ -1,4 +1,4 @@
-"""Shapes that were drawn on an image, and the mask that they make."""
+"""Shapes that were drawn on an image, and their rasterisation to a mask."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ from agrizoo.imagery.windows import Window
 
 
 class Bitmap(NamedTuple):
-    """Pixels in place of a polygon, which are decoded when they are drawn."""
+    """A shape that is stored as pixels. They are decoded only when the mask is drawn."""
 
     area: float
     decode: Callable[[], NDArray[np.bool_]]
-    """Gives the size of the image."""
+    """Returns a boolean array with the size of the image."""
 
 
 class LabelledShape(NamedTuple):
@@ -31,23 +31,28 @@ class LabelledShape(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Annotations:
+    """The shapes that one label file gives for one image."""
+
     file: Path
     names: Sequence[str]
-    """The classes that the file knows, in its order."""
+    """The classes that the file lists, in its order."""
     shapes: Sequence[LabelledShape]
     size: tuple[int, int] | None = None
     """The height and width of the image, as the file states them."""
-    in_shares: bool = False
-    """Whether coordinates run from 0 to 1, and not in pixels."""
+    normalised: bool = False
+    """Whether coordinates run from 0 to 1. If not, they are in pixels."""
     extent: Window | None = None
-    """For polygons on a map, the part of the raster that they span. The rest was not labelled."""
+    """For georeferenced polygons, their bounding window in the raster. The rest is not labelled."""
 
-    def draw(self, size: tuple[int, int], window: Window | None, index: Mapping[str, int], rest: int) -> Mask:
-        """The `index` of the shape that each pixel's centre is in, or `rest`. A lesion stays on top of its leaf."""
+    def draw(self, size: tuple[int, int], window: Window | None, index: Mapping[str, int], default: int) -> Mask:
+        """Return a mask with the class `index` of the shape at each pixel's centre, or `default` if none is.
+
+        Smaller shapes are drawn over larger ones, so a lesion stays on top of its leaf.
+        """
         rows, columns = window or (slice(0, size[0]), slice(0, size[1]))
-        mask = np.full((rows.stop - rows.start, columns.stop - columns.start), rest, np.uint8)
+        mask = np.full((rows.stop - rows.start, columns.stop - columns.start), default, np.uint8)
         to_file = Affine.translation(columns.start, rows.start)
-        if self.in_shares:
+        if self.normalised:
             to_file = Affine.scale(1 / size[1], 1 / size[0]) @ to_file
         shapes = self.near(window)
         polygons: list[tuple[Any, int]] = []
@@ -55,7 +60,7 @@ class Annotations:
             if isinstance(geometry, shapely.Geometry):
                 polygons.append((geometry, index[name.casefold()]))
                 continue
-            if polygons:  # all that lie under this bitmap, in one call
+            if polygons:  # Draw all the polygons under this bitmap in one call.
                 rasterize(polygons, out=mask, transform=to_file)
                 polygons = []
             if geometry:
@@ -63,7 +68,7 @@ class Annotations:
         return mask
 
     def near(self, window: Window | None) -> Sequence[LabelledShape]:
-        """The shapes that may touch a window."""
+        """Return the shapes that may touch a window."""
         if self.extent is None or window is None:
             return self.shapes
         block = shapely.box(window[1].start, window[0].start, window[1].stop, window[0].stop)
@@ -72,7 +77,7 @@ class Annotations:
 
 
 def polygon(file: Path, coordinates: Any) -> list[shapely.Polygon]:
-    """From x, y, x, y, ... or pairs of them. A slip of the mouse with under three corners gives none."""
+    """Build a polygon from x, y, x, y, ... or from pairs. Fewer than three points give an empty list."""
     try:
         corners = np.array(coordinates, float).reshape(-1, 2)
     except ValueError, TypeError:
@@ -82,5 +87,5 @@ def polygon(file: Path, coordinates: Any) -> list[shapely.Polygon]:
     return [shapely.Polygon(corners)] if len(corners) > 2 else []
 
 
-def only_boxes(file: Path) -> ImageError:
+def boxes_only_error(file: Path) -> ImageError:
     return ImageError(f"{file}: it has a box where an outline is needed. Export the labels as segmentation polygons.")

@@ -1,4 +1,4 @@
-"""YOLO polygons: a text file for each image, with a class number and corners from 0 to 1 on each line."""
+"""YOLO polygons: one text file for each image. Each line has a class number and coordinates from 0 to 1."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,21 +7,23 @@ import yaml
 
 from agrizoo.datasets.examples import Example, for_each
 from agrizoo.datasets.layout import find_file, read_lines
-from agrizoo.datasets.shapes import Annotations, LabelledShape, only_boxes, polygon
+from agrizoo.datasets.shapes import Annotations, LabelledShape, boxes_only_error, polygon
 from agrizoo.errors import DatasetError, ImageError, first_line
 from agrizoo.log import log
 
 
 def examples(root: Path, pairs: dict[Path, Path | None]) -> list[Example]:
-    """As in YOLO itself, an image without a file has no objects."""
+    """Return all the images. As in YOLO, an image without a label file has no objects."""
     names = _names(root)
-    if bare := [image for image, file in pairs.items() if file is None]:
-        log.info("%d images have no label file, so they are all background, such as %s.", len(bare), bare[0])
+    if without_file := [image for image, file in pairs.items() if file is None]:
+        log.info(
+            "%d images have no label file, so they are all background, such as %s.", len(without_file), without_file[0]
+        )
 
     def example(image: Path) -> Example:
         file = pairs[image]
         shapes = [shape for line in read_lines(file) for shape in _shapes(file, line, names)] if file else []
-        return Example(image, Annotations(file or image, names, shapes, in_shares=True))
+        return Example(image, Annotations(file or image, names, shapes, normalised=True))
 
     return for_each(list(pairs), example)
 
@@ -35,7 +37,7 @@ def _names(root: Path) -> list[str]:
         return read_lines(path)
     try:
         with path.open("rb") as file:
-            content = yaml.load(file, yaml.BaseLoader)  # All stays text: a class may be called "no".
+            content = yaml.load(file, yaml.BaseLoader)  # Keep all values as strings: a class may be called "no".
     except (yaml.YAMLError, RecursionError) as error:
         raise DatasetError(f"{path}: it is not YAML ({first_line(error)}). Export it again.") from None
     names = content.get("names") if isinstance(content, dict) else None
@@ -49,11 +51,11 @@ def _names(root: Path) -> list[str]:
 def _shapes(file: Path, line: str, names: Sequence[str]) -> list[LabelledShape]:
     number, *corners = line.split()
     if len(corners) == 4:
-        raise only_boxes(file)
+        raise boxes_only_error(file)
     number = number.removesuffix(".0")
     if not (number.isdecimal() and len(number) < 9 and int(number) < len(names)):
         raise ImageError(f"{file}: it has the class '{number[:20]}', but the classes are 0 to {len(names) - 1}.")
     shapes = polygon(file, corners)
     if any(not -0.5 <= bound <= 1.5 for shape in shapes for bound in shape.bounds):
-        raise ImageError(f"{file}: its corners must be shares of the width and the height, from 0 to 1.")
+        raise ImageError(f"{file}: its coordinates must be fractions of the width and the height, from 0 to 1.")
     return [LabelledShape(names[int(number)], shape) for shape in shapes]

@@ -1,1 +1,1 @@
-"""From names to files: released weights, model folders, checksums, cards and the cache. No torch."""
+"""Model names, folders, cards and the Hugging Face Hub. This package does not import torch."""

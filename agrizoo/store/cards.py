@@ -1,9 +1,10 @@
-"""Model cards, written from the registry and the specs alone."""
+"""Model cards, generated only from the catalogue and the specs."""
 
 import json
 
+from agrizoo import registry
 from agrizoo.bands import RGB
-from agrizoo.catalogue import ARCHITECTURES, OWN_CODE, Architecture
+from agrizoo.catalogue import OWN_CODE, Architecture
 from agrizoo.spec import ModelSpec
 from agrizoo.text import markdown, markdown_table
 
@@ -11,34 +12,37 @@ ANY_FOLDER = "path/to/this/folder"
 _UNSTATED = "Not stated."
 _HUB_LICENSES = {"apache-2.0", "mit", "bsd-3-clause", "cc0-1.0", "cc-by-4.0", "cc-by-sa-4.0", "cc-by-nc-4.0"}
 _HUB_LICENSES |= {"cc-by-nc-sa-4.0", "unknown"}
-_TASKS = {  # in words, on the Hub, and what a result holds
+_TASKS = {  # the name in prose, the Hub's pipeline tag, and the fields of a result
     "segmentation": ("segmentation", "image-segmentation", "result.mask, result.cover"),
     "classification": ("classification", "image-classification", "result.label, result.scores"),
     "superres": ("super-resolution", "image-to-image", "result.image"),
 }
-_TITLED_CLASSES = 12
+_MAX_CLASSES_IN_TITLE = 12
 
 
 def architecture_card(arch: Architecture) -> str:
+    """Return the card of an architecture, which links to its released weights."""
     weights = [f"- [`{name}`]({name}.md)" for name in arch.released] or ["None are released."]
     if arch.imagenet_backbone:
-        weights += ["", f"`{arch.name}.imagenet` has a body trained on ImageNet, and the rest fresh, to train from."]
+        weights += ["", f"`{arch.name}.imagenet` has an ImageNet backbone to fine-tune. The rest is random."]
     return _page(
         [f"# {markdown(arch.title)}", "", _origin(arch)],
-        ["```python", f"model = agrizoo.create_model({json.dumps(arch.name)})  # fresh weights", "```"],
+        ["```python", f"model = agrizoo.create_model({json.dumps(arch.name)})  # randomly initialised", "```"],
         ["## Weights", "", *weights],
         _differences(arch),
     )
 
 
 def weights_card(spec: ModelSpec, name: str = ANY_FOLDER) -> str:
-    """The card of a set of weights, with the front matter that the Hub reads."""
-    own = Architecture(spec.architecture, spec.task, spec.architecture, None, OWN_CODE)
-    arch = next((arch for arch in ARCHITECTURES if arch.name == spec.architecture), own)
+    """Return the card of a set of weights, with the front matter that the Hub reads."""
+    if registry.is_built_in(spec.architecture):
+        arch, _ = registry.find(spec.architecture)
+    else:
+        arch = Architecture(spec.architecture, spec.task, spec.architecture, None, OWN_CODE)
     about, (_, pipeline, fields) = spec.about, _TASKS[spec.task]
     license_id = about.license.lower() or "unknown"
     example = "photo.jpg" if set(spec.bands) <= set(RGB) else "bands.tif"
-    classes = ", ".join(spec.classes) if len(spec.classes) <= _TITLED_CLASSES else f"{len(spec.classes)} classes"
+    classes = ", ".join(spec.classes) if len(spec.classes) <= _MAX_CLASSES_IN_TITLE else f"{len(spec.classes)} classes"
     return _page(
         [
             "---",
@@ -82,18 +86,19 @@ def _input(spec: ModelSpec) -> list[str]:
     if spec.whole:
         size = f"The image is resized so that its longer side is {spec.whole} px, and the mask is resized back."
     if resize := spec.resize:
-        part = f"A square at the centre, {resize.crop:.1%} of the shorter side," if resize.crop else "The whole image"
+        part = f"A centre crop of {resize.crop:.1%} of the shorter side" if resize.crop else "The whole image"
         size = f"{part} is resized to {resize.size} x {resize.size} px ({resize.interpolation})."
     return [
         f"- Bands: {markdown(', '.join(spec.bands))}.",
-        f"- Values: scaled to {list(spec.value_range)}, less {list(spec.mean)}, divided by {list(spec.std)}.",
+        f"- Values: scaled to {list(spec.value_range)}, then normalised with mean {list(spec.mean)} "
+        f"and std {list(spec.std)}.",
         f"- Size: any. {size}",
-        f"- Ground resolution: {'{} to {} m a pixel'.format(*resolution) if resolution else 'not measured'}.",
+        f"- Ground resolution: {'{} to {} m per pixel'.format(*resolution) if resolution else 'not measured'}.",
     ]
 
 
 def _training(spec: ModelSpec) -> list[str]:
-    """Indented, so that it is code whatever characters it holds."""
+    """Return the training record as an indented code block, which is safe whatever characters it holds."""
     record = ({"arguments": spec.arch_args} if spec.arch_args else {}) | (spec.training or {})
     lines = [f"    {json.dumps(key)[1:-1]}: {json.dumps(value, ensure_ascii=False)}" for key, value in record.items()]
     return ["## How it was made", "", *lines] if lines else []

@@ -1,4 +1,4 @@
-"""Reading and writing a model folder: the layout of a Hub repository, or an OpenVINO graph in place of tensors."""
+"""Reading and writing a model folder. It has the layout of a Hub repository, and holds tensors or an OpenVINO graph."""
 
 import hashlib
 import os
@@ -17,13 +17,16 @@ from agrizoo.writing import remove_abandoned, replacing
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 GRAPH_FILES = ("model.xml", "model.bin")
 NEXT_CONFIG = ".next-config.json"
-"""A save names this before the weights, so that whenever it is killed, one of the two configs describes them."""
+"""A save writes the new config under this name before it replaces the weights.
+
+If the save is killed at any point, one of the two configs therefore matches the weights.
+"""
 MAX_WEIGHTS_BYTES = 4_000_000_000
 BUNDLED = Path(__file__).parent.parent / "pretrained"
 
 
 class Graph(NamedTuple):
-    """The contents of `GRAPH_FILES`: a network in OpenVINO's form."""
+    """The contents of `GRAPH_FILES`: a network in OpenVINO's format."""
 
     xml: bytes
     weights: bytes
@@ -39,12 +42,14 @@ def checksum(data: bytes) -> str:
 
 @dataclass(frozen=True)
 class ModelFolder:
+    """A saved model. Its spec is read at once, and its weights on demand."""
+
     path: Path
     spec: ModelSpec
     hub: Repository | None = None
-    """Where the weights are, if not in the folder. They are fetched only when they are read."""
+    """The repository that holds the weights, if they are not in the folder."""
     parts: tuple[tuple[str, ModelFolder], ...] = ()
-    """For a network that is two others joined, each submodule's name and the folder that has its weights."""
+    """For a network that joins two others, the name of each submodule and the folder with its weights."""
 
     @classmethod
     def open(cls, path: Path, hub: Repository | None = None) -> Self:
@@ -58,22 +63,24 @@ class ModelFolder:
     @classmethod
     def pull(cls, repository: Repository) -> Self:
         """Fetch a repository's spec. Its weights will come from the same commit, even if a branch moves meanwhile."""
-        for again in (False, True):  # The copy in the cache may be damaged.
-            snapshot = repository.download(CONFIG, MAX_SETTINGS_BYTES, again).parent
+        for force in (False, True):  # The copy in the cache may be damaged.
+            snapshot = repository.download(CONFIG, MAX_SETTINGS_BYTES, force).parent
             try:
                 return cls.open(snapshot, Repository(repository.id, snapshot.name))
             except WeightsError as error:
                 cause = error.__cause__ or error
-        raise WeightsError(f"{PREFIX}{repository.id}: {CONFIG}: {cause} `agrizoo list --pretrained` has our weights.")
+        raise WeightsError(f"{PREFIX}{repository.id}: {CONFIG}: {cause} `agrizoo list --pretrained` shows our weights.")
 
     @property
     def exported(self) -> bool:
+        """Whether the folder holds an OpenVINO graph and no tensors."""
         return not self.hub and (self.path / GRAPH_FILES[0]).exists() and not (self.path / WEIGHTS).exists()
 
     def read_graph(self) -> Graph:
-        return Graph(*self._checked([own_file(self.path, name) for name in GRAPH_FILES]))
+        return Graph(*self._read_verified([safe_path(self.path, name) for name in GRAPH_FILES]))
 
     def read_weights(self) -> bytes:
+        """Return the bytes of the weights file. A damaged copy in the Hub's cache is downloaded again."""
         if self.exported:
             raise WeightsError(
                 f"{self.path} is an export, which can only predict. Use the model that it was made from."
@@ -84,14 +91,14 @@ class ModelFolder:
             parts = {module: safetensors.numpy.load(part.read_weights()) for module, part in self.parts}
             return safetensors.numpy.save({f"{m}.{name}": parts[m][name] for m in parts for name in parts[m]})
         if not self.hub:
-            return self._checked([own_file(self.path, WEIGHTS)])[0]
+            return self._read_verified([safe_path(self.path, WEIGHTS)])[0]
         cached = self.hub.download(WEIGHTS, MAX_WEIGHTS_BYTES)
         with suppress(WeightsError):
-            return self._checked([cached])[0]
-        return self._checked([self.hub.download(WEIGHTS, MAX_WEIGHTS_BYTES, again=True)])[0]
+            return self._read_verified([cached])[0]
+        return self._read_verified([self.hub.download(WEIGHTS, MAX_WEIGHTS_BYTES, force=True)])[0]
 
-    def _checked(self, files: list[Path]) -> list[bytes]:
-        """safetensors and OpenVINO themselves would load a flipped bit."""
+    def _read_verified(self, files: list[Path]) -> list[bytes]:
+        """Read files and check their sha256, because safetensors and OpenVINO do not notice a flipped bit."""
         try:
             contents = [file.read_bytes() for file in files]
         except OSError as error:
@@ -102,13 +109,13 @@ class ModelFolder:
         return contents
 
 
-def own_file(folder: Path, name: str) -> Path:
-    """A file of a model, which must not be a link to anything else of the user's, or endless."""
-    path, home = folder / name, folder.resolve()
+def safe_path(folder: Path, name: str) -> Path:
+    """Return the path of a model's file. A link out of the folder, a device or a huge file is refused."""
+    path, real_folder = folder / name, folder.resolve()
     real = Path(os.path.realpath(path))
     # The Hub's cache links each snapshot to its repository's blobs, and some installers link the package's files.
-    in_cache = home.parent.name == "snapshots" and real.parent == home.parent.parent / "blobs"
-    if not (real.is_relative_to(home) or in_cache or folder.parent == BUNDLED):
+    in_cache = real_folder.parent.name == "snapshots" and real.parent == real_folder.parent.parent / "blobs"
+    if not (real.is_relative_to(real_folder) or in_cache or folder.parent == BUNDLED):
         raise WeightsError(f"{path} is a link that leads out of its folder. Put the file itself there.")
     if path.exists() and (not path.is_file() or path.stat().st_size > MAX_WEIGHTS_BYTES):
         raise WeightsError(f"{path} is not a plain file of at most {MAX_WEIGHTS_BYTES // 10**9} GB.")
@@ -117,13 +124,13 @@ def own_file(folder: Path, name: str) -> Path:
 
 def _read_spec(folder: Path, name: str) -> ModelSpec:
     try:
-        return ModelSpec.from_dict(read_settings(own_file(folder, name)))
+        return ModelSpec.from_dict(read_settings(safe_path(folder, name)))
     except UsageError as error:
         raise WeightsError(f"{folder / name}: {error}") from error
 
 
 def interrupted_save(path: Path) -> ModelSpec | None:
-    """The spec of weights that had got their name when a save was killed."""
+    """Return the new spec if a save was killed after it replaced the weights, and None otherwise."""
     with suppress(AgrizooError):
         if (path / NEXT_CONFIG).exists():
             spec = _read_spec(path, NEXT_CONFIG)
@@ -133,7 +140,7 @@ def interrupted_save(path: Path) -> ModelSpec | None:
 
 
 def write_export(path: Path, spec: ModelSpec, graph: Graph) -> None:
-    """Into a folder of our own, which the caller names once it is whole."""
+    """Write an OpenVINO export into a temporary folder, which the caller renames once it is complete."""
     spec = replace(spec, sha256=checksum(b"".join(graph)))
     files = {CONFIG: spec.to_json().encode(), CARD: weights_card(spec).encode()}
     for name, data in (*files.items(), *zip(GRAPH_FILES, graph, strict=True)):
@@ -141,19 +148,21 @@ def write_export(path: Path, spec: ModelSpec, graph: Graph) -> None:
 
 
 def write_folder(path: Path, spec: ModelSpec, weights: bytes) -> None:
-    """Write a model folder. It may replace an earlier model, but no other files of the same names."""
-    if taken := [name for name in (CONFIG, CARD, WEIGHTS) if (path / name).exists()]:
+    """Write a model folder. It may replace an earlier model, but not other files with the same names."""
+    if existing := [name for name in (CONFIG, CARD, WEIGHTS) if (path / name).exists()]:
         try:
             exported = ModelFolder.open(path).exported
         except WeightsError:
-            raise OutputError(f"{path / taken[0]} exists and is not part of a model. Choose another folder.") from None
+            raise OutputError(
+                f"{path / existing[0]} exists and is not part of a model. Choose another folder."
+            ) from None
         if exported:
             raise OutputError(f"{path} holds an export. Choose another folder.")
         if interrupted_save(path):
             (path / NEXT_CONFIG).replace(path / CONFIG)
     remove_abandoned(path)
     files = {CARD: weights_card(spec).encode(), WEIGHTS: weights, NEXT_CONFIG: spec.to_json().encode()}
-    with ExitStack() as stack:  # Nothing is replaced until all is written, and then from the last to the first.
+    with ExitStack() as stack:  # All three are written first. They are then renamed in reverse order.
         for name, data in files.items():
             stack.enter_context(replacing(path / name)).write_bytes(data)
     (path / NEXT_CONFIG).replace(path / CONFIG)

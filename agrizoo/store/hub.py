@@ -1,4 +1,4 @@
-"""The Hugging Face Hub: the only connection that agrizoo opens. Only a spec, tensors and a card ever travel."""
+"""The Hugging Face Hub, which is the only connection that agrizoo opens. Only specs, tensors and cards are sent."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,38 +14,46 @@ PREFIX = "hf-hub:"
 
 @dataclass(frozen=True)
 class Repository:
+    """A model repository on the Hub, optionally at a branch, tag or commit."""
+
     id: str
     revision: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From `org/repo` or `org/repo@revision`."""
+        """Parse `org/repo` or `org/repo@revision`."""
         repo_id, _, revision = text.removeprefix(PREFIX).partition("@")
         return cls(repo_id, revision or None)
 
-    def download(self, file: str, most_bytes: int, again: bool = False) -> Path:
-        """The file in the Hub's cache, unless it is wanted `again`. At a full commit hash, that needs no request."""
+    def download(self, file: str, max_bytes: int, force: bool = False) -> Path:
+        """Return the path of a file in the Hub's cache, downloading it if it is missing or `force` is true.
+
+        A cached file at a full commit hash needs no request.
+        """
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        with self._explained(file):
-            # Even for such a file, hf_hub_download may ask the Hub for what it puts in its user agent.
-            pinned = not again and re.fullmatch("[0-9a-f]{40}", self.revision or "")
+        with self._as_hub_error(file):
+            # Even for a cached file, hf_hub_download may make a request to build its user agent.
+            pinned = not force and re.fullmatch("[0-9a-f]{40}", self.revision or "")
             if pinned and isinstance(cached := try_to_load_from_cache(self.id, file, revision=self.revision), str):
                 return Path(cached)
-            size = self._size(file)
-            if size is None and again:
+            size = self._remote_size(file)
+            if size is None and force:
                 raise HubError(f"{PREFIX}{self.id}: the cached {file} is damaged. Go online once to download it again.")
-            if (size or 0) > most_bytes:
-                raise HubError(f"{PREFIX}{self.id}: its {file} is past the limit of {most_bytes // 10**6:,} MB.")
+            if (size or 0) > max_bytes:
+                raise HubError(f"{PREFIX}{self.id}: its {file} is larger than the limit of {max_bytes // 10**6:,} MB.")
             options: dict[str, Any] = {
                 "revision": self.revision,
                 "local_files_only": size is None,
-                "force_download": again,
+                "force_download": force,
             }
             return Path(hf_hub_download(self.id, file, library_name="agrizoo", **options))
 
-    def _size(self, file: str) -> int | None:
-        """None without an answer. It asks once, where hf_hub_download would retry aloud for over twenty seconds."""
+    def _remote_size(self, file: str) -> int | None:
+        """Return the size of a file, or None if the Hub does not answer.
+
+        It asks once. Offline, hf_hub_download would retry and log warnings for over twenty seconds.
+        """
         from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
 
         url = hf_hub_url(self.id, file, revision=self.revision)
@@ -59,7 +67,7 @@ class Repository:
         from huggingface_hub import CommitOperationAdd, HfApi
 
         api = HfApi(library_name="agrizoo")
-        with self._explained(""):
+        with self._as_hub_error(""):
             repo_id = api.create_repo(self.id, private=private or None, exist_ok=True).repo_id
             if private and not api.model_info(repo_id).private:
                 raise HubError(f"{repo_id} exists and is public, so nothing was sent. Choose another name.")
@@ -68,7 +76,8 @@ class Repository:
         return f"{repo_id}@{commit.oid}"
 
     @contextmanager
-    def _explained(self, file: str) -> Iterator[None]:
+    def _as_hub_error(self, file: str) -> Iterator[None]:
+        """Turn any error of the Hub client into a HubError that gives the cause and the fix."""
         from huggingface_hub import errors
 
         login = "log in with `hf auth login`"
@@ -91,7 +100,7 @@ class Repository:
                 case errors.EntryNotFoundError():
                     problem = f"it has no {file}. Give a repository that `agrizoo push` wrote."
                 case errors.HfHubHTTPError() if error.response.status_code in (401, 403):
-                    problem = f"the Hub refused access. Get a token with the rights to it, and {login}."
+                    problem = f"the Hub refused access. Get a token with access to it, and {login}."
                 case _:
                     cause = first_line(error).rstrip(".") or type(error).__name__
                     problem = f"the transfer failed ({cause}). Check the connection and the disk, and try again."

@@ -1,4 +1,4 @@
-"""What a model's name refers to: an architecture, released weights, a saved folder or a Hub repository."""
+"""Resolving a model name to an architecture, released weights, a saved folder or a Hub repository."""
 
 import os
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from agrizoo import registry
-from agrizoo.catalogue import Architecture
+from agrizoo.catalogue import IMAGENET, Architecture
 from agrizoo.errors import UnknownModelError, WeightsError
 from agrizoo.files import FilePath, as_path
 from agrizoo.log import log
@@ -23,15 +23,17 @@ type ModelLike = FilePath | nn.Module
 
 @dataclass(frozen=True)
 class Source:
+    """What a model name refers to."""
+
     name: str
     architecture_name: str
     folder: ModelFolder | None = None
-    """None for a bare architecture."""
+    """The folder with its weights. It is None for an architecture without weights."""
     imagenet_backbone: bool = False
-    """Whether it is a bare architecture, but for a body that was trained on ImageNet."""
+    """Whether only its backbone has weights, which were trained on ImageNet."""
 
     def architecture(self) -> Architecture:
-        """Looked up on demand: a folder can be shown and pushed without its network."""
+        """Look up the architecture. This is done on demand, so a folder can be shown and pushed without it."""
         try:
             arch, _ = registry.find(self.architecture_name)
         except UnknownModelError:
@@ -48,7 +50,7 @@ class Source:
 
 
 def resolve(name: FilePath) -> Source:
-    """Look a name up. The registry comes first, so a folder called `lmffnet` is `./lmffnet`."""
+    """Look up a name. Registered names come first, so a folder called `lmffnet` must be written `./lmffnet`."""
     text = os.fspath(name)
     path = as_path(text)
     if isinstance(name, str):
@@ -75,10 +77,12 @@ def _registered(arch: Architecture, tag: str | None) -> Source:
     name = f"{arch.name}.{tag}" if tag else arch.name
     if tag is None or tag not in arch.tags:
         return Source(name, arch.name, imagenet_backbone=tag is not None)
-    home = arch.tags[tag]
-    folder = ModelFolder.open(BUNDLED / name, Repository.parse(home) if isinstance(home, str) else None)
-    if isinstance(home, Mapping):
-        folder = replace(folder, parts=tuple((module, trained_folder(resolve(part))) for module, part in home.items()))
+    location = arch.tags[tag]
+    folder = ModelFolder.open(BUNDLED / name, Repository.parse(location) if isinstance(location, str) else None)
+    if isinstance(location, Mapping):
+        folder = replace(
+            folder, parts=tuple((module, trained_folder(resolve(part))) for module, part in location.items())
+        )
     return Source(name, arch.name, folder)
 
 
@@ -86,15 +90,16 @@ def _saved(name: str, folder: ModelFolder) -> Source:
     return Source(name, folder.spec.architecture, folder)
 
 
-def with_default_tag(source: Source, arch_args: Mapping[str, Any] = {}, body: bool = True) -> Source:
-    """For a bare architecture, its first weights with those arguments, or else its ImageNet `body`, or else its first.
+def with_default_tag(source: Source, arch_args: Mapping[str, Any] = {}, allow_backbone: bool = True) -> Source:
+    """Choose weights for an architecture that was named without a tag, and log the choice.
 
-    A note says which.
+    The order of preference is: its first released weights with these `arch_args`, its ImageNet backbone, and its first
+    released weights. Any other source is returned unchanged.
     """
     arch = source.architecture()
-    if source.name != arch.name or source.folder or not (arch.tags or arch.imagenet_backbone):
+    if source.name != arch.name or source.folder or not arch.all_tags:
         return source
-    choices = [_registered(arch, tag) for tag in [*arch.tags, *[registry.IMAGENET] * (body and arch.imagenet_backbone)]]
+    choices = [_registered(arch, tag) for tag in (arch.all_tags if allow_backbone else arch.tags)]
     fitting = (each for each in choices if not each.folder or arch_args.items() <= each.folder.spec.arch_args.items())
     default = next(fitting, choices[0])
     log.info("Using %s, the default weights of %s.", default.name, source.name)
@@ -102,14 +107,15 @@ def with_default_tag(source: Source, arch_args: Mapping[str, Any] = {}, body: bo
 
 
 def trained_folder(source: Source, arch_args: Mapping[str, Any] = {}) -> ModelFolder:
-    """The trained weights that a source stands for. Random ones are refused."""
+    """Return the folder of trained weights that a source stands for. Untrained weights raise a WeightsError."""
     arch = source.architecture()
-    folder = with_default_tag(source, arch_args, body=False).folder if arch.tags else source.folder
+    folder = with_default_tag(source, arch_args, allow_backbone=False).folder if arch.tags else source.folder
     if folder is None and not source.imagenet_backbone:
         others = ", ".join(registry.list_models(task=arch.task, pretrained=True))
-        body = f" {arch.name}.{registry.IMAGENET} has a trained body to start from." * arch.imagenet_backbone
         fix = f"Train it, or use {others}." if others else "Train it first."
-        raise WeightsError(f"{source.name} has no released weights. {fix}{body}")
+        if arch.imagenet_backbone:
+            fix += f" {arch.name}.{IMAGENET} has a pretrained backbone to start from."
+        raise WeightsError(f"{source.name} has no released weights. {fix}")
     if folder is None or not folder.spec.trained:
         raise WeightsError(
             f"{source.name} is untrained for its classes and bands, so its output would be noise. Train it first."

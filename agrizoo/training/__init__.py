@@ -1,1 +1,1 @@
-"""Training on labelled folders."""
+"""Training on labelled datasets."""

@@ -1,46 +1,50 @@
-"""How much of a run is over: by its steps, or by the clock."""
+"""The length of a run, in steps or in seconds, and how much of it is complete."""
 
 import time
 from dataclasses import dataclass
 
 from agrizoo.training.checkpoints import TrainState
 
-CLOSING = 12.0
-"""Seconds for what the clock does not see: starting Python, saving the model and drawing its curves."""
-MAX_SCORING = 0.2
-"""The share of a timed run that may be set aside for scoring."""
+OVERHEAD_SECONDS = 12.0
+"""The time reserved for work that is not timed: starting Python, saving the model and plotting."""
+MAX_SCORING_FRACTION = 0.2
+"""The largest fraction of a timed run that is reserved for scoring."""
 
 
 @dataclass
 class TrainingBudget:
-    began: float
-    """When the run would have begun, had it never been stopped."""
+    start_time: float
+    """When the run started. For a resumed run, it is moved back by the time already spent."""
     steps: int | None
     seconds: float | None
     scoring_steps: float
-    """How many steps take as long as scoring will."""
-    _first: tuple[float, int, float] | None = None
+    """The expected time of scoring, as a number of training steps."""
+    _after_first_step: tuple[float, int, float] | None = None
+    """The elapsed seconds, the steps and the fraction done, after this process's first step."""
 
     def elapsed(self) -> float:
-        return time.monotonic() - self.began
+        return time.monotonic() - self.start_time
 
     def overdue(self) -> bool:
-        """Whether a timed run is so far past its time that scoring should stop."""
+        """Return whether a timed run is so far past its limit that scoring should stop."""
         return self.seconds is not None and self.elapsed() > 1.05 * self.seconds + 10
 
-    def done(self, progress: TrainState) -> float:
-        """The share that is over after `progress.steps`. The first step, which compiles, does not count for time."""
-        if self.seconds is None:
-            return self.expected(progress.steps, progress)
-        if self._first is None:
-            self._first = self.elapsed(), progress.steps, progress.done
-            return progress.done
-        start, steps, done = self._first
-        spent = self.elapsed() - start
-        scoring = min(self.scoring_steps * spent / (progress.steps - steps), MAX_SCORING * self.seconds)
-        left = self.seconds - min(CLOSING, 0.1 * self.seconds) - start - scoring
-        return min(1, done + (1 - done) * spent / max(left, 1e-9))
+    def done(self, state: TrainState) -> float:
+        """Return the fraction of the run that is complete after `state.steps` steps.
 
-    def expected(self, steps: int, progress: TrainState) -> float:
-        """The share that will be over after `steps`, as far as that is known."""
-        return min(1, steps / self.steps) if self.steps else progress.done
+        A timed run measures its speed from the end of the first step, because that step may include compilation.
+        """
+        if self.seconds is None:
+            return self.expected(state.steps, state)
+        if self._after_first_step is None:
+            self._after_first_step = self.elapsed(), state.steps, state.done
+            return state.done
+        start, steps, done = self._after_first_step
+        spent = self.elapsed() - start
+        scoring = min(self.scoring_steps * spent / (state.steps - steps), MAX_SCORING_FRACTION * self.seconds)
+        available = self.seconds - min(OVERHEAD_SECONDS, 0.1 * self.seconds) - start - scoring
+        return min(1, done + (1 - done) * spent / max(available, 1e-9))
+
+    def expected(self, steps: int, state: TrainState) -> float:
+        """Return the fraction that will be complete after `steps`. For a timed run, return the current one."""
+        return min(1, steps / self.steps) if self.steps else state.done

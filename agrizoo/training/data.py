@@ -1,4 +1,4 @@
-"""A labelled set made ready for training. All of it is read first, so that bad files cost no training time."""
+"""A labelled dataset, decoded for training. All of it is read first, so a bad file is found before training starts."""
 
 import math
 import tempfile
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agrizoo.bands import INDICES, RGB
-from agrizoo.datasets.examples import Example, Reading, for_each
+from agrizoo.datasets.examples import Example, ReadOptions, for_each
 from agrizoo.datasets.labels import Labels
 from agrizoo.datasets.splits import TrainValSplit
 from agrizoo.errors import DatasetError, OutputError
@@ -28,12 +28,14 @@ from agrizoo.training.recipe import Recipe
 
 
 class Slot(NamedTuple):
+    """Where an array is in an `ArrayCache`."""
+
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
 
-class _Kept(NamedTuple):
+class _CachedExample(NamedTuple):
     pixels: Slot
     full_scale: float
     valid: Slot | None
@@ -41,58 +43,72 @@ class _Kept(NamedTuple):
 
 
 class TrainingSet:
-    """The examples to train on and those to score, decoded for a model like `spec`."""
+    """The training and validation examples, decoded for a model with this `spec`."""
 
     def __init__(
-        self, train_val: TrainValSplit, labels: Labels, reading: Reading, spec: ModelSpec, recipe: Recipe, beside: Path
+        self,
+        train_val: TrainValSplit,
+        labels: Labels,
+        reading: ReadOptions,
+        spec: ModelSpec,
+        recipe: Recipe,
+        near: Path,
     ) -> None:
         self.name, self.val_name, self.labels, self.classes = train_val.name, train_val.val_name, labels, labels.classes
         self.bands = reading.use or ()
-        """By default, all those of the first image."""
-        # A model that was made for some bands, or that takes an index, keeps its bands if the images can give them.
-        chosen = INDICES.keys() & spec.bands or (not spec.trained and spec.bands != RGB)
-        self._preferred = spec.bands if chosen else ()
-        same_job = self.classes == spec.classes
-        self.whole = (recipe.whole or (spec.whole if same_job else None)) if spec.task == "segmentation" else None
-        self._largest = spec.resize and math.ceil((recipe.crop or spec.resize.size) * max(1, recipe.scale[1]))
-        self._reading, self._cache, self._scale = reading, ArrayCache(beside), spec.scale
+        """The bands that the model takes. By default they are all the bands of the first image."""
+        # A model that was created for certain bands, or that takes an index, keeps them if the images provide them.
+        keeps_bands = INDICES.keys() & spec.bands or (not spec.trained and spec.bands != RGB)
+        self._preferred_bands = spec.bands if keeps_bands else ()
+        same_classes = self.classes == spec.classes
+        self.longer_side = (
+            (recipe.whole or (spec.whole if same_classes else None)) if spec.task == "segmentation" else None
+        )
+        """If set, each image is resized so that its longer side is this. It becomes `ModelSpec.whole`."""
+        self._is_classification = spec.task == "classification"
+        self._max_side = math.ceil((recipe.crop or spec.input_size) * max(1, recipe.scale[1]))
+        """A classifier never needs more pixels than this on a side."""
+        self._reading, self._cache, self._scale = reading, ArrayCache(near), spec.scale
         self.counts: dict[Example, Array] = {}
-        """For segmentation, the pixels of each class."""
+        """For segmentation, the number of pixels of each class in each example."""
         self.reflectance = False
         self.digest = 0
         """A checksum of all the images and labels."""
         examples = train_val.train + train_val.val
-        self._kept = dict(zip(examples, for_each(examples, self._keep, "Reading"), strict=True))
-        self.train, self.val = ([e for e in part if self._kept[e]] for part in (train_val.train, train_val.val))
+        self._cached = dict(zip(examples, for_each(examples, self._decode, "Reading"), strict=True))
+        self.train, self.val = ([e for e in part if self._cached[e]] for part in (train_val.train, train_val.val))
         if not self.train or not self.val:
-            part = "to score" if self.train else "to train on"
-            raise DatasetError(f"{self.name}: no pixel of the part {part} has both data and a label.")
-        if spec.resize and (absent := set(self.classes) - {self.classes[int(self.read(e)[1])] for e in self.train}):  # type: ignore[arg-type]
-            raise DatasetError(f"{self.name}: train has no picture of {', '.join(sorted(absent))}. Add some.")
+            split = "validation" if self.train else "training"
+            raise DatasetError(f"{self.name}: no pixel of the {split} split has both data and a label.")
+        if self._is_classification:
+            present = {self.classes[int(self.read(example)[1])] for example in self.train}  # type: ignore[arg-type]
+            if absent := set(self.classes) - present:
+                raise DatasetError(f"{self.name}: train has no image of {', '.join(sorted(absent))}. Add some.")
 
-    def _keep(self, example: Example) -> _Kept | None:
-        picture = example.read(self._reading.bands)
+    def _decode(self, example: Example) -> _CachedExample | None:
+        """Decode an example into the cache. Return None if it has no pixel with both data and a label."""
+        raw = example.read(self._reading.bands)
         if not self.bands:
-            can_give = all(set(INDICES.get(band, [band])) <= set(picture.bands) for band in self._preferred)
-            self.bands = self._preferred if self._preferred and can_give else picture.bands
-        scene = prepare(picture, self.bands, self._reading.full_scale)
-        self.reflectance = self.reflectance or is_reflectance(picture, scene, self._reading.full_scale)
-        label = self.labels.read(example, scene)
+            available = all(set(INDICES.get(band, [band])) <= set(raw.bands) for band in self._preferred_bands)
+            self.bands = self._preferred_bands if self._preferred_bands and available else raw.bands
+        image = prepare(raw, self.bands, self._reading.full_scale)
+        self.reflectance = self.reflectance or is_reflectance(raw, image, self._reading.full_scale)
+        label = self.labels.read(example, image)
         if label is None:
-            require_scorable(example, scene.shape, self._scale)
-        if (scene.valid is not None and not scene.valid.any()) or (
+            require_scorable(example, image.shape, self._scale)
+        if (image.valid is not None and not image.valid.any()) or (
             label is not None and label.ndim and label.min() == NODATA
         ):
             return None
         if label is not None and label.ndim:
             self.counts[example] = count_values(label)[: len(self.classes)]
-        if self.whole and label is not None:
-            shape = with_longer_side(scene.shape, self.whole)
-            scene, label = _at(scene, shape), resize_mask(label, shape)
-        elif self._largest:
-            scene = _at(scene, (min(scene.shape[0], self._largest), min(scene.shape[1], self._largest)))
-        valid, kept_label = (None if array is None else self._put(array) for array in (scene.valid, label))
-        return _Kept(self._put(scene.pixels), scene.full_scale, valid, kept_label)
+        if self.longer_side and label is not None:
+            shape = with_longer_side(image.shape, self.longer_side)
+            image, label = _resized(image, shape), resize_mask(label, shape)
+        elif self._is_classification:
+            image = _resized(image, (min(image.shape[0], self._max_side), min(image.shape[1], self._max_side)))
+        valid, label_slot = (None if array is None else self._put(array) for array in (image.valid, label))
+        return _CachedExample(self._put(image.pixels), image.full_scale, valid, label_slot)
 
     def _put(self, array: Array) -> Slot:
         array = np.asarray(array, order="C")
@@ -100,63 +116,67 @@ class TrainingSet:
         return self._cache.put(array)
 
     def read(self, example: Example) -> tuple[PreparedImage, Array | None]:
-        """The image, and its mask or the index of its class if it has either."""
-        kept = self._kept[example]
-        assert kept
-        valid, label = (slot and self._cache.get(slot) for slot in (kept.valid, kept.label))
-        return PreparedImage(self._cache.get(kept.pixels), self.bands, kept.full_scale, valid), label
+        """Return the image and its label: a mask, a class index, or None in super-resolution."""
+        cached = self._cached[example]
+        assert cached
+        valid, label = (slot and self._cache.get(slot) for slot in (cached.valid, cached.label))
+        return PreparedImage(self._cache.get(cached.pixels), self.bands, cached.full_scale, valid), label
 
     def pixels(self, example: Example) -> int:
         return math.prod(self.read(example)[0].shape)
 
     def pixel_sizes(self) -> list[float]:
-        """In metres, of each raster to train on. None at all if there is a photo among them."""
+        """Return the pixel sizes of the training rasters in metres, or an empty list if any is a photo."""
         mosaics = {example.image: example.mosaic for example in self.train}
         if not all(mosaics.values()):
             return []
         return [side for mosaic in mosaics.values() if mosaic for side in PixelAreas(mosaic.grid, mosaic.name).pixel]
 
     def band_means(self) -> tuple[float, ...]:
-        """Of the part to train on, from 0 to 1."""
+        """Return the mean of each band over the training split, on a scale from 0 to 1."""
         means = [self.read(example)[0].values(FULL_WINDOW, None).mean((0, 1), np.float64) for example in self.train]
         return tuple(np.average(means, 0, [self.pixels(example) for example in self.train]).round(5).tolist())
 
     @property
-    def size(self) -> str:
+    def size_in_words(self) -> str:
         return f"{len(self.train)} {'blocks' if self.train[0].window else 'images'}"
 
     def __str__(self) -> str:
         counts = sum(self.counts.values(), np.zeros(len(self.classes)))
-        for example in self._kept if self._largest else ():
-            counts[self.read(example)[1]] += 1
-        shares = ", ".join(
+        if self._is_classification:
+            for example in self._cached:
+                counts[self.read(example)[1]] += 1
+        fractions = ", ".join(
             f"{name} {count / counts.sum():.1%}" for name, count in zip(self.classes, counts, strict=True)
         )
         return (
-            f"{self.size} to train on and {len(self.val)} to score ({self.val_name}). "
-            f"Bands: {', '.join(self.bands)}.{f' Classes: {shares}.' if shares else ''}"
+            f"{self.size_in_words} to train on and {len(self.val)} to score ({self.val_name}). "
+            f"Bands: {', '.join(self.bands)}.{f' Classes: {fractions}.' if fractions else ''}"
         )
 
 
-def _at(scene: PreparedImage, shape: Shape) -> PreparedImage:
-    if shape == scene.shape:
-        return scene
-    values = resampled(scene, shape, None)
-    valid = None if scene.valid is None else resize_mask(scene.valid.view(np.uint8), shape) > 0
-    if scene.pixels.dtype == np.uint8:
-        return replace(scene, pixels=(values * scene.full_scale).round().clip(0, 255).astype(np.uint8), valid=valid)
-    return PreparedImage(values, scene.bands, 1, valid)
+def _resized(image: PreparedImage, shape: Shape) -> PreparedImage:
+    if shape == image.shape:
+        return image
+    values = resampled(image, shape, None)
+    valid = None if image.valid is None else resize_mask(image.valid.view(np.uint8), shape) > 0
+    if image.pixels.dtype == np.uint8:
+        return replace(image, pixels=(values * image.full_scale).round().clip(0, 255).astype(np.uint8), valid=valid)
+    return PreparedImage(values, image.bands, 1, valid)
 
 
 class ArrayCache:
-    """One nameless file on the disk of `beside`, which not even a kill leaves behind. Put all before the first get."""
+    """Stores arrays in one temporary file, on the same disk as `near`. Call every `put` before the first `get`.
 
-    def __init__(self, beside: Path) -> None:
-        self._folder = next(folder for folder in (beside, *beside.absolute().parents) if folder.is_dir())
+    The file has no name, so it disappears even if the process is killed.
+    """
+
+    def __init__(self, near: Path) -> None:
+        self._folder = next(folder for folder in (near, *near.absolute().parents) if folder.is_dir())
         try:
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         except OSError as error:
-            raise self._complaint(error) from error
+            raise self._write_error(error) from error
         weakref.finalize(self, self._file.close)
 
     def put(self, array: Array) -> Slot:
@@ -166,7 +186,7 @@ class ArrayCache:
             self._file.write(bytes(-array.nbytes % 8))
             self._file.flush()
         except OSError as error:
-            raise self._complaint(error) from error
+            raise self._write_error(error) from error
         return slot
 
     def get(self, slot: Slot) -> Array:
@@ -176,7 +196,7 @@ class ArrayCache:
     def _mapped(self) -> Array:
         return np.memmap(self._file, mode="r")
 
-    def _complaint(self, error: OSError) -> OutputError:
+    def _write_error(self, error: OSError) -> OutputError:
         return OutputError(
             f"{self._folder}: cannot keep the decoded images there ({error.strerror}). Choose another --out."
         )

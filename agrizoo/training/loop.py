@@ -1,4 +1,4 @@
-"""The one optimisation loop, for every task."""
+"""The optimisation loop, which is the same for every task."""
 
 import math
 import time
@@ -18,18 +18,20 @@ from agrizoo.training.budget import TrainingBudget
 from agrizoo.training.checkpoints import Checkpoint, TrainState
 from agrizoo.training.hardware import Distributed
 from agrizoo.training.losses import Objective
-from agrizoo.training.optim import optimisers, rate_fraction
+from agrizoo.training.optim import create_optimisers, rate_fraction
 
 CHECKPOINT_SECONDS = 30.0
-POINTS, STEPS_A_POINT = 20, 25
-"""The curves have at most so many points, and so many steps at least between two."""
-SETTLING = 0.95
-"""From here the weights hardly move, and BatchNorm's statistics are averaged instead of following the last batches."""
+MAX_CURVE_POINTS = 20
+MIN_STEPS_PER_POINT = 25
+AVERAGING_START = 0.95
+"""After this fraction of a run the weights hardly move, and BatchNorm statistics are averaged over all the remaining
+steps, so that they do not depend on the last few batches.
+"""
 _DROPOUT = (nn.Dropout, nn.Dropout2d)
 
 
 class Loop:
-    """Trains `model` in place, from where `state` says that it stands."""
+    """Trains `model` in place."""
 
     def __init__(
         self,
@@ -46,10 +48,10 @@ class Loop:
         self.objective = Objective(model, self.recipe, self.precision, layout)
         self.objective.to(self.device, torch.float32, memory_format=layout)  # type: ignore[call-overload]
         self.teacher = teacher and teacher.to(self.device)
-        self.optimisers = optimisers(model, self.recipe, self.precision, pretrained)
+        self.optimisers = create_optimisers(model, self.recipe, self.precision, pretrained)
         self.scaler = torch.amp.GradScaler(enabled=self.precision == torch.float16)
         self.compiles = False
-        self._statistics = [
+        self._batch_norm_statistics = [
             buffer
             for layer in model.modules()
             if isinstance(layer, nn.BatchNorm2d)
@@ -58,38 +60,44 @@ class Loop:
         ]
 
     def run(self, budget: TrainingBudget, checkpoint: Checkpoint, state: TrainState) -> None:
+        """Train from `state` to the end of the budget, and leave the model on the CPU in eval mode."""
         if state.steps:
             checkpoint.load(self.model, self.optimisers)
             log.info("Resuming after step %d.", state.steps)
-        # A pixel of a step takes about a microsecond.
+        # A step takes about one microsecond per input pixel.
         seconds = budget.seconds or (budget.steps or 0) * self.recipe.batch_size * self.batches.side**2 / 1e6
         self.compiles = hardware.should_compile(self.model, self.recipe, self.device, seconds * (1 - state.done))
         if self.compiles:
             log.info("Compiling the network, which takes a minute or two the first time.")
         self.train_mode()
-        with hardware.float32_islands(self.model, self.device), hardware.reusing_memory():
-            shared = self.distributed.share(self.objective)
-            self._steps(hardware.compiled(shared) if self.compiles else shared, budget, checkpoint, state)
+        with hardware.sensitive_layers_in_float32(self.model, self.device), hardware.reusing_memory():
+            parallel = self.distributed.wrap(self.objective)
+            self._run_steps(
+                hardware.compile_with_fallback(parallel) if self.compiles else parallel, budget, checkpoint, state
+            )
         self.model.zero_grad()
         self.model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
-    def _steps(
+    def _run_steps(
         self, objective: Callable[..., Tensor], budget: TrainingBudget, checkpoint: Checkpoint, state: TrainState
     ) -> None:
-        distributed, watched = self.distributed, self.batches.validation_batches(2)
-        epoch = self.batches.steps_over(self.batches.dataset.train) / distributed.size
+        distributed, val_batches = self.distributed, self.batches.validation_batches(2)
+        steps_per_epoch = self.batches.steps_over(self.batches.dataset.train) / distributed.size
         first = state.steps * distributed.size + distributed.rank
         stream = self.batches.stream(
             first, distributed.size, lambda number: budget.expected(number // distributed.size, state)
         )
         losses: list[float] = []
-        sums, settled, saved = [torch.zeros_like(buffer) for buffer in self._statistics], 0, time.monotonic()
+        sums, averaged_steps, last_saved = (
+            [torch.zeros_like(buffer) for buffer in self._batch_norm_statistics],
+            0,
+            time.monotonic(),
+        )
         with closing(stream), progress("Training", 1) as show:
             while state.done < 1:
-                rate = rate_fraction(self.recipe, state.done, state.steps / epoch)
-                torch.manual_seed(
-                    self.batches.seed << 32 | state.steps * distributed.size + distributed.rank
-                )  # for dropout
+                rate = rate_fraction(self.recipe, state.done, state.steps / steps_per_epoch)
+                batch_number = state.steps * distributed.size + distributed.rank
+                torch.manual_seed(self.batches.seed << 32 | batch_number)  # A resumed run gets the same dropout.
                 loss = self.step(objective, next(stream), rate)
                 state.steps += 1
                 loss, done = distributed.mean(loss, budget.done(state))
@@ -100,50 +108,51 @@ class Loop:
                     )
                 state.done, state.seconds = done, budget.elapsed()
                 losses.append(loss)
-                if done > SETTLING:
-                    settled += 1
-                    for total, buffer in zip(sums, self._statistics, strict=True):
+                if done > AVERAGING_START:
+                    averaged_steps += 1
+                    for total, buffer in zip(sums, self._batch_norm_statistics, strict=True):
                         total += buffer
                         if done == 1:
-                            buffer.copy_(total / settled)
+                            buffer.copy_(total / averaged_steps)
                 last = state.curve[-1]["done"] if state.curve else 0
-                if done == 1 or (len(losses) >= STEPS_A_POINT and done - last >= 1 / POINTS):
-                    self._add_point(state, rate, fmean(losses), watched)
+                if done == 1 or (len(losses) >= MIN_STEPS_PER_POINT and done - last >= 1 / MAX_CURVE_POINTS):
+                    self._add_curve_point(state, rate, fmean(losses), val_batches)
                     losses.clear()
-                # Averaged statistics are not in a checkpoint, so none is written while they gather.
+                # A checkpoint does not hold the running sums, so none is written during averaging.
                 if distributed.is_main and (
-                    done == 1 or (time.monotonic() - saved >= CHECKPOINT_SECONDS and not settled)
+                    done == 1 or (time.monotonic() - last_saved >= CHECKPOINT_SECONDS and not averaged_steps)
                 ):
                     checkpoint.save(self.model, self.optimisers, state)
-                    saved = time.monotonic()
+                    last_saved = time.monotonic()
                 show(done)
 
     def step(self, objective: Callable[..., Tensor], batch: TrainingBatch, rate: float) -> float:
-        """Learn from a batch at a share of the peak `rate`. Return the loss, or NaN if its gradient is not finite."""
+        """Take one step at `rate` times the peak learning rate. Return the loss, or NaN if a gradient is not finite."""
         values, target = (part.to(self.device, non_blocking=True) for part in batch)
         loss = objective(values, target, self.teacher(values) if self.teacher else None)
         self.model.zero_grad()
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
             self.scaler.unscale_(optimiser)
-        sound = bool(nn.utils.clip_grad_norm_(self.model.parameters(), 5.0, foreach=True).isfinite())
-        for optimiser in self.optimisers if sound else ():
-            for group in optimiser.param_groups:
-                group["lr"] = rate * group["peak"]
-            optimiser.step()
+        finite = bool(nn.utils.clip_grad_norm_(self.model.parameters(), 5.0, foreach=True).isfinite())
+        if finite:
+            for optimiser in self.optimisers:
+                for group in optimiser.param_groups:
+                    group["lr"] = rate * group["peak"]
+                optimiser.step()
         self.scaler.update()
-        # In float16 an overflow is routine: the step is skipped, and the loss is scaled less.
-        return loss.item() if sound or self.scaler.is_enabled() else math.nan
+        # In float16 an overflow is normal: the step is skipped, and the loss scale is lowered.
+        return loss.item() if finite or self.scaler.is_enabled() else math.nan
 
     def train_mode(self) -> None:
-        """With dropout only if the recipe has it."""
+        """Put the model in training mode. Dropout stays off unless the recipe turns it on."""
         for layer in self.objective.modules():
             layer.training = self.recipe.dropout or not isinstance(layer, _DROPOUT)
 
     @torch.no_grad()
-    def _add_point(self, state: TrainState, rate: float, loss: float, watched: list[TrainingBatch]) -> None:
+    def _add_curve_point(self, state: TrainState, rate: float, loss: float, val_batches: list[TrainingBatch]) -> None:
         self.objective.eval()
-        val_loss = fmean(self.objective(*(part.to(self.device) for part in batch)).item() for batch in watched)
+        val_loss = fmean(self.objective(*(part.to(self.device) for part in batch)).item() for batch in val_batches)
         self.train_mode()
         rate *= self.optimisers[0].param_groups[-1]["peak"]
         point = {"step": state.steps, "done": state.done, "minutes": state.seconds / 60, "learning_rate": rate}

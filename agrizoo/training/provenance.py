@@ -1,4 +1,4 @@
-"""What a finished run writes in the spec: its scores, its terms, and how to run it again."""
+"""The record of how a model was made: its licence and credit, its commands and its training curves."""
 
 import shlex
 from collections.abc import Mapping
@@ -11,34 +11,46 @@ from agrizoo.evaluation.report import write_figure
 from agrizoo.spec import About, ModelSpec
 
 
-def describe(about: About, parents: Mapping[str, About], trained_on: str) -> About:
-    """Weights are bound by the licence, and owe the credit, of those that they started from and learned from."""
+def inherit_about(about: About, parents: Mapping[str, About], trained_on: str) -> About:
+    """Return `about` with the licences and credits of its parents added.
+
+    `parents` maps a role, such as `Teacher`, to the `About` of weights that the model started from or learned from.
+    `trained_on` is used if `about` does not state it.
+    """
     licenses = dict.fromkeys(name for each in (*parents.values(), about) for name in each.license.split(" AND "))
     credit = about.credit
-    for role, terms in parents.items():
-        if owed := terms.credit.removeprefix(about.credit).strip():
-            credit += f" {owed}" if owed.startswith(tuple(parents)) else f" {role}: {owed}"
+    for role, parent in parents.items():
+        if inherited := parent.credit.removeprefix(about.credit).strip():
+            credit += f" {inherited}" if inherited.startswith(tuple(parents)) else f" {role}: {inherited}"
     return About(about.trained_on or trained_on, about.limits, " AND ".join(filter(None, licenses)), credit.strip())
 
 
-def lineage(start: ModelSpec) -> dict[str, Any]:
-    """The commands that made the starting weights, the earliest first."""
-    made = start.training or {}
-    earlier = made.get("after")
-    return {"after": [*(earlier if isinstance(earlier, list) else ()), made["command"]]} if "command" in made else {}
+def lineage(initial: ModelSpec) -> dict[str, Any]:
+    """Return the commands that made the starting weights, earliest first, under the key `after`."""
+    training = initial.training or {}
+    earlier = training.get("after")
+    return (
+        {"after": [*(earlier if isinstance(earlier, list) else ()), training["command"]]}
+        if "command" in training
+        else {}
+    )
 
 
 def command(model: str, data: str, options: Mapping[str, Any]) -> str:
+    """Return the shell command that repeats a run. Options that are empty, zero or False are left out."""
     words = ["agrizoo", "train", model, data, "--out", "RUN"]
     for option, value in options.items():
-        for each in value if isinstance(value, list) else [value] if value else []:
-            words += (
-                [f"--{option}"] if each is True else [f"--{option}", f"{each:g}" if type(each) is float else str(each)]
-            )
+        if not value:
+            continue
+        for each in value if isinstance(value, list) else [value]:
+            words.append(f"--{option}")
+            if each is not True:
+                words.append(f"{each:g}" if type(each) is float else str(each))
     return shlex.join(words)
 
 
 def write_curves(path: Path, curve: list[dict[str, Any]]) -> None:
+    """Plot the losses and the learning rate against the step."""
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     losses, rate = figure.subplots(1, 2)
     columns = {key: [point[key] for point in curve] for key in curve[0]}

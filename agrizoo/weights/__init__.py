@@ -1,1 +1,1 @@
-"""Networks with their weights: creating, adapting and saving."""
+"""Creating, loading, adapting and saving networks with their weights."""

@@ -1,4 +1,4 @@
-"""Giving a model other classes or bands, while it keeps all that it has learned and can still use."""
+"""Changing the classes or bands of a model, while keeping every weight that still applies."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ type Names = Sequence[Hashable]
 
 
 def with_classes(spec: ModelSpec, num_classes: int | None, classes: Sequence[str] | None) -> ModelSpec:
-    """`spec` with the classes that were asked for, by number, by name or both."""
+    """Return `spec` with the requested classes, which are given by count, by name or both."""
     if classes is not None:
         names = tuple(name.strip() for name in classes.split(",")) if isinstance(classes, str) else tuple(classes)
         cover_of = spec.cover_of if set(names) == set(spec.classes) else None
@@ -27,12 +27,12 @@ def with_classes(spec: ModelSpec, num_classes: int | None, classes: Sequence[str
         )
     if num_classes is None or num_classes == spec.num_classes:
         return spec
-    _require_count("num_classes", num_classes, max(MAX_CLASSES.values()))  # The spec holds it to its task's limit.
+    _require_count("num_classes", num_classes, max(MAX_CLASSES.values()))  # The spec checks the task's own limit.
     return replace(spec, classes=numbered_classes(num_classes), num_classes=num_classes, cover_of=None)
 
 
 def with_bands(spec: ModelSpec, in_chans: int | None, bands: Sequence[str] | None) -> ModelSpec:
-    """`spec` with the bands that were asked for, by number, by name or both."""
+    """Return `spec` with the requested bands, which are given by count, by name or both."""
     if bands is not None:
         names = band_names.parse(bands)
         if in_chans not in (None, len(names)):
@@ -42,31 +42,31 @@ def with_bands(spec: ModelSpec, in_chans: int | None, bands: Sequence[str] | Non
     else:
         _require_count("in_chans", in_chans, MAX_BANDS)
         names = band_names.by_count(in_chans)
-    known = dict(zip(_as_known(spec.bands, names), zip(spec.mean, spec.std, strict=True), strict=True))
+    known = dict(zip(_matchable_names(spec.bands, names), zip(spec.mean, spec.std, strict=True), strict=True))
     new = (fmean(spec.mean), fmean(spec.std))
     mean, std = zip(*(known.get(name, new) for name in names), strict=True)
     return replace(spec, bands=names, mean=mean, std=std)
 
 
-def _require_count(what: str, count: int, most: int) -> None:
-    if not isinstance(count, int) or not 1 <= count <= most:
-        raise UsageError(f"{what} must be a whole number from 1 to {most}, not {count!r}.")
+def _require_count(what: str, count: int, maximum: int) -> None:
+    if not isinstance(count, int) or not 1 <= count <= maximum:
+        raise UsageError(f"{what} must be a whole number from 1 to {maximum}, not {count!r}.")
 
 
-def _as_known(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
-    """The old bands under the names that match the new ones: where those have none, position is all there is."""
+def _matchable_names(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names by which old bands match new ones. If the new ones are unnamed, they match by position."""
     return band_names.numbered(len(old)) if new == band_names.numbered(len(new)) else old
 
 
 def adapt(model: Network, spec: ModelSpec) -> Network:
-    """A new network for the classes and bands of `spec`, with the weights of `model` wherever they apply."""
+    """Return a new network with the classes and bands of `spec`, and the weights of `model` wherever they apply."""
     old, adapted = model.spec, build(spec)
     order = class_order(spec.classes, old.classes)
     # The same classes in another order keep their rows of the head. A single logit has no rows to swap.
     same_head = spec.num_classes == old.num_classes and (
         order == [0, 1] if spec.num_classes == 1 else order is not None
     )
-    old_names = _channel_names(model, _as_known(old.bands, spec.bands))
+    old_names = _channel_names(model, _matchable_names(old.bands, spec.bands))
     new_names = _channel_names(adapted, spec.bands)
     head = {layer for part in adapted.head() for layer in part.modules()}
     before = dict(model.named_modules())
@@ -74,25 +74,31 @@ def adapt(model: Network, spec: ModelSpec) -> Network:
         for path, layer in adapted.named_modules():
             if path not in before or (layer in head and not same_head):
                 continue
-            sources, unnamed = _own_tensors(before[path]), (None, None)
-            for name, target in _own_tensors(layer).items():
+            sources, unnamed = _direct_tensors(before[path]), (None, None)
+            for name, target in _direct_tensors(layer).items():
                 tensor = sources[name].to(target)
                 if layer in head and spec.num_classes > 1 and tensor.ndim:
                     tensor = tensor[order]
-                _carry(tensor, target, old_names.get(path, unnamed), new_names.get(path, unnamed))
+                _copy_channels(tensor, target, old_names.get(path, unnamed), new_names.get(path, unnamed))
 
-    unmoved = (spec.bands, spec.classes) == (old.bands, old.classes)
-    intact = same_head and set(spec.bands) == set(old.bands) and (unmoved or model.names_every_layer)
+    same_order = (spec.bands, spec.classes) == (old.bands, old.classes)
+    intact = same_head and set(spec.bands) == set(old.bands) and (same_order or model.names_every_layer)
     about = old.about if intact else replace(old.about, trained_on="", limits="")
     adapted.spec = replace(
-        adapted.spec, trained=old.trained and intact, about=about, scores=(), training=None, sha256=None
+        adapted.spec,
+        trained=old.trained and intact,
+        pretrained_backbone=old.trained or old.pretrained_backbone,
+        about=about,
+        scores=(),
+        training=None,
+        sha256=None,
     )
     adapted.fresh_head = head_digest(adapted)
     return adapted.train(model.training)
 
 
-def _own_tensors(layer: nn.Module) -> dict[str, Tensor]:
-    """The saved tensors of a layer itself, as views with the outputs first and the inputs second."""
+def _direct_tensors(layer: nn.Module) -> dict[str, Tensor]:
+    """Return the layer's own tensors, without its children's, as views with the outputs first and inputs second."""
     tensors = {name: tensor for name, tensor in layer.state_dict().items() if "." not in name}
     if isinstance(layer, nn.ConvTranspose2d):
         tensors["weight"] = tensors["weight"].transpose(0, 1)
@@ -100,7 +106,7 @@ def _own_tensors(layer: nn.Module) -> dict[str, Tensor]:
 
 
 def _channel_names(model: Network, bands: Sequence[str]) -> dict[str, tuple[Names | None, Names | None]]:
-    """For each layer that the bands affect, the names of its outputs and of its inputs."""
+    """Return the names of the output and input channels of each layer that depends on the bands."""
     path = {layer: name for name, layer in model.named_modules()}
     return {
         path[layer]: (outputs, inputs)
@@ -109,8 +115,8 @@ def _channel_names(model: Network, bands: Sequence[str]) -> dict[str, tuple[Name
     }
 
 
-def _carry(source: Tensor, target: Tensor, old: Sequence[Names | None], new: Sequence[Names | None]) -> None:
-    """Copy the channels that have the same name. A new output keeps its fresh values."""
+def _copy_channels(source: Tensor, target: Tensor, old: Sequence[Names | None], new: Sequence[Names | None]) -> None:
+    """Copy the channels that have the same name. A new output channel keeps its random values."""
     if source.ndim == 0 or (source.shape == target.shape and old == new):
         target.copy_(source)
         return
@@ -120,18 +126,18 @@ def _carry(source: Tensor, target: Tensor, old: Sequence[Names | None], new: Seq
     target[after] = source[before]
 
 
-def _remap_input_channels(filters: Tensor, old: Names, new: Names) -> Tensor:
-    """New inputs share out the filters of those that went, so they start at zero where none did."""
+def _remap_input_channels(weight: Tensor, old: Names, new: Names) -> Tensor:
+    """Copy input channels by name. New channels split the summed weights of removed ones, or start at zero."""
     before, after = _matches(old, new)
-    gone = sorted(set(range(len(old))) - set(before))
-    share = filters[:, gone].sum(1, keepdim=True) / max(1, len(new) - len(after))
-    carried = share.repeat_interleave(len(new), 1)
-    carried[:, after] = filters[:, before]
-    return carried
+    removed = sorted(set(range(len(old))) - set(before))
+    spread = weight[:, removed].sum(1, keepdim=True) / max(1, len(new) - len(after))
+    remapped = spread.repeat_interleave(len(new), 1)
+    remapped[:, after] = weight[:, before]
+    return remapped
 
 
 def _matches(old: Names, new: Names) -> tuple[list[int], list[int]]:
-    """The positions, in `old` and in `new`, of the names that both have."""
+    """Return the indices, in `old` and in `new`, of the names that both have."""
     position = {name: index for index, name in enumerate(old)}
     after = [index for index, name in enumerate(new) if name in position]
     return [position[new[index]] for index in after], after

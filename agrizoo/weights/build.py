@@ -1,4 +1,4 @@
-"""From a spec to a network with fresh weights."""
+"""Building a randomly initialised network from a spec."""
 
 import inspect
 import json
@@ -19,19 +19,19 @@ from agrizoo.models.base import Network
 from agrizoo.spec import About, ModelSpec, Resize, numbered_classes
 from agrizoo.weights.save import head_digest
 
-LARGEST_MAP = 4096
-"""The side of the largest picture that a network works on at once."""
+MAX_INNER_SIDE = 4096
+"""The largest side that an input may be upscaled to inside a network."""
 _TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     "segmentation": {"num_classes": 1},  # one logit for two classes, as in Ulku's paper
     "classification": {"num_classes": 1000, "resize": Resize(224)},
     "superres": {"num_classes": 0, "classes": (), "tile": 256},
 }
-SPARE = 30_000_000
-"""Some networks build a whole classifier, and keep a part."""
+EXTRA_PARAMETERS = 30_000_000
+"""The allowance for networks that build a whole classifier and then keep only a part of it."""
 
 
 def default_spec(arch: Architecture) -> ModelSpec:
-    """For colour photos, with ImageNet's normalisation unless the task or the architecture has its own."""
+    """Return the spec of a new model: RGB with ImageNet normalisation, unless its task or architecture differs."""
     fields: dict[str, Any] = {"bands": RGB} | _TASK_DEFAULTS[arch.task] | dict(arch.defaults)
     count = len(fields["bands"])
     mean, std = ((0.0,) * count, (1.0,) * count) if arch.task == "superres" else normalisation(fields["bands"])
@@ -40,12 +40,24 @@ def default_spec(arch: Architecture) -> ModelSpec:
 
 
 def untrained_spec(spec: ModelSpec) -> ModelSpec:
-    """`spec` without all that it says of its weights."""
-    return replace(spec, trained=False, about=About(), scores=(), training=None, sha256=None, ground_resolution_m=None)
+    """Return `spec` without anything that describes its weights."""
+    return replace(
+        spec,
+        trained=False,
+        pretrained_backbone=False,
+        about=About(),
+        scores=(),
+        training=None,
+        sha256=None,
+        ground_resolution_m=None,
+    )
 
 
 def build(spec: ModelSpec) -> Network:
-    """A fresh network. Its spec lists every argument, so that no later change of a default alters a saved model."""
+    """Build a randomly initialised network.
+
+    Its spec lists every argument, so that a later change of a default cannot alter a saved model.
+    """
     network = _constructor(registry.find(spec.architecture)[0])
     parameters = inspect.signature(network).parameters
     from_spec = {
@@ -63,10 +75,10 @@ def build(spec: ModelSpec) -> Network:
     except (TypeError, ValueError, RuntimeError, AttributeError) as error:
         given = f" with {spec.arch_args}" if spec.arch_args else ""
         raise UsageError(f"Cannot build {spec.architecture}{given}: {error}") from error
-    side = spec.resize.size if spec.resize else spec.tile
-    if side * model.inner_scale > LARGEST_MAP:
+    side = spec.input_size
+    if side * model.inner_scale > MAX_INNER_SIDE:
         raise UsageError(
-            f"{spec.architecture} would enlarge {side} px past the limit of {LARGEST_MAP}. Make it smaller."
+            f"{spec.architecture} would upscale {side} px beyond the limit of {MAX_INNER_SIDE}. Use a smaller size."
         )
     model.spec = replace(spec, arch_args=arch_args, scale=model.scale)
     model.fresh_head = head_digest(model)
@@ -81,15 +93,19 @@ def _constructor(arch: Architecture) -> Callable[..., Network]:
 
 
 @contextmanager
-def within_budget(stored_bytes: int, source: str) -> Iterator[None]:
-    """Stops at the first layer too many, whose memory is not yet touched. A stored value takes two bytes at least."""
-    left, thread = stored_bytes + SPARE, threading.get_ident()
+def limit_parameters(stored_bytes: int, source: str) -> Iterator[None]:
+    """Raise a WeightsError if the block builds a network far larger than a weights file of this size.
+
+    The limit is one parameter per byte plus `EXTRA_PARAMETERS`, and a stored value takes at least two bytes. It stops
+    at the first layer over the limit, before that layer's memory is touched.
+    """
+    remaining, thread = stored_bytes + EXTRA_PARAMETERS, threading.get_ident()
 
     def count(layer: nn.Module, name: str, weight: Tensor | None) -> None:
-        nonlocal left
+        nonlocal remaining
         if weight is not None and threading.get_ident() == thread:
-            left -= max(1000, weight.numel())  # so that countless tiny layers end too
-            if left < 0:
+            remaining -= max(1000, weight.numel())  # The minimum also limits the number of tiny layers.
+            if remaining < 0:
                 raise WeightsError(f"{source} asks for a network far larger than its weights. Get the model again.")
 
     with nn.modules.module.register_module_parameter_registration_hook(count):

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from agrizoo import registry
+from agrizoo.catalogue import IMAGENET
 from agrizoo.errors import WeightsError
 from agrizoo.files import FilePath
 from agrizoo.models.base import Network, require_network
@@ -16,7 +17,7 @@ from agrizoo.spec import About, ModelSpec
 from agrizoo.store.folder import BUNDLED, CONFIG, WEIGHTS, ModelFolder
 from agrizoo.store.names import ModelLike, Source, resolve, trained_folder
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
-from agrizoo.weights.build import build, default_spec, untrained_spec, within_budget
+from agrizoo.weights.build import build, default_spec, limit_parameters, untrained_spec
 from agrizoo.weights.save import from_bytes, head_digest, load_strictly
 
 type Factory = Callable[..., Network]
@@ -36,12 +37,12 @@ def create_model(
     Args:
         name: an architecture (`reslmffnet`), released weights (`reslmffnet.canopy`), a saved folder, or
             `hf-hub:org/repo[@revision]`.
-        pretrained: None loads weights if the name identifies any. True takes an architecture's default
-            weights, and raises if it has none. False gives fresh weights.
-        num_classes: the number of logits; 1 is one logit for two classes.
-        in_chans: the number of bands, where they have no names.
-        classes: class names in order. Other classes than the weights' replace the head alone.
-        bands: band names in order. Filters carry over by name.
+        pretrained: None loads weights if the name identifies any. True loads an architecture's default
+            weights, and raises if it has none. False gives randomly initialised weights.
+        num_classes: the number of logits. 1 means a single logit for two classes.
+        in_chans: the number of bands, if they have no names.
+        classes: class names in order. If they differ from those of the weights, only the head is replaced.
+        bands: band names in order. Input weights are matched to them by name.
         **arch_args: the architecture's own arguments, such as `dropout`.
     """
     source = name if isinstance(name, Source) else resolve(name)
@@ -51,12 +52,12 @@ def create_model(
     saved = replace(saved, arch_args=saved.arch_args | arch_args)
     spec = with_bands(with_classes(saved, num_classes, classes), in_chans, bands)
     if (folder is None and not source.imagenet_backbone) or (pretrained is not None and not pretrained):
-        if folder and folder.path.parent != BUNDLED:  # Even its shape is taken only where its weights bear it out.
+        if folder and folder.path.parent != BUNDLED:  # Check that its config is not far larger than its weights.
             _build_for(folder, len(folder.read_graph().weights if folder.exported else folder.read_weights()))
         return build(untrained_spec(spec))
     model = load(replace(folder, spec=saved)) if folder else _on_imagenet_backbone(saved)
     if folder and model.spec.arch_args != folder.spec.arch_args:
-        model.spec = replace(model.spec, scores=())  # They were measured with other arguments, such as another cut.
+        model.spec = replace(model.spec, scores=())  # They were measured with other arguments, such as a threshold.
     if spec == saved:
         return model
     return adapt(model, with_bands(with_classes(model.spec, num_classes, classes), in_chans, bands))
@@ -75,49 +76,59 @@ def load_network(model: ModelLike | ModelFolder) -> Network:
 
 
 def load(folder: ModelFolder) -> Network:
-    """The model in a folder, in eval mode."""
+    """Load the model in a folder, in eval mode."""
     source = str(folder.path / WEIGHTS)
     stored = folder.read_weights()
     tensors, model = from_bytes(stored, source), _build_for(folder, len(stored))
     load_strictly(
         model.stored(), tensors, f"{source} does not fit {model.spec.architecture} with {model.spec.arch_args}"
     )
+    # config.json has no key for this. An untrained model has a licence only if it inherited one with its backbone.
+    model.spec = replace(model.spec, pretrained_backbone=model.spec.trained or bool(model.spec.about.license))
     model.fresh_head = head_digest(model)
     return model.eval()
 
 
 def _build_for(folder: ModelFolder, stored_bytes: int) -> Network:
-    with within_budget(stored_bytes, str(folder.path / CONFIG)):
+    with limit_parameters(stored_bytes, str(folder.path / CONFIG)):
         return build(folder.spec)
 
 
 def _on_imagenet_backbone(spec: ModelSpec) -> Network:
-    """A fresh network, but for its body. That takes its tensors, and its licence, from a classifier's weights."""
+    """Build a network whose backbone has an ImageNet classifier's weights. It inherits their licence."""
     model = build(spec)
-    backbone = model.backbone()
-    assert backbone
-    name, body = f"{backbone[0]}.{registry.IMAGENET}", backbone[1]
+    found = model.backbone()
+    assert found
+    classifier, backbone = found
+    name = f"{classifier}.{IMAGENET}"
     if name not in registry.list_models(task="classification", pretrained=True):
         raise WeightsError(
-            f"There are no ImageNet weights here for the encoder {backbone[0]}. "
+            f"There are no ImageNet weights here for the encoder {classifier}. "
             f"Choose resnet18, resnet34 or resnet50, or start from {spec.architecture} without a tag."
         )
     folder = trained_folder(resolve(name))
     tensors = from_bytes(folder.read_weights(), name)
-    load_strictly(body, {key: tensors[key] for key in body.state_dict().keys() & tensors}, f"{name} does not fit")
-    model.spec = replace(model.spec, about=About(license=folder.spec.about.license, credit=folder.spec.about.credit))
+    load_strictly(
+        backbone, {key: tensors[key] for key in backbone.state_dict().keys() & tensors}, f"{name} does not fit"
+    )
+    about = About(license=folder.spec.about.license, credit=folder.spec.about.credit)
+    model.spec = replace(model.spec, pretrained_backbone=True, about=about)
     return model.eval()
 
 
 @cache
 def factory(name: str) -> Factory:
+    """Return the function that `agrizoo.<name>` stands for."""
+
     def create(pretrained: bool | None = None, **options: Any) -> Network:
         return create_model(name, pretrained, **options)
 
-    return _describe(create, name, "Its weights are fresh unless pretrained=True.")
+    return _describe(create, name, "It is randomly initialised unless pretrained=True.")
 
 
 def hub_entry(name: str) -> Factory:
+    """Return the `torch.hub` entry point of an architecture."""
+
     def create(pretrained: bool | None = None, **options: Any) -> Network:
         if pretrained is None:
             pretrained = bool(registry.find(name)[0].tags)

@@ -1,4 +1,4 @@
-"""A user's own network, beside the built-in ones: from `register_model`, from `file.py:factory`, or as a module."""
+"""Custom networks, given by `register_model`, as `file.py:factory` or as a module."""
 
 import inspect
 import runpy
@@ -22,7 +22,7 @@ from agrizoo.models.custom import OwnNetwork
 from agrizoo.spec import TASKS
 from agrizoo.weights.build import default_spec
 
-_MEANINGS = {
+_PARAMETER_ALIASES = {
     **dict.fromkeys(["in_chans", "in_channels", "n_channels", "bands"], "in_chans"),
     **dict.fromkeys(["num_classes", "out_channels", "n_classes", "classes"], "num_classes"),
 }
@@ -38,15 +38,16 @@ def register_model[Factory: Callable[..., Any]](
     name: str | None = ..., *, task: str | None = ..., size_multiple: int | None = ...
 ) -> Callable[[Factory], Factory]: ...
 def register_model(name: Any = None, *, task: str | None = None, size_multiple: int | None = None) -> Any:
-    """A decorator that registers a module class, or a function that returns a module.
+    """Register a module class, or a function that returns a module. Use it as a decorator.
 
-    It is given the numbers of bands and of classes, if it takes them under one of their usual names, such as
-    `in_chans` and `num_classes`. Its other parameters whose defaults are plain values become its arguments.
+    It receives the numbers of bands and classes if it has parameters with the usual names, such as `in_chans` and
+    `num_classes`. Its other parameters become architecture arguments if their defaults are JSON values.
 
     Args:
-        name: by default that of the class or function.
-        task: `segmentation`, `classification` or `superres`. The shape of the output tells it; if given, it is checked.
-        size_multiple: inputs are padded to a multiple of this. By default 32 for segmentation, and else 1.
+        name: the name to register. By default it is the name of the class or function.
+        task: `segmentation`, `classification` or `superres`. It is inferred from the output shape. If given, it is
+            checked.
+        size_multiple: inputs are padded to a multiple of this. The default is 32 for segmentation, and 1 otherwise.
     """
     require_choice("task", task or TASKS[0], TASKS)
     if size_multiple is not None and not 1 <= size_multiple <= 1024:
@@ -54,7 +55,7 @@ def register_model(name: Any = None, *, task: str | None = None, size_multiple: 
 
     def register[Factory: Callable[..., Any]](factory: Factory) -> Factory:
         title = name if isinstance(name, str) else factory.__name__
-        # Later, since a class cannot be built before its decorator returns: its code may use its name.
+        # Describe it lazily. A class whose code uses its own name cannot be built before its decorator returns.
         registry.add(title, lambda: _describe(factory, title, task, size_multiple))
         _names[factory] = title
         return factory
@@ -85,7 +86,7 @@ def register_file(reference: str) -> str:
 
 
 def as_network(module: nn.Module) -> Network:
-    """`module`, with a spec. That of a plain module is a guess, good enough to measure it but not to predict with."""
+    """Return `module` with a spec. For a plain module the spec is a guess, fit for benchmarks but not predictions."""
     if isinstance(module, Network) and hasattr(module, "spec"):
         return module
     network = OwnNetwork(module, size_multiple=1)
@@ -94,13 +95,14 @@ def as_network(module: nn.Module) -> Network:
 
 
 def _describe(factory: Callable[..., Any], name: str, task: str | None, size_multiple: int | None) -> Architecture:
-    own = inspect.signature(factory).parameters
-    takes = {key: meaning for key, meaning in _MEANINGS.items() if key in own}
-    if any(parameter.kind is Parameter.VAR_KEYWORD for parameter in own.values()):
-        takes |= {meaning: meaning for meaning in _MEANINGS.values() if meaning not in takes.values()}
+    """Make a catalogue entry for a factory, by building one example and looking at its output."""
+    parameters = inspect.signature(factory).parameters
+    takes = {key: standard for key, standard in _PARAMETER_ALIASES.items() if key in parameters}
+    if any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values()):
+        takes |= {standard: standard for standard in _PARAMETER_ALIASES.values() if standard not in takes.values()}
 
     def call(sizes: dict[str, int], arch_args: dict[str, Any]) -> object:
-        return factory(**{key: sizes[meaning] for key, meaning in takes.items()}, **arch_args)
+        return factory(**{key: sizes[standard] for key, standard in takes.items()}, **arch_args)
 
     def network(in_chans: int, num_classes: int, **arch_args: Any) -> OwnNetwork:
         outputs = num_classes or in_chans  # Super-resolution has no classes, and returns the bands.
@@ -111,13 +113,21 @@ def _describe(factory: Callable[..., Any], name: str, task: str | None, size_mul
 
     network.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [Parameter(key, Parameter.KEYWORD_ONLY) for key in ("in_chans", "num_classes")]
-        + [p.replace(kind=Parameter.KEYWORD_ONLY) for p in own.values() if p.name not in takes and _is_plain(p.default)]
+        + [
+            p.replace(kind=Parameter.KEYWORD_ONLY)
+            for p in parameters.values()
+            if p.name not in takes and _is_json_value(p.default)
+        ]
     )
-    usual = {"in_chans": 3, "num_classes": 2}
-    usual |= {takes[key]: own[key].default for key in takes.keys() & own if isinstance(own[key].default, int)}
-    with torch.random.fork_rng(devices=[]):  # so that a seed gives the same weights the first time as later
+    example_sizes = {"in_chans": 3, "num_classes": 2}
+    example_sizes |= {
+        takes[key]: parameters[key].default
+        for key in takes.keys() & parameters
+        if isinstance(parameters[key].default, int)
+    }
+    with torch.random.fork_rng(devices=[]):  # The example must not use up the user's random numbers.
         example = OwnNetwork(
-            call(usual, {}), usual["in_chans"] if "in_chans" in takes.values() else None, size_multiple
+            call(example_sizes, {}), example_sizes["in_chans"] if "in_chans" in takes.values() else None, size_multiple
         )
     if task not in (None, example.task):
         raise UsageError(f"{name} is registered for {task}, but its output has the shape of {example.task}.")
@@ -131,8 +141,8 @@ def _entry(name: str, example: OwnNetwork, network: Callable[..., Network] | Non
     return Architecture(name, example.task, name, network, OWN_CODE, defaults=defaults)
 
 
-def _is_plain(value: object) -> bool:
-    """Whether JSON can hold it."""
+def _is_json_value(value: object) -> bool:
+    """Return whether JSON can hold the value."""
     if isinstance(value, list | tuple):
-        return all(map(_is_plain, value))
+        return all(map(_is_json_value, value))
     return value is None or isinstance(value, int | float | str)

@@ -17,7 +17,7 @@ from agrizoo.store.folder import checksum, write_folder
 def save_model(model: nn.Module, folder: FilePath) -> Path:
     """Write `config.json`, `model.safetensors` and a card, and return the folder.
 
-    If the tensors have changed since they were scored, the scores and the record of training are dropped.
+    If the tensors have changed since they were scored, the scores and the training record are dropped.
     """
     path = as_path(folder)
     write_folder(path, *spec_for(require_network(model)))
@@ -25,7 +25,7 @@ def save_model(model: nn.Module, folder: FilePath) -> Path:
 
 
 def spec_for(network: Network) -> tuple[ModelSpec, bytes]:
-    """The spec that is true of its tensors as they are now, and those."""
+    """Return a spec that is valid for the network's current tensors, and the bytes of its weights file."""
     weights = to_bytes(network)
     spec, sha256 = network.spec, checksum(weights)
     if sha256 != spec.sha256:
@@ -35,7 +35,7 @@ def spec_for(network: Network) -> tuple[ModelSpec, bytes]:
 
 
 def to_bytes(model: Network) -> bytes:
-    """The same bytes for the same values, whatever their device, layout or floating-point type."""
+    """Serialise the tensors. Equal values give equal bytes, whatever their device, layout or floating-point type."""
     return safetensors.torch.save({name: _stored(name, tensor) for name, tensor in model.stored().state_dict().items()})
 
 
@@ -51,7 +51,10 @@ def _stored(name: str, tensor: Tensor) -> Tensor:
 
 @torch.no_grad()
 def round_for_storage(model: Network) -> None:
-    """Round the filters to float16 values, which halves their file. Vectors stay: variances near float16's limit."""
+    """Round the weights to float16 values, which halves the size of their file.
+
+    One-dimensional tensors are not rounded, because BatchNorm variances can come close to the limit of float16.
+    """
     for weight in model.parameters():
         if weight.ndim > 1:
             weight.copy_(weight.half())
@@ -64,18 +67,18 @@ def from_bytes(data: bytes, source: str) -> dict[str, Tensor]:
         raise WeightsError(f"{source} is not a safetensors file ({error}).") from error
 
 
-def load_strictly(module: nn.Module, tensors: dict[str, Tensor], complaint: str) -> None:
-    """Every tensor must be there, with its shape, and no other."""
+def load_strictly(module: nn.Module, tensors: dict[str, Tensor], message: str) -> None:
+    """Load tensors that must match the module's exactly, by name and shape. `message` starts the error."""
     found, wanted = ({(name, t.shape) for name, t in state.items()} for state in (tensors, module.state_dict()))
-    if misfits := sorted({name for name, _ in found ^ wanted}):
+    if mismatched := sorted({name for name, _ in found ^ wanted}):
         raise WeightsError(
-            f"{complaint}: {len(misfits)} tensors differ, such as {misfits[0]}. "
+            f"{message}: {len(mismatched)} tensors differ, such as {mismatched[0]}. "
             "Keep its arguments, or pass pretrained=False."
         )
     module.load_state_dict(tensors, strict=True)
 
 
 def head_digest(model: Network) -> str:
-    """Changes when the head learns, but not when the model is merely run or cast to float16."""
+    """Return a hash that changes when the head is trained, but not when the model is run or cast to float16."""
     weights = [weight.detach().cpu().half() for layer in model.head() or [model] for weight in layer.parameters()]
     return checksum(b"".join(weight.numpy().tobytes() for weight in weights))

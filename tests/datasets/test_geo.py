@@ -9,7 +9,7 @@ from geodata import UTM, painted, write_polygons, write_raster
 import agrizoo
 from agrizoo.errors import DatasetError
 from agrizoo.training.options import Options
-from agrizoo.training.run import Run
+from agrizoo.training.prepare import prepare_run
 
 PLANTS = [(0, 0, 50, 70), (100, 90, 130, 200), (180, 150, 240, 240)]  # left, top, right and bottom, in pixels
 TRUTH = np.zeros((240, 240), np.uint8)
@@ -91,7 +91,9 @@ def test_whole_blocks_of_ground_are_held_out(as_mask, tmp_path):
     if as_mask:
         write_raster(tmp_path / "masks/a.tif", TRUTH)
     data, labels = (tmp_path, None) if as_mask else (raster, write_labels(tmp_path / "a.gpkg"))
-    run = Run(agrizoo.create_model("enet"), data, tmp_path / "run", Options(labels=labels, recipe={"scale": [0.5, 2]}))
+    run = prepare_run(
+        agrizoo.create_model("enet"), data, tmp_path / "run", Options(labels=labels, recipe={"scale": [0.5, 2]})
+    )
     dataset = run.dataset
     assert run.model.spec.ground_resolution_m == (0.025, 0.1)
     owner = np.zeros_like(TRUTH)

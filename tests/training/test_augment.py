@@ -9,8 +9,8 @@ from agrizoo.imagery.preprocess import PreparedImage
 from agrizoo.training.augment import Augmenter
 from agrizoo.training.batches import Batches
 from agrizoo.training.options import Options
+from agrizoo.training.prepare import prepare_run
 from agrizoo.training.recipe import Recipe
-from agrizoo.training.run import Run
 
 RGB = ("red", "green", "blue")
 SEEDS, SIDES = st.integers(0, 2**16), st.integers(1, 150)
@@ -50,7 +50,9 @@ def test_an_epoch_shows_each_image_once_and_mosaics_keep_their_labels(tmp_path):
         for index in range(10):
             Image.new("L", (32, 32), index).save(tmp_path / f"data/{part}/{index}.png")
     recipe = {"crop": 32, "light": 0, "blur": 1, "scale": [1, 1], "batch_size": 4, "balance": 0}
-    run = Run(agrizoo.create_model("enet", num_classes=10), tmp_path / "data", tmp_path / "run", Options(recipe=recipe))
+    run = prepare_run(
+        agrizoo.create_model("enet", num_classes=10), tmp_path / "data", tmp_path / "run", Options(recipe=recipe)
+    )
     batches = Batches(run.dataset, run.model.spec, run.recipe, seed=0)
     seen = []
     for images, labels in map(batches.batch, (0, 1)):
@@ -67,6 +69,6 @@ def test_a_rare_class_is_sought_out(write_set, tmp_path):
 
     data = write_set(tmp_path / "data", {"": 2}, one_weed, size=(200, 300))
     recipe = {"crop": 32, "scale": [1, 1], "batch_size": 200, "mosaic": False}
-    run = Run(agrizoo.create_model("enet"), data, tmp_path / "run", Options(recipe=recipe))
+    run = prepare_run(agrizoo.create_model("enet"), data, tmp_path / "run", Options(recipe=recipe))
     _, labels = Batches(run.dataset, run.model.spec, run.recipe, seed=0).batch(0)
     assert (labels == 1).any((1, 2)).float().mean().item() == pytest.approx(0.35, abs=0.1)

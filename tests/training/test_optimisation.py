@@ -12,7 +12,7 @@ from agrizoo.models.layers.conv import conv
 from agrizoo.models.segmentation.lmffnet import SemBottleneck
 from agrizoo.training import hardware
 from agrizoo.training.losses import Objective, distillation_loss, segmentation_loss
-from agrizoo.training.optim import Muon, optimisers
+from agrizoo.training.optim import Muon, create_optimisers
 from agrizoo.training.recipe import Recipe
 
 
@@ -56,15 +56,17 @@ def test_small_trained_filters_take_small_steps():
     for weight in model.parameters():
         nn.init.constant_(weight, 0.02)
     for pretrained, expected in ((True, [0.0006, 0.003, 0.003]), (False, [0.006] * 3)):
-        [adamw] = optimisers(model, Recipe(optimiser="adamw"), torch.float32, pretrained)
+        [adamw] = create_optimisers(model, Recipe(optimiser="adamw"), torch.float32, pretrained)
         assert [group["peak"] for group in adamw.param_groups] == pytest.approx(expected)
 
 
 def gradients(model, batch, precision=torch.float32, layout=torch.contiguous_format, compiled=False, device="cpu"):
     model = copy.deepcopy(model).to(memory_format=layout)
     objective = Objective(model, Recipe(), precision, layout).to(device)
-    with hardware.float32_islands(model, device):
-        (hardware.compiled(objective) if compiled else objective)(*(part.to(device) for part in batch)).backward()
+    with hardware.sensitive_layers_in_float32(model, device):
+        (hardware.compile_with_fallback(objective) if compiled else objective)(
+            *(part.to(device) for part in batch)
+        ).backward()
     return {name: weight.grad.cpu() for name, weight in model.named_parameters() if weight.ndim > 1}
 
 
@@ -97,7 +99,10 @@ def test_the_layers_that_bfloat16_gets_wrong_are_kept_from_it(width, kernel, dil
     """Those of FASSD-Net and LMFFNet."""
     layer, image = conv(width, width, kernel, dilation=dilation, groups=groups), torch.randn(2, width, side, side)
     [plain] = torch.autograd.grad(layer(image).square().sum(), layer.weight)
-    with hardware.float32_islands(layer.to(memory_format=torch.channels_last), "cpu"), torch.autocast("cpu"):
+    with (
+        hardware.sensitive_layers_in_float32(layer.to(memory_format=torch.channels_last), "cpu"),
+        torch.autocast("cpu"),
+    ):
         output = layer(image.bfloat16().contiguous(memory_format=torch.channels_last))
     require_alike({"": plain}, {"": torch.autograd.grad(output.float().square().sum(), layer.weight)[0]}, 0.02)
 
@@ -118,6 +123,6 @@ def test_compiling_gives_the_gradients_of_float32(capsys):
 def test_only_long_runs_on_bfloat16_hardware_are_compiled(monkeypatch):
     model = agrizoo.create_model("reslmffnet")
     for has_it, expected in ((True, [False, True]), (False, [False, False])):
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda has_it=has_it: has_it)
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda has_it=has_it: {"avx512_bf16": has_it})
         assert [hardware.should_compile(model, Recipe(), "cpu", seconds) for seconds in (60, 3600)] == expected
         assert hardware.choose_precision(Recipe(), "cpu") == (torch.bfloat16 if has_it else torch.float32)

@@ -47,7 +47,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
 
 def test_a_run_that_is_stopped_while_it_saves_is_not_trained_again(data, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("agrizoo.training.run.save_model", stop)
+        patch.setattr("agrizoo.training.save.save_model", stop)
         agrizoo.train("reslmffnet", data, tmp_path, **OPTIONS)
     monkeypatch.setattr(Loop, "step", stop)
     assert agrizoo.train("reslmffnet", data, tmp_path, **OPTIONS, resume=True).spec.training["recipe"]["steps"] == 6

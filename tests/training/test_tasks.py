@@ -62,7 +62,7 @@ def test_a_class_that_val_alone_has_is_named(leaves, tiny, tmp_path):
     for split in ("train", "valid"):
         shutil.copytree(leaves, tmp_path / "data" / split)
     (tmp_path / "data/valid/rust").rename(tmp_path / "data/valid/rusty")
-    with pytest.raises(DatasetError, match="train has no picture of rusty"):
+    with pytest.raises(DatasetError, match="train has no image of rusty"):
         agrizoo.train(tiny, tmp_path / "data", tmp_path / "run")
 
 

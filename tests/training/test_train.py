@@ -101,7 +101,7 @@ def test_minutes_hold_the_whole_run(data, tmp_path):
     ticks = iter(range(10**6))
     with pytest.MonkeyPatch.context() as patch:
         clock = type("Clock", (), {"monotonic": staticmethod(lambda: next(ticks))})
-        for module in ("run", "budget"):
+        for module in ("prepare", "budget"):
             patch.setattr(f"agrizoo.training.{module}.time", clock)
         agrizoo.train(small(), data, tmp_path, recipe=QUICK, minutes=1)
     last = list(csv.DictReader((tmp_path / "curves.csv").open()))[-1]

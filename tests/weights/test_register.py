@@ -92,7 +92,7 @@ def test_a_file_trains_and_its_folder_never_runs_it(cli, write_set, monkeypatch)
     Path("recipe.json").write_text('{"steps": 150, "crop": 32, "learning_rate": 0.05}')
     assert cli("train", "code/net.py:Net", "data", "--out", "code/run", "--recipe", "recipe.json").exit_code == 0
 
-    monkeypatch.setattr("agrizoo.registry._own", {})
+    monkeypatch.setattr("agrizoo.registry._custom", {})
     monkeypatch.chdir("code")
     with pytest.raises(WeightsError, match=r"'net\.py:Net'.*--network"):
         agrizoo.create_model("run")

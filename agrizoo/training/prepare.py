@@ -1,0 +1,110 @@
+"""The first stage of a training run: read and check everything, and build the network. It writes no results."""
+
+import json
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from agrizoo.datasets.discover import find_set
+from agrizoo.datasets.labels import scan_labels
+from agrizoo.datasets.splits import Fold, split_train_val
+from agrizoo.engines.base import choose_device
+from agrizoo.log import log, quiet
+from agrizoo.models.base import Network
+from agrizoo.spec import About
+from agrizoo.store.folder import CONFIG, checksum
+from agrizoo.store.names import ModelLike
+from agrizoo.training import checkpoints
+from agrizoo.training.data import TrainingSet
+from agrizoo.training.hardware import Distributed
+from agrizoo.training.initialise import InitialModel, adapt_to_dataset, find_initial_model, task_of
+from agrizoo.training.options import Options
+from agrizoo.training.recipe import Recipe, read_recipe
+from agrizoo.weights.create import load_network
+from agrizoo.writing import require_new
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """Everything that fitting and saving need."""
+
+    start_time: float
+    """The value of `time.monotonic()` when this process started the run."""
+    out: Path
+    options: Options
+    fold: Fold | None
+    recipe: Recipe
+    about: About
+    distributed: Distributed
+    initial: InitialModel
+    teacher: Network | None
+    dataset: TrainingSet
+    model: Network
+    """The network to train in place: a copy of `initial.model` with the classes and bands of the dataset."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What must be the same for a run to resume. The keys are saved in checkpoints and shown in errors."""
+        spec = self.model.spec
+        return {
+            "the network": [spec.architecture, spec.arch_args, spec.classes, spec.bands, self.initial.name],
+            "the data": self.dataset.digest,
+            "the recipe": asdict(self.recipe),
+            "the length": [self.options.epochs, self.options.minutes],
+            "the seed": self.options.seed,
+            "the teacher": None if self.teacher is None else self.teacher.spec.sha256,
+            "the number of processes": self.distributed.size,
+        }
+
+    @property
+    def digest(self) -> str:
+        """A short hash of `settings`, which identifies the run in the saved spec."""
+        return checksum(json.dumps(self.settings).encode())[:16]
+
+    @property
+    def checkpoint(self) -> checkpoints.Checkpoint:
+        return checkpoints.Checkpoint(self.out, self.settings)
+
+
+def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: Fold | None = None) -> Run:
+    """Load the starting weights and the dataset, so that any mistake in them is found before the first step."""
+    start_time = time.monotonic()
+    distributed = Distributed(choose_device(options.device))
+    _require_free_folder(out, options.resume)
+    recipe, about = read_recipe(options.recipe, task_of(name)), options.read_about()
+    torch.manual_seed(options.seed)
+    with quiet(not distributed.is_main):
+        initial = find_initial_model(name, options.scratch or recipe.scratch, dict(options.arch_args))
+        teacher = None if options.teacher is None else load_network(options.teacher)
+        spec = initial.model.spec
+        found = find_set(data, spec.task, options.labels, options.class_field)
+        train_val = split_train_val(found, fold)
+        # An untrained module was given its classes for this run. Those of trained weights may be for another job.
+        model_classes = spec.classes if initial.from_module and not spec.trained else None
+        labels = scan_labels(found, train_val.train + train_val.val, model_classes)
+        dataset = TrainingSet(train_val, labels, options.read_options(), spec, recipe, out)
+        log.info("%s", dataset)
+    return Run(
+        start_time=start_time,
+        out=out,
+        options=options,
+        fold=fold,
+        recipe=recipe,
+        about=about,
+        distributed=distributed,
+        initial=initial,
+        teacher=teacher,
+        dataset=dataset,
+        model=adapt_to_dataset(initial, dataset, recipe),
+    )
+
+
+def _require_free_folder(out: Path, resume: bool) -> None:
+    """Raise an OutputError unless `out` is new or empty, or holds a run that is being resumed."""
+    unfinished = (out / checkpoints.FILE).is_file()
+    if not (resume and (unfinished or (out / CONFIG).is_file())):
+        hint = " It holds an unfinished run: add --resume to continue it." if unfinished else ""
+        require_new(out, folder=True, hint=hint)
