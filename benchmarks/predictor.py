@@ -7,7 +7,6 @@ DATA is wheat_canopy. It calibrates int8, and gives the photos and the scores. R
 
 import argparse
 import tempfile
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -41,8 +40,8 @@ def normalised(pixels: np.ndarray, spec: agrizoo.ModelSpec) -> torch.Tensor:
 
 def plain_openvino(name: str | Path, batch: torch.Tensor) -> Callable[[], object]:
     """At a fixed size, and without copies, which is the best that it does."""
-    with warnings.catch_warnings(action="ignore"):
-        graph = openvino.convert_model(agrizoo.create_model(name), example_input=batch, input=list(batch.shape))
+    program = torch.export.export(agrizoo.create_model(name), (batch,))
+    graph = openvino.convert_model(program, input=list(batch.shape))
     compiled = core().compile_model(graph, "CPU")
     return lambda: compiled(batch.numpy(), share_inputs=True, share_outputs=True)
 

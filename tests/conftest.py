@@ -36,6 +36,15 @@ def _clean_start(monkeypatch):
     monkeypatch.setattr("agrizoo.registry._custom", {})
 
 
+@pytest.fixture(autouse=True)
+def _skip_at_onnx_without_its_runtime(monkeypatch):
+    """Where ONNX Runtime has no build, a test runs up to its first ONNX export."""
+    if sys.version_info >= (3, 15):
+        monkeypatch.setattr(
+            "agrizoo.exporting.onnx_graphs.require_onnxruntime", lambda: pytest.skip("no onnxruntime on Python 3.15")
+        )
+
+
 @pytest.fixture(scope="session")
 def root():
     return Path(__file__).parent.parent

@@ -13,7 +13,7 @@ import agrizoo
 from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.engines.openvino_engine import OpenVinoEngine
-from agrizoo.exporting.onnx_graphs import onnxruntime
+from agrizoo.exporting.onnx_graphs import require_onnxruntime
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
 
 TASK = {arch.name: arch.task for arch in ARCHITECTURES}
@@ -130,7 +130,7 @@ def test_openvino_agrees_with_torch_at_other_sizes(name, model):
 
 def test_onnx_agrees_with_torch_at_other_sizes_and_batches(name, model, tmp_path):
     agrizoo.export(model, tmp_path / "model.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    session = require_onnxruntime().InferenceSession(tmp_path / "model.onnx")
     for count, size in [(3, (45, 18)), (1, (250 if name == "vgg16" else 70, 40))]:
         image = images(name, count, 3, *size)
         with torch.no_grad():

@@ -29,7 +29,7 @@ SHORTER = {
     "--recipe ulku": "--recipe small-ulku.json",
 }
 """Substitutions that make each command end within seconds."""
-ELSEWHERE = ("python3 -m venv", "bash scripts/test.sh")
+ELSEWHERE = ("python3 -m venv", "python3 scripts/check.py")
 """These blocks install, so they do not run here. CI runs the second, and test_package.py tests the wheel."""
 
 

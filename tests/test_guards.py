@@ -58,6 +58,8 @@ def test_no_command_opens_a_socket(python, write_set, field, tmp_path):
 
     lines = EVERY_COMMAND.strip().splitlines()
     assert {line.split()[0] for line in lines} == {command.name for command in app.registered_commands} - {"push"}
+    if sys.version_info >= (3, 15):  # ONNX Runtime has no build for it.
+        lines = [line for line in lines if ".onnx" not in line]
     write_set(tmp_path / "set", {"train": 2, "val": 1})
     write_raster(tmp_path / "ortho.tif", field[0])
     (tmp_path / "short.json").write_text('{"steps": 2, "crop": 32, "batch_size": 2}')

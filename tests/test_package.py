@@ -1,12 +1,15 @@
 """What an installed copy does, and what it leaves alone."""
 
 import json
+import sys
 import zipfile
 
 import pytest
 from PIL import Image
 
 import agrizoo
+from agrizoo.exporting import onnx_graphs
+from agrizoo.exporting.onnx_graphs import require_onnxruntime
 
 # Stops any use of the network before it happens, in every Python process, and leaves a trace of it.
 NO_NETWORK = """
@@ -69,6 +72,29 @@ def test_hub_needs_only_what_it_declares(root, python):
     load = f"torch.hub.load({str(root)!r}, 'reslmffnet', source='local')"
     code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import torch; print({load}.spec.classes)"
     assert python("-c", code) == "('soil', 'plant')\n"
+
+
+@pytest.mark.parametrize(
+    ("library", "words", "message"),
+    [
+        ("onnxruntime", "export threshold.exg --out a.onnx", "Use Python 3.14"),
+        ("onnxruntime", "export threshold.exg --out a.onnx --format deepness", "Use Python 3.14"),
+        ("nncf", "export threshold.exg --out a --int8 .", "agrizoo[int8]"),
+        ("pillow_heif", "predict threshold.exg a.heic --out out", "a.heic: HEIC photos need the heif extra"),
+        (
+            "ray",
+            "predict threshold.exg a.heic --out out --ray auto",
+            "Use Python 3.14" if sys.version_info >= (3, 15) else "agrizoo[ray]",
+        ),
+    ],
+)
+def test_a_missing_library_is_named_with_the_fix(library, words, message, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.setattr(onnx_graphs, "require_onnxruntime", require_onnxruntime)  # conftest.py replaces it on 3.15
+    (tmp_path / "a.heic").write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
+    done = cli(*words.split())
+    assert done.exit_code == 2 and message in done.output
 
 
 def test_info_lists_layers(cli):

@@ -1,7 +1,6 @@
 """The costs that do not depend on the machine."""
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from agrizoo.models.base import Network
@@ -25,9 +24,9 @@ def count_parameters(model: Network) -> int:
 def count_macs(model: Network, size: int) -> int:
     """Multiply-accumulates in the convolutions and matrix products, for one square image and a model in eval mode."""
     fused = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)  # The counter sees into neither kind of fused attention.
+    torch.backends.mha.set_fastpath_enabled(False)  # The counter cannot see into this fused attention.
     try:
-        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        with FlopCounterMode(display=False) as counter:
             model(torch.zeros(1, len(model.spec.bands), size, size))
     finally:
         torch.backends.mha.set_fastpath_enabled(fused)

@@ -17,7 +17,7 @@ from agrizoo.engines.graph import Normalise
 from agrizoo.engines.rewrites.unpooling import replace_unpooling
 from agrizoo.engines.rewrites.vgg import replace_stretching
 from agrizoo.errors import ConversionError, UsageError, require_choice
-from agrizoo.exporting import deepness
+from agrizoo.exporting import deepness, onnx_graphs
 from agrizoo.exporting.int8 import read_calibration, require_nncf, to_int8
 from agrizoo.files import FilePath, as_path
 from agrizoo.inference.predictor import Predictor
@@ -92,12 +92,12 @@ def _choose_format(path: Path, format: str | None, in_int8: bool) -> str:
         raise UsageError(f"{path}: an export for OpenVINO is a folder. Leave the ending out.")
     if in_int8:
         require_nncf()
+    if format != "openvino":
+        onnx_graphs.require_onnxruntime()
     return format
 
 
 def _onnx(network: Network, for_deepness: bool, batches: list[Any]) -> bytes:
-    from agrizoo.exporting.onnx_graphs import runner, to_onnx
-
     original: nn.Module = deepness.ForDeepness(network).eval() if for_deepness else network
     traced = copy.deepcopy(original)
     replace_unpooling(traced)  # TensorRT has none either.
@@ -109,10 +109,10 @@ def _onnx(network: Network, for_deepness: bool, batches: list[Any]) -> bytes:
     else:
         inputs = list(map(Normalise(network.spec), inputs))
         example = inputs[0][..., 3:, 5:]
-    data = to_onnx(traced, example, not for_deepness, metadata)
+    data = onnx_graphs.to_onnx(traced, example, not for_deepness, metadata)
     arrays = [np.ascontiguousarray(batch) for batch in inputs]
     try:
-        require_same(runner(data), lambda batch: [original(torch.tensor(batch)).numpy()], arrays)
+        require_same(onnx_graphs.runner(data), lambda batch: [original(torch.tensor(batch)).numpy()], arrays)
     except ConversionError as error:
         raise ConversionError(f"ONNX Runtime cannot run {network.spec.architecture} ({error}).") from error
     return data

@@ -1,34 +1,48 @@
-"""A module as ONNX, and running that. Nothing else imports ONNX Runtime."""
+"""Writes a module as ONNX, and runs the result. No other module imports ONNX Runtime."""
 
 import io
 import os
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import onnx
 import torch
 from torch import Tensor, nn
 
 from agrizoo.engines.checks import Run
-from agrizoo.errors import ConversionError, first_line
+from agrizoo.errors import ConversionError, UsageError, first_line
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It reports usage unless this is set before it loads.
-
-import onnxruntime
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime sends telemetry unless this is set before it loads.
 
 OPSET = 17
-"""TensorRT 8.6 and ONNX Runtime 1.13 read it."""
+"""TensorRT 8.6 and ONNX Runtime 1.13 can read this version."""
 INPUT, OUTPUT = "image", "output"
 
 
-def to_onnx(module: nn.Module, example: Tensor, free_size: bool, metadata: Mapping[str, str]) -> bytes:
-    """With a free batch. It is traced: the exporter that is built on torch.export takes 25 times as long."""
-    file, sides = io.BytesIO(), {2: "height", 3: "width"} if free_size else {}
+def require_onnxruntime() -> Any:
+    """Import ONNX Runtime, which is not installed on Python 3.15."""
+    try:
+        import onnxruntime
+    except ModuleNotFoundError:
+        raise UsageError(
+            "An ONNX export is checked with onnxruntime, which has no build for Python 3.15 yet. "
+            "Use Python 3.14, or --format openvino."
+        ) from None
+    return onnxruntime
+
+
+def to_onnx(module: nn.Module, example: Tensor, dynamic_size: bool, metadata: Mapping[str, str]) -> bytes:
+    """Return an ONNX file with a dynamic batch size.
+
+    This uses torch's tracing exporter. The one built on `torch.export` starts at opset 18, and is much slower.
+    """
+    file, sides = io.BytesIO(), {2: "height", 3: "width"} if dynamic_size else {}
     shape = module(example).shape
     output_sides = {axis: f"output_{name}" for axis, name in sides.items() if len(shape) == 4}
-    torch._C._jit_set_onnx_log_output_stream("stderr")  # It prints the whole graph when it fails.
+    torch._C._jit_set_onnx_log_output_stream("stderr")  # The exporter prints the whole graph when it fails.
     try:
-        with warnings.catch_warnings(action="ignore"):  # about tracing, whose result is checked instead
+        with warnings.catch_warnings(action="ignore"):  # They are about tracing, and the caller checks the result.
             torch.onnx.export(
                 module,
                 (example,),
@@ -40,10 +54,10 @@ def to_onnx(module: nn.Module, example: Tensor, free_size: bool, metadata: Mappi
                 dynamo=False,
             )
     except RuntimeError as error:
-        raise ConversionError(f"The network has no form in ONNX: {first_line(error)}") from error
+        raise ConversionError(f"The network cannot be written as ONNX: {first_line(error)}") from error
     model = onnx.load_from_string(file.getvalue())
     onnx.helper.set_model_props(model, dict(metadata))
-    # Programs read the number of classes here, and a trace leaves it unnamed after a free crop.
+    # Programs read the number of classes from the output's shape, which a trace leaves unknown after a dynamic crop.
     for dimension, length in zip(model.graph.output[0].type.tensor_type.shape.dim, shape, strict=False):
         if dimension.dim_param not in ("batch", *output_sides.values()):
             dimension.dim_value = length
@@ -51,7 +65,9 @@ def to_onnx(module: nn.Module, example: Tensor, free_size: bool, metadata: Mappi
 
 
 def runner(data: bytes) -> Run:
+    """Return a function that runs an ONNX file on a batch, on the CPU."""
+    onnxruntime = require_onnxruntime()
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # Its errors are raised too.
+    options.log_severity_level = 4  # It would log the errors that it also raises.
     session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
     return lambda batch: session.run(None, {INPUT: batch})

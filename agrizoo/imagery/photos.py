@@ -35,8 +35,12 @@ def open_photo(path: Path) -> Image.Image:
     """Read a header. agrizoo's size limit stands in for Pillow's, which is below what phones take."""
     with path.open("rb") as file:
         if (header := file.read(40))[4:12] in _HEIF_BRANDS and b"avif" not in header:
-            from pillow_heif import HeifImageFile
-
+            try:
+                from pillow_heif import HeifImageFile
+            except ImportError:
+                raise ImageError(
+                    f"{path}: HEIC photos need the heif extra. Install it with: pip install 'agrizoo[heif]'"
+                ) from None
             return HeifImageFile(path)
     with _PILLOW_LIMIT:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None

@@ -1,6 +1,7 @@
 """Workers on a Ray cluster that the user has started, each with its own `Predictor`."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -58,6 +59,8 @@ def join_cluster(address: str, count: int | None, model: ModelLike, options: dic
     try:
         import ray
     except ImportError:
+        if sys.version_info >= (3, 15):
+            raise UsageError("--ray needs Ray, which has no build for Python 3.15 yet. Use Python 3.14.") from None
         raise UsageError("--ray needs Ray. Install it with: pip install 'agrizoo[ray]'") from None
     if ours := not ray.is_initialized():
         try:

@@ -12,7 +12,7 @@ from torch import nn
 import agrizoo
 from agrizoo.engines.runtime import core
 from agrizoo.errors import ConversionError, UsageError, WeightsError
-from agrizoo.exporting.onnx_graphs import onnxruntime
+from agrizoo.exporting.onnx_graphs import require_onnxruntime
 from agrizoo.imagery.demo_field import draw_field
 
 MODEL = "scoutnet.canopy"
@@ -32,7 +32,8 @@ def test_onnx_carries_all_that_is_needed_to_run_it(cli, field, eager, tmp_path):
     onnx.checker.check_model(tmp_path / "a.onnx", full_check=True)
     model, spec = agrizoo.create_model(MODEL), metadata(tmp_path / "a.onnx")["agrizoo_spec"]
     assert agrizoo.ModelSpec.from_dict(spec) == model.spec and len({tuple(shape[1:]) for shape in done["checked"]}) == 2
-    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    assert [(opset.domain, opset.version) for opset in onnx.load(tmp_path / "a.onnx").opset_import] == [("", 17)]
+    session = require_onnxruntime().InferenceSession(tmp_path / "a.onnx")
     assert session.get_inputs()[0].shape == ["batch", 3, "height", "width"] and session.get_outputs()[0].shape[1] == 2
     image = np.float32((field[0] / 255 - spec["mean"]) / spec["std"]).transpose(2, 0, 1)[None]
     assert (session.run(None, {"image": image})[0][0].argmax(0) == eager(model, field[0])).mean() > 0.9999
@@ -45,8 +46,8 @@ def test_deepness_gets_probabilities_of_a_fixed_square(logits, eager, tmp_path):
     found, graph, pixels = metadata(tmp_path / "a.onnx"), onnx.load(tmp_path / "a.onnx"), draw_field(512, 512)[0]
     assert (found["model_type"], found["class_names"]) == ("Segmentor", {"0": "other", "1": 'f"eld'})
     assert (found["tile_size"], found["tiles_overlap"], found["resolution"]) == (512, 13, 100)
-    assert "standardization_mean" not in found and graph.ir_version <= 9 and graph.opset_import[0].version <= 20
-    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    assert "standardization_mean" not in found and graph.ir_version <= 9 and graph.opset_import[0].version == 17
+    session = require_onnxruntime().InferenceSession(tmp_path / "a.onnx")
     assert session.get_inputs()[0].shape == ["batch", 3, 512, 512] and session.get_outputs()[0].shape[1:] == [
         2,
         512,

@@ -1,6 +1,8 @@
 import json
+import sys
 
 import numpy as np
+import pytest
 from geodata import read, write_raster
 from PIL import Image
 
@@ -20,6 +22,7 @@ finally:
 """
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="no Ray on Python 3.15")
 def test_two_workers_give_what_one_process_gives(predictor, python, tmp_path):
     pixels = draw_field(120, 100)[0]
     write_raster(tmp_path / "in/map.tif", np.tile(pixels, (18, 1, 1)))  # three rows of tiles
