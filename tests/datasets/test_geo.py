@@ -1,4 +1,4 @@
-"""A GeoTIFF with polygons."""
+"""A GeoTIFF that is labelled with polygons."""
 
 import zipfile
 
@@ -55,7 +55,7 @@ def test_polygons_are_found_beside_the_raster_or_in_a_zip(ortho, tmp_path):
     assert score(ortho) == score(ortho.parent) == score(ortho, labels=tmp_path / "labels.zip") == PERFECT
 
 
-def test_only_the_ground_that_was_labelled_counts(ortho, tmp_path):
+def test_only_the_labelled_area_is_scored(ortho, tmp_path):
     assert score(ortho, labels=write_labels(tmp_path / "a.gpkg", PLANTS[:2])) == [[130 * 200 - 6800, 0], [0, 6800]]
     samples = write_labels(tmp_path / "b.gpkg", [PLANTS[0], (200, 0, 240, 10)], label=["plant", "soil"])
     assert score(ortho, labels=samples) == [[400, 0], [0, 3500]]
@@ -71,7 +71,7 @@ def test_only_the_ground_that_was_labelled_counts(ortho, tmp_path):
         ("a.gpkg", {"plot": ["a", "b", "c"]}, "which attribute is the class"),
     ],
 )
-def test_doubtful_polygons_are_named(name, options, message, ortho, tmp_path):
+def test_ambiguous_polygons_give_a_clear_error(name, options, message, ortho, tmp_path):
     with pytest.raises(DatasetError, match=f"{name}: .*{message}"):
         score(ortho, labels=write_labels(tmp_path / name, **options))
 
@@ -84,8 +84,8 @@ def test_a_file_that_points_at_another_is_refused(ortho, tmp_path):
 
 
 @pytest.mark.parametrize("as_mask", [False, True])
-def test_whole_blocks_of_ground_are_held_out(as_mask, tmp_path):
-    """Each pixel holds its own place. The raster is dark at the top, which alone would put its scale in doubt."""
+def test_whole_blocks_of_a_raster_are_held_out(as_mask, tmp_path):
+    """Each pixel holds its own position. The top blocks are too dark to show the raster's value range by themselves."""
     rows, columns = np.indices(TRUTH.shape, np.uint16)
     raster = write_raster(tmp_path / "images/a.tif", np.dstack([256 * rows, columns + 1, columns]))
     if as_mask:
@@ -98,8 +98,8 @@ def test_whole_blocks_of_ground_are_held_out(as_mask, tmp_path):
     assert run.model.spec.ground_resolution_m == (0.025, 0.1)
     owner = np.zeros_like(TRUTH)
     for number, part in enumerate((dataset.train, dataset.val), 1):
-        for scene, mask in map(dataset.read, part):
-            place = scene.pixels[..., 0] // 256, scene.pixels[..., 2]
-            assert np.array_equal(mask, TRUTH[place]) and min(mask.shape) == 60
-            owner[place] += number
+        for image, mask in map(dataset.read, part):
+            position = image.pixels[..., 0] // 256, image.pixels[..., 2]
+            assert np.array_equal(mask, TRUTH[position]) and min(mask.shape) == 60
+            owner[position] += number
     assert set(np.unique(owner)) == {1, 2} and 0.1 < (owner == 2).mean() < 0.2

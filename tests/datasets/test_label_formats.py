@@ -1,4 +1,4 @@
-"""Each way of saving one labelled picture gives the same mask."""
+"""Every label format gives the same mask for the same image."""
 
 import base64
 import io
@@ -34,10 +34,10 @@ def write(root, files):
     return root
 
 
-def read(data, split=None, known=None, **options):
+def read(data, split=None, model_classes=None, **options):
     found = find_set(data, "segmentation", **options)
     examples = found.splits[split or next(iter(found.splits))]()
-    labels = scan_labels(found, examples, known)
+    labels = scan_labels(found, examples, model_classes)
     masks = for_each(examples, lambda each: labels.read(each, prepare(each.read(None), ("red", "green", "blue"))))
     return labels.classes, masks
 
@@ -76,7 +76,7 @@ YOLO = yolo((1, LESION), (0, LEAF))
 BOX = {"points": [[30, 16], [20, 10]], "shape_type": "rectangle"}
 BITMAP = {"points": [[20, 10], [29, 15]], "shape_type": "mask", "mask": as_png(np.ones((6, 10), np.uint8))}
 PAIR = {"images/a.jpg": None, "masks/a.png": COLOURS[TRUTH]}
-FORMS = {
+FORMATS = {
     "coco": {"images/a.jpg": None, "result.json": coco("C:\\upload\\a.jpg")},
     "coco run lengths": {"a.jpg": None, "labels.json": coco(lesion=runs(TRUTH == 2))},
     "coco's own layout": {
@@ -122,15 +122,15 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_each_form_gives_the_same_classes_and_mask(form, tmp_path):
-    classes, [mask] = read(write(tmp_path, FORMS[form]))
+@pytest.mark.parametrize("label_format", FORMATS)
+def test_each_format_gives_the_same_classes_and_mask(label_format, tmp_path):
+    classes, [mask] = read(write(tmp_path, FORMATS[label_format]))
     assert classes == CLASSES and np.array_equal(mask, TRUTH)
 
 
-@pytest.mark.parametrize("form", ["coco", "roboflow yolo", "labelme"])
-def test_between_the_shapes_lies_the_models_own_background(form, tmp_path):
-    classes, [mask] = read(write(tmp_path, FORMS[form]), known=("paper", "Lesion", "Leaf"))
+@pytest.mark.parametrize("label_format", ["coco", "roboflow yolo", "labelme"])
+def test_pixels_outside_the_shapes_get_the_models_background_class(label_format, tmp_path):
+    classes, [mask] = read(write(tmp_path, FORMATS[label_format]), model_classes=("paper", "Lesion", "Leaf"))
     assert classes == ("paper", "Lesion", "Leaf") and np.array_equal(mask, np.uint8([0, 2, 1])[TRUTH])
 
 
@@ -149,10 +149,10 @@ def test_two_colours_or_a_black_and_white_jpeg_need_no_list(tmp_path):
         assert classes == ("background", "foreground") and np.array_equal(found, plant)
 
 
-def test_unnamed_colours_name_their_classes_and_a_model_knows_them_again(tmp_path):
+def test_unnamed_colours_become_class_names_that_match_later(tmp_path):
     classes, [mask] = read(write(tmp_path, PAIR))
     assert [classes[value] for value in mask[(0, 5, 12), (0, 9, 22)]] == ["#5a3c1e", "#00c800", "#ff0000"]
-    assert np.array_equal(read(tmp_path, known=classes[::-1])[1][0], 2 - mask)
+    assert np.array_equal(read(tmp_path, model_classes=classes[::-1])[1][0], 2 - mask)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_unnamed_colours_name_their_classes_and_a_model_knows_them_again(tmp_pat
         ({"a.jpg": None}, "holds no labels"),
     ],
 )
-def test_a_bad_or_doubtful_label_is_named(files, message, tmp_path):
+def test_a_bad_or_ambiguous_label_gives_a_clear_error(files, message, tmp_path):
     with pytest.raises(DatasetError, match=message):
         read(write(tmp_path, files))
 
@@ -195,6 +195,10 @@ def test_folds_keep_classes_even_and_copies_together(tmp_path):
     assert len(held) == len(set(held)) == 12
 
 
-@pytest.mark.parametrize("form", ["yolo beside its images", "roboflow masks"])
-def test_a_sets_background_is_the_models_first_class(form, tmp_path):
-    assert read(write(tmp_path, FORMS[form]), known=("paper", "lesion", "leaf"))[0] == ("paper", "leaf", "lesion")
+@pytest.mark.parametrize("label_format", ["yolo beside its images", "roboflow masks"])
+def test_the_background_of_a_dataset_is_the_models_first_class(label_format, tmp_path):
+    assert read(write(tmp_path, FORMATS[label_format]), model_classes=("paper", "lesion", "leaf"))[0] == (
+        "paper",
+        "leaf",
+        "lesion",
+    )

@@ -38,8 +38,8 @@ def test_pretrained_never_gives_random_weights():
         agrizoo.Predictor("lednet")
 
 
-def test_the_default_tag_is_announced(capsys):
-    assert agrizoo.Predictor("reslmffnet").spec.classes == ("soil", "plant")
+def test_the_default_tag_is_logged(capsys):
+    assert agrizoo.Predictor("reslmffnet", engine="torch").spec.classes == ("soil", "plant")
     assert "reslmffnet.canopy" in capsys.readouterr().err
 
 
@@ -58,16 +58,16 @@ def test_unknown_names(name, message):
         agrizoo.create_model(name)
 
 
-def test_hub_gives_the_trained_model(root):
+def test_torch_hub_gives_the_trained_model(root):
     model = torch.hub.load(str(root), "reslmffnet", source="local")
     assert model.spec.trained and not model.training
-    assert model(torch.zeros(1, 3, 275, 801)).shape == (1, 2, 275, 801)
+    assert model(torch.zeros(1, 3, 75, 101)).shape == (1, 2, 75, 101)
     assert not torch.hub.load(str(root), "reslmffnet", source="local", pretrained=False).spec.trained
     with pytest.warns(UserWarning, match="random"):
         torch.hub.load(str(root), "lednet", source="local")
 
 
-def test_hub_offers_the_architectures_and_nothing_else(root):
+def test_torch_hub_lists_only_the_architectures(root):
     names = runpy.run_path(str(root / "hubconf.py"))
     assert sorted(name for name, value in names.items() if callable(value) and name[0] != "_") == agrizoo.list_models()
 

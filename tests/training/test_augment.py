@@ -20,28 +20,28 @@ SEEDS, SIDES = st.integers(0, 2**16), st.integers(1, 150)
 def test_labels_follow_their_pixels(seed, height, width):
     rng = np.random.default_rng(seed)
     mask = rng.integers(2, size=(10, 10), dtype=np.uint8).repeat(15, 0).repeat(15, 1)[:height, :width]
-    scene = PreparedImage(mask[..., None] * 255, ("gray",), 255, None)
-    image, label = Augmenter(Recipe(light=0, blur=1), 64, [0.25], rng).for_segmentation(scene, mask)
-    assert image.shape == (64, 64, 1)
-    assert (image[label == 255] == 0.25).all()
-    assert (np.abs(image[..., 0] - label)[label != 255] < 0.57).all()
+    image = PreparedImage(mask[..., None] * 255, ("gray",), 255, None)
+    crop, label = Augmenter(Recipe(light=0, blur=1), 64, [0.25], rng).for_segmentation(image, mask)
+    assert crop.shape == (64, 64, 1)
+    assert (crop[label == 255] == 0.25).all()
+    assert (np.abs(crop[..., 0] - label)[label != 255] < 0.57).all()
 
 
 @given(SEEDS, SIDES, SIDES, st.sampled_from([2, 3, 8]))
-def test_a_small_picture_is_the_sharp_one_reduced(seed, height, width, scale):
+def test_a_low_resolution_input_is_its_target_downscaled(seed, height, width, scale):
     rng = np.random.default_rng(seed)
-    scene = PreparedImage(rng.integers(256, size=(height, width, 3), dtype=np.uint8), RGB, 255, None)
-    small, sharp = Augmenter(Recipe(), 50, [0] * 3, rng).for_superres(scene, scale)
-    assert sharp.shape == (scale * len(small), scale * len(small), 3)
-    green = Image.fromarray(np.ascontiguousarray(sharp[..., 1])).resize(small.shape[:2], Image.Resampling.BICUBIC)
+    image = PreparedImage(rng.integers(256, size=(height, width, 3), dtype=np.uint8), RGB, 255, None)
+    small, target = Augmenter(Recipe(), 50, [0] * 3, rng).for_superres(image, scale)
+    assert target.shape == (scale * len(small), scale * len(small), 3)
+    green = Image.fromarray(np.ascontiguousarray(target[..., 1])).resize(small.shape[:2], Image.Resampling.BICUBIC)
     assert np.abs(np.clip(green, 0, 1) - small[..., 1]).max() < 0.51 / 255
 
 
 @given(SEEDS)
-def test_light_leaves_an_index_as_it_is(seed):
-    scene = PreparedImage(np.tile(np.float32([0.4, -0.6]), (40, 40, 1)), ("red", "ndvi"), 1, None)
-    image, _ = Augmenter(Recipe(scale=(1, 1)), 32, [0, 0], np.random.default_rng(seed)).for_classification(scene, 0)
-    assert image[..., 1].mean() == pytest.approx(-0.6, abs=0.005) and image[..., 0].std() < 0.04
+def test_colour_jitter_leaves_an_index_unchanged(seed):
+    image = PreparedImage(np.tile(np.float32([0.4, -0.6]), (40, 40, 1)), ("red", "ndvi"), 1, None)
+    crop, _ = Augmenter(Recipe(scale=(1, 1)), 32, [0, 0], np.random.default_rng(seed)).for_classification(image, 0)
+    assert crop[..., 1].mean() == pytest.approx(-0.6, abs=0.005) and crop[..., 0].std() < 0.04
 
 
 def test_an_epoch_shows_each_image_once_and_mosaics_keep_their_labels(tmp_path):
@@ -61,7 +61,7 @@ def test_an_epoch_shows_each_image_once_and_mosaics_keep_their_labels(tmp_path):
     assert sorted(seen + [int(example.image.stem) for example in run.dataset.val]) == list(range(10))
 
 
-def test_a_rare_class_is_sought_out(write_set, tmp_path):
+def test_a_rare_class_is_oversampled(write_set, tmp_path):
     def one_weed(mask):
         mask = np.zeros_like(mask)
         mask[3:6, 290:293] = 1

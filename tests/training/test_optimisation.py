@@ -1,4 +1,4 @@
-"""Losses, the optimiser, and each fast path against plain float32."""
+"""The losses, the optimisers, and the gradients of each fast path against plain float32."""
 
 import copy
 
@@ -19,9 +19,9 @@ from agrizoo.training.recipe import Recipe
 def test_the_loss_follows_its_definition():
     logit, labels = torch.randn(2, 1, 8, 8), torch.randint(2, (2, 8, 8))
     labels[:, :2] = 255
-    chance, truth = logit[:, 0, 2:].sigmoid(), labels[:, 2:].float()
-    dice = sum(2 * (p * t).sum() / (p + t).sum() for p, t in [(chance, truth), (1 - chance, 1 - truth)]) / 2
-    expected = F.binary_cross_entropy(chance, truth) + 1 - dice
+    probability, truth = logit[:, 0, 2:].sigmoid(), labels[:, 2:].float()
+    dice = sum(2 * (p * t).sum() / (p + t).sum() for p, t in [(probability, truth), (1 - probability, 1 - truth)]) / 2
+    expected = F.binary_cross_entropy(probability, truth) + 1 - dice
     torch.testing.assert_close(segmentation_loss(logit, labels), expected)
     torch.testing.assert_close(segmentation_loss(torch.cat([-logit, logit], 1) / 2, labels), expected)
     assert segmentation_loss(logit, torch.full_like(labels, 255)) == 0
@@ -33,7 +33,7 @@ def test_distillation_is_the_softened_divergence():
     torch.testing.assert_close(distillation_loss(ours, theirs), expected)
 
 
-def test_the_l2_penalty_is_on_the_squares_of_the_filters():
+def test_the_l2_penalty_is_the_sum_of_squared_weights():
     model, batch = agrizoo.create_model("srcnn", scale=2), (torch.rand(1, 3, 8, 8), torch.rand(1, 3, 16, 16))
     plain, penalised = (Objective(model, Recipe(l2=l2), torch.float32, torch.channels_last)(*batch) for l2 in (0, 0.01))
     squares = sum(layer.weight.square().sum() for layer in model.modules() if isinstance(layer, nn.Conv2d))
@@ -51,7 +51,7 @@ def test_muon_steps_along_the_orthogonal_factor_of_the_gradient(shape):
     assert weight.square().mean().sqrt().item() == pytest.approx(0.2, rel=0.25)
 
 
-def test_small_trained_filters_take_small_steps():
+def test_small_pretrained_weights_get_a_lower_rate():
     model = agrizoo.create_model("srcnn")
     for weight in model.parameters():
         nn.init.constant_(weight, 0.02)
@@ -70,7 +70,7 @@ def gradients(model, batch, precision=torch.float32, layout=torch.contiguous_for
     return {name: weight.grad.cpu() for name, weight in model.named_parameters() if weight.ndim > 1}
 
 
-def require_alike(plain, fast, tolerance):
+def assert_gradients_close(plain, fast, tolerance):
     errors = {name: ((plain[name] - fast[name]).norm() / plain[name].norm()).item() for name in plain}
     assert max(errors.values()) < tolerance, errors
 
@@ -84,19 +84,19 @@ def segmentation_batch(side):
     "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif("not torch.cuda.is_available()"))]
 )
 def test_channels_last_and_mixed_precision_give_the_gradients_of_float32(device):
-    """At this size, torch 2.14.1 gets the first block's dilated depthwise filters wholly wrong in bfloat16 on AMX."""
+    """At this size, torch 2.14.1 gets the first block's dilated depthwise gradients wrong in bfloat16 on AMX."""
     model, batch = agrizoo.create_model("reslmffnet", depths=(1, 1), dropout=0), segmentation_batch(224)
     plain = gradients(model, batch)
-    require_alike(plain, gradients(model, batch, layout=torch.channels_last, device=device), 0.05)
-    require_alike(plain, gradients(model, batch, torch.bfloat16, torch.channels_last, device=device), 0.3)
+    assert_gradients_close(plain, gradients(model, batch, layout=torch.channels_last, device=device), 0.05)
+    assert_gradients_close(plain, gradients(model, batch, torch.bfloat16, torch.channels_last, device=device), 0.3)
 
 
 @pytest.mark.parametrize(
     ("width", "kernel", "dilation", "groups", "side"),
     [(59, (3, 1), 4, 1, 56), (31, (3, 1), 2, 1, 112), (16, 3, 2, 16, 112), (32, 3, 16, 32, 56)],
 )
-def test_the_layers_that_bfloat16_gets_wrong_are_kept_from_it(width, kernel, dilation, groups, side):
-    """Those of FASSD-Net and LMFFNet."""
+def test_layers_that_bfloat16_gets_wrong_run_in_float32(width, kernel, dilation, groups, side):
+    """These are layers of FASSD-Net and LMFFNet."""
     layer, image = conv(width, width, kernel, dilation=dilation, groups=groups), torch.randn(2, width, side, side)
     [plain] = torch.autograd.grad(layer(image).square().sum(), layer.weight)
     with (
@@ -104,11 +104,13 @@ def test_the_layers_that_bfloat16_gets_wrong_are_kept_from_it(width, kernel, dil
         torch.autocast("cpu"),
     ):
         output = layer(image.bfloat16().contiguous(memory_format=torch.channels_last))
-    require_alike({"": plain}, {"": torch.autograd.grad(output.float().square().sum(), layer.weight)[0]}, 0.02)
+    assert_gradients_close({"": plain}, {"": torch.autograd.grad(output.float().square().sum(), layer.weight)[0]}, 0.02)
 
 
-def test_compiling_gives_the_gradients_of_float32(capsys):
-    """On the unit that has those filters, alone, since a whole network takes minutes to compile."""
+def test_compiling_gives_the_gradients_of_float32(capsys, monkeypatch):
+    """It compiles one unit with dilated depthwise convolutions, because a whole network takes minutes."""
+    # Otherwise torch builds a probe for each vector instruction set, and loads it in a new interpreter.
+    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", True)
 
     @agrizoo.register_model("one_unit", task="segmentation")
     def one_unit(in_chans, num_classes):
@@ -116,7 +118,9 @@ def test_compiling_gives_the_gradients_of_float32(capsys):
         return nn.Sequential(nn.Conv2d(in_chans, 64, 1), unit, nn.Conv2d(64, num_classes, 1))
 
     model, batch = agrizoo.create_model("one_unit", num_classes=2), segmentation_batch(56)
-    require_alike(gradients(model, batch), gradients(model, batch, torch.bfloat16, torch.channels_last, True), 0.15)
+    assert_gradients_close(
+        gradients(model, batch), gradients(model, batch, torch.bfloat16, torch.channels_last, True), 0.15
+    )
     assert "failed" not in capsys.readouterr().err
 
 

@@ -3,12 +3,21 @@
 import json
 import statistics
 
+import numpy as np
 import pytest
 import safetensors.torch
+import torch
+from PIL import Image
 
 import agrizoo
 from agrizoo.errors import OutputError
+from agrizoo.training.budget import TrainingBudget
+from agrizoo.training.checkpoints import TrainState
+from agrizoo.training.fit import FitResult
 from agrizoo.training.loop import Loop
+from agrizoo.training.options import Options
+from agrizoo.training.prepare import prepare_run
+from agrizoo.training.run import finish_run
 
 OPTIONS = {"recipe": {"steps": 6, "batch_size": 4, "crop": 32, "dropout": True}, "arch_args": {"depths": [1, 1]}}
 OPTIONS |= {"scratch": True, "device": "cpu"}
@@ -24,7 +33,7 @@ def stop(*_):
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
-    whole = agrizoo.train("reslmffnet", data, tmp_path / "whole", **OPTIONS).spec
+    uninterrupted = agrizoo.train("reslmffnet", data, tmp_path / "whole", **OPTIONS).spec
     run, step, steps = tmp_path / "run", Loop.step, []
     monkeypatch.setattr("agrizoo.training.loop.CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(Loop, "step", lambda *args: steps.append(1) or (stop() if len(steps) == 4 else step(*args)))
@@ -39,7 +48,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     with pytest.raises(OutputError, match="differs in the seed"):
         agrizoo.train("reslmffnet", data, run, **OPTIONS, resume=True, seed=1)
     for _ in range(2):  # The second finds it finished.
-        assert agrizoo.train("reslmffnet", data, run, **OPTIONS, resume=True).spec.sha256 == whole.sha256
+        assert agrizoo.train("reslmffnet", data, run, **OPTIONS, resume=True).spec.sha256 == uninterrupted.sha256
     assert len(steps) == 7 and {path.name for path in run.iterdir()} == {p.name for p in (tmp_path / "whole").iterdir()}
     with pytest.raises(OutputError, match="differs"):
         agrizoo.train("reslmffnet", data, run, **OPTIONS, resume=True, epochs=9)
@@ -53,7 +62,21 @@ def test_a_run_that_is_stopped_while_it_saves_is_not_trained_again(data, tmp_pat
     assert agrizoo.train("reslmffnet", data, tmp_path, **OPTIONS, resume=True).spec.training["recipe"]["steps"] == 6
 
 
-def test_a_damaged_checkpoint_is_named(data, tmp_path):
+def test_another_fit_reuses_the_other_stages(data, tmp_path):
+    def predict_plant_everywhere(run):
+        run.model.module.weight.data.zero_()
+        run.model.module.bias.data = torch.tensor([0.0, 1.0])
+        curve = [{"step": 1, "loss": 0.0, "val_loss": 0.0, "learning_rate": 0.0}]
+        return FitResult(TrainState(1, curve=curve), TrainingBudget(run.start_time, 1, None, 0), "float32")
+
+    agrizoo.register_model("linear")(lambda in_chans, num_classes: torch.nn.Conv2d(in_chans, num_classes, 1))
+    finish_run(prepare_run("linear", data, tmp_path, Options()), predict_plant_everywhere)
+    cover = np.mean([Image.open(path) for path in data.glob("val/masks/*")])
+    scores = {(score.metric, score.class_name): score.value for score in agrizoo.create_model(tmp_path).spec.scores}
+    assert scores["iou", "plant"] == pytest.approx(cover, abs=1e-4)
+
+
+def test_a_damaged_checkpoint_gives_a_clear_error(data, tmp_path):
     (tmp_path / "checkpoint.safetensors").write_bytes(b"junk")
     with pytest.raises(OutputError, match=r"checkpoint\.safetensors is damaged"):
         agrizoo.train("reslmffnet", data, tmp_path, **OPTIONS, resume=True)

@@ -1,4 +1,4 @@
-"""Classifiers and super-resolution, through the same loop."""
+"""Training classifiers and super-resolution networks."""
 
 import csv
 import json
@@ -39,7 +39,7 @@ def tiny():
 
 def test_a_classifier_learns_class_folders_and_eval_shows_its_mistakes(leaves, tiny, cli, tmp_path):
     recipe = {"steps": 40, "crop": 32, "learning_rate": 0.03}
-    agrizoo.train(tiny, leaves, leaves / "earlier", recipe={"steps": 1, "crop": 32})  # Its curves make no class.
+    agrizoo.train(tiny, leaves, leaves / "earlier", recipe={"steps": 1, "crop": 32})  # Its plot must not be a class.
     spec = agrizoo.train(tiny, leaves, tmp_path / "run", recipe=recipe).spec
     assert (spec.classes, spec.resize.size) == (tuple(COLOURS), 32)
     assert [(s.value, s.split) for s in spec.scores if s.metric == "accuracy"] == [(1, "held out")]
@@ -58,7 +58,7 @@ def test_a_classifier_learns_class_folders_and_eval_shows_its_mistakes(leaves, t
         agrizoo.evaluate(tmp_path / "run", leaves, engine="torch")
 
 
-def test_a_class_that_val_alone_has_is_named(leaves, tiny, tmp_path):
+def test_a_class_that_is_only_in_val_gives_a_clear_error(leaves, tiny, tmp_path):
     for split in ("train", "valid"):
         shutil.copytree(leaves, tmp_path / "data" / split)
     (tmp_path / "data/valid/rust").rename(tmp_path / "data/valid/rusty")
@@ -66,7 +66,7 @@ def test_a_class_that_val_alone_has_is_named(leaves, tiny, tmp_path):
         agrizoo.train(tiny, tmp_path / "data", tmp_path / "run")
 
 
-def test_super_resolution_needs_only_pictures_and_beats_bicubic(cli, tmp_path):
+def test_super_resolution_needs_no_labels_and_beats_bicubic(cli, tmp_path):
     (tmp_path / "photos").mkdir()
     for seed in range(4):
         Image.fromarray(draw_field(65, 70, seed)[0]).save(tmp_path / f"photos/{seed}.png")

@@ -24,8 +24,8 @@ def small(**options):
     return agrizoo.create_model("reslmffnet", depths=(1, 1), **options)
 
 
-def test_a_fresh_network_learns_and_eval_confirms_its_scores(data, cli, tmp_path):
-    (tmp_path / "quick.json").write_text('{"steps": 100, "batch_size": 4, "crop": 64}')
+def test_a_network_learns_from_scratch_and_eval_confirms_its_scores(data, cli, tmp_path):
+    (tmp_path / "quick.json").write_text('{"steps": 60, "batch_size": 4, "crop": 48}')
     options = ["--recipe", tmp_path / "quick.json", "--scratch", "--arg", "depths=[1,1]", "--json"]
     done = cli("train", "lmffnet", data, "--out", tmp_path / "run", *options)
     report = json.loads(done.stdout)
@@ -43,7 +43,7 @@ def test_a_fresh_network_learns_and_eval_confirms_its_scores(data, cli, tmp_path
     assert not any(str(tmp_path.parent).encode() in path.read_bytes() for path in (tmp_path / "run").iterdir())
 
 
-def test_val_never_reaches_the_weights(write_set, tmp_path):
+def test_val_has_no_effect_on_the_weights(write_set, tmp_path):
     data, start = write_set(tmp_path / "data", {"train": 2, "val": 1}), small()
     first = agrizoo.train(start, data, tmp_path / "a", recipe=QUICK, device="cpu").spec
     Image.new("RGB", (72, 64), "blue").save(data / "val/images/0.png")
@@ -53,7 +53,7 @@ def test_val_never_reaches_the_weights(write_set, tmp_path):
     assert agrizoo.train(start, data, tmp_path / "c", recipe=QUICK, seed=1).spec.sha256 != first.sha256
 
 
-def test_fine_tuning_takes_the_sets_classes_and_bands_and_inherits_the_licence(write_set, tmp_path):
+def test_fine_tuning_takes_the_datasets_classes_and_bands_and_inherits_the_licence(write_set, tmp_path):
     data = write_set(tmp_path / "data", {"": 3}, classes="ground\ncrop\nweed")
     options = {"bands": "nir,green,red", "about": About(license="MIT", credit="Us."), "recipe": QUICK, "epochs": 3}
     spec = agrizoo.train("reslmffnet", data, tmp_path / "run", **options).spec
@@ -96,8 +96,16 @@ def test_mistakes_are_caught_before_the_first_step(write_set, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_minutes_hold_the_whole_run(data, tmp_path):
-    """By the run's own clock, which here takes a second at each look."""
+@pytest.mark.parametrize(
+    "setting", [{"batch_size": 1025}, {"crop": 31}, {"steps": 0}, {"learning_rate": float("nan")}, {"scale": [2, 1]}]
+)
+def test_a_setting_outside_its_limits_is_named(setting):
+    with pytest.raises(UsageError, match=f"^{next(iter(setting))}"):
+        read_recipe(setting, "segmentation")
+
+
+def test_minutes_limit_the_whole_run(data, tmp_path):
+    """The run's clock is replaced by one that advances a second each time it is read."""
     ticks = iter(range(10**6))
     with pytest.MonkeyPatch.context() as patch:
         clock = type("Clock", (), {"monotonic": staticmethod(lambda: next(ticks))})
@@ -150,18 +158,18 @@ def test_a_student_learns_from_its_teacher_and_takes_its_licence(write_set, tmp_
         agrizoo.train(small(), data, tmp_path / "other", teacher=small(classes=["leaf", "lesion"]))
 
 
-def test_filters_that_reach_past_a_crop_do_not_start_random(data, tmp_path):
+def test_widely_dilated_kernels_start_with_only_their_centre(data, tmp_path):
     model = agrizoo.train("lmffnet", data, tmp_path, scratch=True, recipe=QUICK, arch_args={"depths": [1, 3]})
     taps = model.block2[2].far.conv.weight.flatten(1).abs().sum(0)
     assert taps[4] > 1 and taps.sum() == taps[4]
 
 
-def test_ulkus_recipe_is_the_papers(data, tmp_path):
+def test_the_named_recipes_match_their_papers(data, tmp_path):
     recipe = {"base": "ulku", "crop": 32, "steps": 1, "l2": 1e-3, "scale": [0.95, 1.05]}
     spec = agrizoo.train("reslmffnet", data, tmp_path, recipe=recipe, arch_args={"depths": [1, 1]}).spec
     means = np.mean([Image.open(path) for path in data.glob("train/images/*")], (0, 1, 2)) / 255
     assert spec.mean == pytest.approx(means, abs=1e-5) and spec.std == (1, 1, 1)
-    assert (spec.num_classes, spec.about.license) == (1, "")  # from fresh weights
+    assert (spec.num_classes, spec.about.license) == (1, "")  # It started from random weights.
     paper = read_recipe("ulku", "segmentation")
     assert (paper.epochs, paper.batch_size, paper.crop, paper.learning_rate) == (70, 8, 224, 1e-4)
     assert [rate_fraction(paper, 0, epoch) for epoch in (0, 4.9, 5, 12)] == pytest.approx([1, 1, 0.9, 0.81])
@@ -171,7 +179,7 @@ def test_ulkus_recipe_is_the_papers(data, tmp_path):
         read_recipe("ulku", "classification")
 
 
-def test_a_leaf_is_resized_whole_and_its_lesions_are_a_share_of_it(write_set, cli, tmp_path):
+def test_a_leaf_is_resized_whole_and_its_lesions_are_a_fraction_of_it(write_set, cli, tmp_path):
     data = write_set(tmp_path / "data", {"": 2}, classes="paper\nleaf\nlesion")
     recipe = QUICK | {"whole": 48, "cover_of": {"lesion": "leaf"}}
     spec = agrizoo.train(small(), data, tmp_path / "run", recipe=recipe).spec

@@ -15,7 +15,7 @@ def changed(model):
 
 
 @pytest.mark.parametrize("options", [{"num_classes": 5}, {"num_classes": 1}, {"classes": ["leaf", "lesion"]}])
-def test_other_classes_replace_the_head_alone(options):
+def test_other_classes_replace_only_the_head(options):
     model = agrizoo.create_model(CANOPY, **options)
     assert changed(model) == {"decoder.gate.weight", "decoder.score.weight"}
     assert (model.spec.trained, model.spec.scores, model.spec.about.trained_on) == (False, (), "")
@@ -36,7 +36,7 @@ def test_classes_in_another_order_keep_their_logits():
 
 @settings(max_examples=6)
 @given(st.permutations(range(3)))
-def test_bands_in_another_order_compute_the_same(order):
+def test_bands_in_another_order_give_the_same_output(order):
     model = agrizoo.create_model(CANOPY, bands=[BASE.spec.bands[index] for index in order])
     image = torch.randn(1, 3, 40, 40)
     torch.testing.assert_close(model(image[:, order]), BASE(image), rtol=1e-3, atol=1e-3)
@@ -51,16 +51,16 @@ def test_added_bands_keep_what_was_learned(options, field, eager):
     assert not model.spec.trained
 
 
-def test_new_bands_take_over_the_filters_of_those_that_went():
-    filters = BASE.stem[0].conv.weight
-    torch.testing.assert_close(agrizoo.create_model(CANOPY, in_chans=1).stem[0].conv.weight, filters.sum(1, True))
+def test_new_bands_get_the_weights_of_removed_bands():
+    weight = BASE.stem[0].conv.weight
+    torch.testing.assert_close(agrizoo.create_model(CANOPY, in_chans=1).stem[0].conv.weight, weight.sum(1, True))
     model = agrizoo.create_model(CANOPY, bands="nir,green,red")
-    torch.testing.assert_close(model.stem[0].conv.weight, filters.flip(1))
+    torch.testing.assert_close(model.stem[0].conv.weight, weight.flip(1))
 
 
 @settings(max_examples=10)
 @given(st.lists(st.sampled_from(["red", "green", "blue", "nir", "rededge", "thermal"]), min_size=1, unique=True))
-def test_every_injection_follows_its_band(bands):
+def test_every_layer_that_sees_the_image_matches_bands_by_name(bands):
     model = agrizoo.create_model(CANOPY, bands=bands)
     assert model(torch.randn(1, len(bands), 16, 16)).isfinite().all()
     for band in set(bands) & set(BASE.spec.bands):

@@ -15,7 +15,7 @@ from agrizoo.store.names import resolve
 large = pytest.mark.skipif(not os.environ.get("AGRIZOO_TEST_LARGE"), reason="553 MB; set AGRIZOO_TEST_LARGE=1")
 
 
-def timms_own(name):
+def timm_reference(name):
     folder = resolve(f"{name}.imagenet").folder
     try:
         file = folder.hub.download("model.safetensors", 10**9)
@@ -29,8 +29,8 @@ def timms_own(name):
     "name", ["resnet18", "resnet34", "resnet50", "mobilenetv3", "hrnet_w18", pytest.param("vgg16", marks=large)]
 )
 @torch.no_grad()
-def test_logits_and_scores_are_timms(name, field):
-    theirs, ours = timms_own(name), agrizoo.create_model(name, pretrained=True)
+def test_logits_and_scores_match_timm(name, field):
+    theirs, ours = timm_reference(name), agrizoo.create_model(name, pretrained=True)
     photo = Image.fromarray(field[0]).resize((640, 427))
     batch = timm.data.create_transform(**timm.data.resolve_model_data_config(theirs))(photo)[None]
     logits = theirs(batch)
@@ -40,7 +40,7 @@ def test_logits_and_scores_are_timms(name, field):
     assert result.label == ours.spec.classes[logits.argmax()]
 
 
-def test_class_names_are_imagenets():
+def test_class_names_match_imagenet():
     classes = resolve("vgg16.imagenet").folder.spec.classes
     assert [classes[index] for index in (0, 134, 517, 987)] == [
         "tench",
@@ -60,19 +60,19 @@ def test_class_names_are_imagenets():
         ("lap_fehrnet", {}, "hrnet_w18", "fehrnet.body"),
     ],
 )
-def test_a_body_starts_from_imagenet(name, options, source, part, tmp_path, monkeypatch):
-    theirs = timms_own(source).state_dict()
+def test_a_backbone_starts_from_imagenet(name, options, source, part, tmp_path, monkeypatch):
+    theirs = timm_reference(source).state_dict()
     model = agrizoo.create_model(f"{name}.imagenet", num_classes=3, bands="nir,red,green,blue", **options)
-    body = model.get_submodule(part).state_dict()
-    assert torch.equal(body.pop("conv1.weight")[:, 1:], theirs["conv1.weight"])
-    assert len(body) > 100 and all(torch.equal(tensor, theirs[key]) for key, tensor in body.items())
-    assert not model.spec.trained and "timm" in model.spec.about.credit
+    backbone = model.get_submodule(part).state_dict()
+    assert torch.equal(backbone.pop("conv1.weight")[:, 1:], theirs["conv1.weight"])
+    assert len(backbone) > 100 and all(torch.equal(tensor, theirs[key]) for key, tensor in backbone.items())
+    assert model.spec.pretrained_backbone and not model.spec.trained and "timm" in model.spec.about.credit
 
     monkeypatch.setattr("agrizoo.store.hub.Repository.download", None)
     assert agrizoo.create_model(agrizoo.save_model(model, tmp_path)).spec.num_classes == 3
 
 
-def test_a_body_alone_does_not_predict():
+def test_a_backbone_alone_is_refused_for_prediction():
     with pytest.raises(WeightsError, match="untrained"):
         agrizoo.Predictor("fehrnet.imagenet")
     with pytest.raises(WeightsError, match=r"no released weights.*unetformer\.imagenet"):

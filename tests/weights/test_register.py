@@ -1,4 +1,4 @@
-"""A user's own network, from Python and from the command line."""
+"""Custom networks, from Python and from the command line."""
 
 import json
 from pathlib import Path
@@ -81,13 +81,13 @@ def test_the_task_and_the_sizes_come_from_the_network():
         ({}, lambda: "net", "not str"),
     ],
 )
-def test_mistakes_are_named(options, factory, message):
+def test_a_bad_registration_gives_a_clear_error(options, factory, message):
     with pytest.raises(UsageError, match=message):
         agrizoo.register_model(**{"name": "mine"} | options)(factory)
         agrizoo.create_model("mine")
 
 
-def test_a_file_trains_and_its_folder_never_runs_it(cli, write_set, monkeypatch):
+def test_a_network_in_a_file_trains_and_loading_its_folder_runs_no_code(cli, write_set, monkeypatch):
     write_set(Path("data"), {"train": 4, "val": 2})
     Path("recipe.json").write_text('{"steps": 150, "crop": 32, "learning_rate": 0.05}')
     assert cli("train", "code/net.py:Net", "data", "--out", "code/run", "--recipe", "recipe.json").exit_code == 0
@@ -106,7 +106,7 @@ def test_a_file_trains_and_its_folder_never_runs_it(cli, write_set, monkeypatch)
 
 
 @pytest.mark.parametrize("engine", ["openvino", "torch"])
-def test_a_file_is_measured(engine, cli):
+def test_a_network_in_a_file_is_benchmarked(engine, cli):
     done = cli("bench", "code/net.py:Net", "--size", 64, "--seconds", 0, "--engine", engine, "--json")
     [row] = json.loads(done.stdout)["results"]
     assert (row["model"], row["params"], row["engine"], row["error"]) == ("net.py:Net", 4 * 8 + 9 * 2, engine, None)
@@ -121,7 +121,7 @@ def test_a_file_is_measured(engine, cli):
         ("code/net.py:broken", "line 13: ZeroDivisionError"),
     ],
 )
-def test_a_bad_file_is_named(name, message, cli):
+def test_a_bad_file_gives_a_clear_error(name, message, cli):
     done = cli("info", name)
     assert done.exit_code == 2 and message in done.stderr
 
@@ -139,4 +139,5 @@ def narrow():
 for name, crop in (("narrow", 96), ("dfanet", 192)):
     print(agrizoo.train(name, "data", name, recipe={"steps": 4, "batch_size": 2, "crop": crop}).spec.trained)
 """
-    assert python("-c", code, env={"OMP_NUM_THREADS": "2"}) == "True\nTrue\n"
+    # With busy waiting, the two threads would waste most of their time whenever other tests use the cores.
+    assert python("-c", code, env={"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "PASSIVE"}) == "True\nTrue\n"

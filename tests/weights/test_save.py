@@ -30,7 +30,7 @@ def test_round_trip_is_exact(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "config.json", "model.safetensors"]
 
 
-def test_scores_last_until_the_tensors_change(folder):
+def test_scores_are_dropped_when_the_tensors_change(folder):
     model = agrizoo.create_model(folder)
     assert model.spec == agrizoo.create_model("reslmffnet.canopy").spec
     model.train()(torch.randn(2, 3, 32, 32))  # moves the BatchNorm statistics
@@ -58,6 +58,14 @@ def test_damaged_weights_are_refused(damage, folder, predictor):
             open_model(folder)
 
 
+def test_a_pretrained_backbone_is_known_after_adapting_and_saving(tmp_path):
+    adapted = agrizoo.create_model("reslmffnet.canopy", num_classes=3)
+    loaded = agrizoo.create_model(agrizoo.save_model(adapted, tmp_path))
+    assert adapted.spec.pretrained_backbone and loaded.spec.pretrained_backbone and not loaded.spec.trained
+    assert "pretrained_backbone" not in (tmp_path / "config.json").read_text("utf-8")
+    assert not agrizoo.create_model(tmp_path, pretrained=False).spec.pretrained_backbone
+
+
 def test_loading_is_strict(folder):
     path = folder / "model.safetensors"
     tensors = safetensors.torch.load(path.read_bytes())
@@ -82,13 +90,13 @@ def test_loading_is_strict(folder):
         ({"sha256": None}, "sha256"),
     ],
 )
-def test_a_bad_config_is_named(changes, message, folder):
+def test_a_bad_config_gives_a_clear_error(changes, message, folder):
     edit_config(folder, **changes)
     with pytest.raises(WeightsError, match=message):
         agrizoo.create_model(folder)
 
 
-def test_saving_loses_nothing(folder, tmp_path):
+def test_saving_never_destroys_other_files_or_a_good_model(folder, tmp_path):
     model = agrizoo.lmffnet()
     (tmp_path / "README.md").write_text("mine")
     with pytest.raises(OutputError, match=r"README\.md"):
@@ -101,6 +109,6 @@ def test_saving_loses_nothing(folder, tmp_path):
     assert agrizoo.create_model(folder).spec.scores
 
 
-def test_names_stay_text_in_the_card(tmp_path):
+def test_names_are_escaped_in_the_card(tmp_path):
     agrizoo.save_model(agrizoo.lmffnet(classes=["<img src=x>", "[a](b)\n# c"]), tmp_path)
     assert r"# LMFFNet: \<img src=x\>, \[a\](b) \# c" in (tmp_path / "README.md").read_text().splitlines()
