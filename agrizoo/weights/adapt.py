@@ -14,7 +14,7 @@ from agrizoo.spec import MAX_BANDS, MAX_CLASSES, ModelSpec, class_order, numbere
 from agrizoo.weights.build import build
 from agrizoo.weights.save import head_digest
 
-type Names = Sequence[Hashable]
+type ChannelNames = Sequence[Hashable]
 
 
 def with_classes(spec: ModelSpec, num_classes: int | None, classes: Sequence[str] | None) -> ModelSpec:
@@ -105,7 +105,7 @@ def _direct_tensors(layer: nn.Module) -> dict[str, Tensor]:
     return tensors
 
 
-def _channel_names(model: Network, bands: Sequence[str]) -> dict[str, tuple[Names | None, Names | None]]:
+def _channel_names(model: Network, bands: Sequence[str]) -> dict[str, tuple[ChannelNames | None, ChannelNames | None]]:
     """Return the names of the output and input channels of each layer that depends on the bands."""
     path = {layer: name for name, layer in model.named_modules()}
     return {
@@ -115,7 +115,9 @@ def _channel_names(model: Network, bands: Sequence[str]) -> dict[str, tuple[Name
     }
 
 
-def _copy_channels(source: Tensor, target: Tensor, old: Sequence[Names | None], new: Sequence[Names | None]) -> None:
+def _copy_channels(
+    source: Tensor, target: Tensor, old: Sequence[ChannelNames | None], new: Sequence[ChannelNames | None]
+) -> None:
     """Copy the channels that have the same name. A new output channel keeps its random values."""
     if source.ndim == 0 or (source.shape == target.shape and old == new):
         target.copy_(source)
@@ -126,7 +128,7 @@ def _copy_channels(source: Tensor, target: Tensor, old: Sequence[Names | None], 
     target[after] = source[before]
 
 
-def _remap_input_channels(weight: Tensor, old: Names, new: Names) -> Tensor:
+def _remap_input_channels(weight: Tensor, old: ChannelNames, new: ChannelNames) -> Tensor:
     """Copy input channels by name. New channels split the summed weights of removed ones, or start at zero."""
     before, after = _matches(old, new)
     removed = sorted(set(range(len(old))) - set(before))
@@ -136,7 +138,7 @@ def _remap_input_channels(weight: Tensor, old: Names, new: Names) -> Tensor:
     return remapped
 
 
-def _matches(old: Names, new: Names) -> tuple[list[int], list[int]]:
+def _matches(old: ChannelNames, new: ChannelNames) -> tuple[list[int], list[int]]:
     """Return the indices, in `old` and in `new`, of the names that both have."""
     position = {name: index for index, name in enumerate(old)}
     after = [index for index, name in enumerate(new) if name in position]
