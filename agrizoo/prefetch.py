@@ -1,53 +1,60 @@
-"""Working ahead in threads, so that reading, the network and writing overlap."""
+"""Work ahead in threads, so that reading, inference and writing overlap."""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import repeat
+from typing import Any
 
 _worker = threading.local()
 
 
 def prefetch[Item](items: Generator[Item]) -> Generator[Item]:
-    """Makes the next item while the last is in use. `items` runs, and is closed, in one thread of its own."""
-    with ThreadPoolExecutor(1) as worker:
+    """Yield the items, and produce the next one while the caller uses the current one.
+
+    The generator runs and is closed in one background thread, as an open GDAL dataset requires.
+    """
+    end: Any = object()
+    with ThreadPoolExecutor(1) as pool:
         try:
-            upcoming = worker.submit(_next, items)
-            while found := upcoming.result():
-                upcoming = worker.submit(_next, items)
-                yield found.pop()
+            results = pool.map(lambda source: next(source, end), repeat(items), buffersize=1)
+            while (item := next(results)) is not end:
+                yield item
         finally:
-            worker.submit(items.close).result()
-
-
-def _next[Item](items: Generator[Item]) -> list[Item]:
-    return list(islice(items, 1))
+            pool.submit(items.close).result()
 
 
 def in_parallel[Item, Result](
     work: Callable[[Item], Result],
     items: Iterable[Item],
     workers: int,
-    share: Callable[[Item], float] = lambda _: 0,
+    memory_fraction: Callable[[Item], float] = lambda _: 0,
 ) -> Generator[Result]:
-    """The results in order. Once it is closed, as by Ctrl-C, any such loop within `work` ends too.
+    """Call `work` on each item in a pool of threads, and yield the results in order.
 
-    Each item has a `share` of the memory. Those in hand have at most 1 together, unless one alone has more.
+    Closing this generator, as Ctrl-C does, also stops any `in_parallel` loop that runs inside `work`.
+
+    Args:
+        work: the function to call.
+        items: its arguments, which are consumed only as threads become free.
+        workers: the number of threads.
+        memory_fraction: returns the fraction of the memory budget that an item needs. The fractions of the items in
+            progress add up to at most 1, and an item that needs more runs alone.
     """
-    closed, outer = threading.Event(), getattr(_worker, "closed", threading.Event())
+    closed, outer_closed = threading.Event(), getattr(_worker, "closed", threading.Event())
     pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "closed", closed))
-    in_hand: deque[tuple[Future[Result], float]] = deque()
+    pending: deque[tuple[Future[Result], float]] = deque()
     try:
         for item in items:
-            needs = share(item)
-            while in_hand and (len(in_hand) > workers or needs + sum(held for _, held in in_hand) > 1):
-                yield in_hand.popleft()[0].result()
-            if outer.is_set():
+            needed = memory_fraction(item)
+            while pending and (len(pending) > workers or needed + sum(used for _, used in pending) > 1):
+                yield pending.popleft()[0].result()
+            if outer_closed.is_set():
                 raise CancelledError
-            in_hand.append((pool.submit(work, item), needs))
-        while in_hand:
-            yield in_hand.popleft()[0].result()
+            pending.append((pool.submit(work, item), needed))
+        while pending:
+            yield pending.popleft()[0].result()
     finally:
         closed.set()
         pool.shutdown(cancel_futures=True)

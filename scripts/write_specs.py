@@ -8,6 +8,7 @@ from huggingface_hub import ModelCard
 from timm.data import ImageNetInfo
 
 import agrizoo
+from agrizoo.bands import INDICES
 from agrizoo.catalogue import ARCHITECTURES, Architecture
 from agrizoo.files import MAX_SETTINGS_BYTES
 from agrizoo.models.segmentation.threshold import INDEX_DEFAULTS
@@ -65,6 +66,8 @@ def write_imagenet(arch: Architecture, repository: Repository) -> None:
 if __name__ == "__main__":
     for index, about in THRESHOLDS.items():
         bands, cut = INDEX_DEFAULTS[index]
+        if index in INDICES:  # As a band, the index needs no scale, and can also come from a file.
+            bands = (index,)
         model = agrizoo.create_model("threshold", bands=bands, index=index, cut=cut)
         model.spec = replace(model.spec, about=replace(about, license="Apache-2.0", credit="None is required."))
         agrizoo.save_model(model, BUNDLED / f"threshold.{index}")

@@ -11,24 +11,30 @@ from agrizoo.cli.reporting import Report
 MODEL = "scoutnet.canopy"
 
 
-def command(out: Annotated[Path, Option(help="The folder for the pictures.")] = Path("agrizoo-demo")) -> Report:
-    """Measure crop cover in a drawn field scene. Downloads nothing."""
+def command(out: Annotated[Path, Option(help="The folder for the images.")] = Path("agrizoo-demo")) -> Report:
+    """Measure crop cover in a synthetic field image. This downloads nothing."""
     from PIL import Image
 
     from agrizoo.bench.worker import time_calls
     from agrizoo.engines.base import device_name
+    from agrizoo.imagery.colours import class_colours
     from agrizoo.imagery.demo_field import draw_field
-    from agrizoo.imagery.render import overlay, require_ours, write_jpeg
+    from agrizoo.imagery.render import overlay, write_jpeg
+    from agrizoo.inference.manifest import DEMO_IMAGE, Manifest
     from agrizoo.inference.predictor import Predictor
+    from agrizoo.writing import require_writable
 
-    sample_path, overlay_path = out / "drawn-field.jpg", out / "drawn-field.overlay.jpg"
-    require_ours(sample_path, overlay_path)
+    sample_path, overlay_path = out / DEMO_IMAGE, out / "drawn-field.overlay.jpg"
+    require_writable(out)
+    manifest = Manifest(out)
+    manifest.require_may_write(sample_path, overlay_path)
+    manifest.add_paths([sample_path, overlay_path])
     pixels, plants = draw_field()
     predictor = Predictor(MODEL)
     result = predictor(pixels)
     latency = 1000 * median(time_calls(lambda: predictor(pixels), 0.5))
     write_jpeg(Image.fromarray(pixels), sample_path)
-    write_jpeg(overlay(predictor.read(pixels), result.mask), overlay_path)
+    write_jpeg(overlay(Image.fromarray(pixels), result.mask, class_colours(result.classes)), overlay_path)
 
     engine = predictor.engine
     document = {
@@ -46,7 +52,7 @@ def command(out: Annotated[Path, Option(help="The folder for the pictures.")] = 
         f"Sample:  {sample_path}, a {pixels.shape[1]} x {pixels.shape[0]} wheat field drawn in code, not a photo",
         f"Overlay: {overlay_path}",
         f"Cover:   {result.cover['plant']:.1%} plant, by {MODEL} ({plants.mean():.1%} was drawn)",
-        f"Speed:   {latency:.0f} ms a picture, {1000 / latency:.0f} a second "
+        f"Speed:   {latency:.0f} ms per image, {1000 / latency:.0f} per second "
         f"({engine.name}, {engine.precision}, {document['processor']})",
         f"Next:    agrizoo predict {MODEL} YOUR_PHOTOS --out results",
     ]

@@ -25,8 +25,8 @@ from agrizoo.text import aligned, format_number
 def command(
     model: Model,
     data: Data,
-    split: Annotated[str | None, Option(help="The split to score. By default val, or else everything.")] = None,
-    out: Annotated[Path | None, Option(help="A new folder for the confusion matrix and pictures of errors.")] = None,
+    split: Annotated[str | None, Option(help="The split to score. By default val, or else all images.")] = None,
+    out: Annotated[Path | None, Option(help="A new folder for the confusion matrix and images of the errors.")] = None,
     labels: Labels = None,
     class_field: ClassField = None,
     bands: Bands = None,
@@ -36,7 +36,7 @@ def command(
     precision: Precision = "auto",
     network: Network = None,
 ) -> Report:
-    """Score a model on a labelled set."""
+    """Score a model on a labelled dataset."""
     from agrizoo.evaluation.scoring import evaluate
 
     options: dict[str, Any] = {"out": out, "labels": labels, "class_field": class_field, "bands": bands}
@@ -46,6 +46,7 @@ def command(
 
 
 def _table(scores: dict[str, Any]) -> str:
+    """Format the scores as a table, followed by the main score."""
     if "psnr" in scores:
         titles = {"psnr": "PSNR, dB", "ssim": "SSIM", "noise_variance": "noise variance", "snr": "SNR, dB"}
         rows = [

@@ -10,12 +10,12 @@ from agrizoo.cli.reporting import Report
 from agrizoo.errors import UsageError
 
 SETTINGS = {"ignore_unknown_options": True}
-"""So that a corner in the west or the south is not taken for an option."""
+"""A corner with a negative longitude or latitude must not be parsed as an option."""
 
 
 def command(
     corners: Annotated[
-        str, Option(help="Four longitude,latitude in order round the trial. Row 1 joins the first two.")
+        str, Option(help="Four longitude,latitude points in order around the trial. Row 1 joins the first two.")
     ],
     rows: Annotated[int, Option(help="The number of rows.")],
     columns: Annotated[int, Option(help="The number of plots in a row.")],
@@ -23,7 +23,7 @@ def command(
     more_corners: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     field_book: Annotated[Path | None, Option(help="A CSV file with `plot`, or with `row` and `column`.")] = None,
     id_column: Annotated[str | None, Option(help="The field book's column of plot numbers.")] = None,
-    crs: Annotated[str, Option(help="Of the corners, such as EPSG:32632 for x,y.")] = "EPSG:4326",
+    crs: Annotated[str, Option(help="The CRS of the corners, such as EPSG:32632 for x,y.")] = "EPSG:4326",
     serpentine: Annotated[bool, Option("--serpentine", help="Number every second row backwards.")] = False,
     inset: Annotated[float, Option(help="Metres to leave out along each edge of each plot.")] = 0,
 ) -> Report:

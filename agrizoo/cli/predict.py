@@ -21,12 +21,13 @@ def command(
     engine: Engine = "auto",
     device: Device = "auto",
     precision: Precision = "auto",
-    ray: Annotated[str | None, Option(help="The address of a Ray cluster to work on, or auto.")] = None,
-    workers: Annotated[int | None, Option(help="On that cluster. By default, one for each machine.")] = None,
+    ray: Annotated[str | None, Option(help="The address of a Ray cluster to run on, or auto.")] = None,
+    workers: Annotated[int | None, Option(help="The number of Ray workers. By default, one per machine.")] = None,
     network: Network = None,
 ) -> Report:
-    """Segment, classify or enlarge photos and rasters, and write tables and a report."""
-    from agrizoo.inference.batch import PLOT_TABLE, REPORT, TABLE, predict
+    """Segment, classify or upscale photos and rasters, and write tables and a report."""
+    from agrizoo.inference.batch import predict
+    from agrizoo.inference.manifest import PLOT_TABLE, REPORT, TABLE
 
     options: dict[str, Any] = {"plots": plots, "polygons": polygons, "ray": ray, "workers": workers, "bands": bands}
     options |= {"full_scale": full_scale, "nodata": nodata, "engine": engine, "device": device, "precision": precision}

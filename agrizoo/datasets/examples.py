@@ -12,7 +12,7 @@ from agrizoo.datasets.shapes import Annotations
 from agrizoo.errors import DatasetError, ImageError, UsageError
 from agrizoo.files import read_json
 from agrizoo.imagery.image import RawImage
-from agrizoo.imagery.sources import RasterSource, read_image
+from agrizoo.imagery.sources import RasterFiles, open_image
 from agrizoo.imagery.windows import Window
 from agrizoo.log import progress
 
@@ -27,14 +27,11 @@ class Example:
     """A mask file, drawn shapes, a class name, or None."""
     window: Window | None = None
     """If the example is one block of a raster, the window to read."""
-    mosaic: RasterSource | None = None
+    raster: RasterFiles | None = None
     """The raster that the block belongs to."""
 
     def read(self, bands: Sequence[str] | None) -> RawImage:
-        if not (self.mosaic and self.window):
-            return read_image(self.image, bands)
-        with self.mosaic.open(bands) as read:
-            return read(self.window)
+        return open_image(self.raster or self.image, bands).read(self.window)
 
 
 class LabelledSet(NamedTuple):

@@ -10,8 +10,8 @@ import shapely
 from agrizoo.datasets.examples import Example
 from agrizoo.datasets.shapes import Annotations, LabelledShape
 from agrizoo.errors import ImageError, suggest
-from agrizoo.imagery.sources import find_mosaic, read_image
-from agrizoo.imagery.vectors import moved, read_polygons, span_of
+from agrizoo.imagery.sources import find_raster, read_image
+from agrizoo.imagery.vectors import read_polygons, window_of
 from agrizoo.spec import numbered_classes
 
 _CLASS_FIELDS = ("class", "classname", "class_name", "label", "category", "class_id", "classvalue")
@@ -20,14 +20,14 @@ _NOT_CLASSES = ("id", "fid", "objectid", "area", "shape_area", "shape_leng", "sh
 
 def example(raster: Path, file: Path, class_field: str | None) -> Example:
     """Return the raster with its polygons converted to pixel coordinates."""
-    if not (mosaic := find_mosaic(raster)):
+    if not (found := find_raster(raster)):
         read_image(raster)  # If the file is damaged, this raises the more useful error.
         raise ImageError(f"{raster}: it has no CRS, so the polygons cannot be placed on it. Georeference it first.")
-    grid, features = mosaic.grid, read_polygons(file).to(mosaic.grid.crs)
-    in_pixels = moved(features.geometries, ~grid.transform)
+    grid, features = found.grid, read_polygons(file)
+    in_pixels = features.in_pixels(grid)
     names = _classes(file, features.attributes, class_field, len(in_pixels))
     inside = shapely.intersects(in_pixels, shapely.box(0, 0, *grid.shape[::-1]))
-    if not (extent := inside.any() and span_of(shapely.total_bounds(in_pixels[inside]), grid.shape)):
+    if not (extent := inside.any() and window_of(shapely.total_bounds(in_pixels[inside]), grid.shape)):
         raise ImageError(f"{file}: none of its polygons lies on {raster.name}. Check the CRS of both.")
     shapes = [LabelledShape(names[index], in_pixels[index]) for index in np.flatnonzero(inside)]
     return Example(raster, Annotations(file, sorted({shape.name for shape in shapes}), shapes, extent=extent))

@@ -37,7 +37,7 @@ class Labels:
         label, index = example.label, self.index or {}
         if label is None or isinstance(label, str):
             return None if label is None else np.array(index[label.casefold()])
-        size = example.mosaic.grid.shape if example.mosaic else image.shape
+        size = example.raster.grid.shape if example.raster else image.shape
         mask: Mask
         if isinstance(label, Annotations):
             _require_size(example, f"{label.file}: it was drawn at", label.size or size, size)

@@ -14,7 +14,7 @@ from agrizoo.datasets.examples import Example, LabelledSet, for_each
 from agrizoo.errors import DatasetError, ImageError
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import Mask, count_values
-from agrizoo.imagery.sources import find_mosaic, read_file
+from agrizoo.imagery.sources import find_raster, read_file
 from agrizoo.imagery.windows import Window
 from agrizoo.spec import NODATA, numbered_classes
 
@@ -47,8 +47,8 @@ class _MaskReader:
         self.sizes: dict[Path, tuple[int, ...]] = {}
 
     def read(self, path: Path, window: Window | None, as_colours: bool) -> Array:
-        if window and (mosaic := find_mosaic(path)) and mosaic.driver == "GTiff":
-            self.sizes[path] = mosaic.grid.shape
+        if window and (raster := find_raster(path)) and raster.driver == "GTiff":
+            self.sizes[path] = raster.grid.shape
             return read_label(path, as_colours, window)
         values = self._read_full_mask(path, as_colours)
         self.sizes[path] = values.shape

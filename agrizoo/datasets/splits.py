@@ -5,14 +5,13 @@ import random
 import re
 from collections import defaultdict
 from dataclasses import replace
-from itertools import pairwise, product
 from typing import NamedTuple
 
 from agrizoo.datasets.examples import EVERYTHING, Example, LabelledSet
 from agrizoo.datasets.shapes import Annotations
 from agrizoo.errors import DatasetError
-from agrizoo.imagery.sources import find_mosaic
-from agrizoo.imagery.windows import full_window
+from agrizoo.imagery.sources import find_raster
+from agrizoo.imagery.windows import equal_blocks, full_window
 
 HELD_OUT_FRACTION = 0.15
 BLOCK = 1024
@@ -61,22 +60,15 @@ def in_blocks(examples: list[Example], side: int = BLOCK, min_blocks: int = 1) -
     """Cut each large georeferenced raster into blocks: at least `min_blocks`, unless that would make them tiny."""
     blocks = []
     for example in examples:
-        mosaic = None if example.window or isinstance(example.label, str) else find_mosaic(example.image)
-        if mosaic is None:
+        raster = None if example.window or isinstance(example.label, str) else find_raster(example.image)
+        if raster is None:
             blocks.append(example)
             continue
         extent = example.label.extent if isinstance(example.label, Annotations) else None
-        area = extent or full_window(mosaic.grid.shape)
+        area = extent or full_window(raster.grid.shape)
         longest = min(side, max(32, math.sqrt(math.prod(span.stop - span.start for span in area) / min_blocks)))
-        rows, columns = (_even_spans(span, longest) for span in area)
-        blocks += [replace(example, window=window, mosaic=mosaic) for window in product(rows, columns)]
+        blocks += [replace(example, window=window, raster=raster) for window in equal_blocks(area, longest)]
     return blocks
-
-
-def _even_spans(span: slice, longest: float) -> list[slice]:
-    length = span.stop - span.start
-    parts = math.ceil(length / longest)
-    return [slice(*ends) for ends in pairwise(span.start + length * part // parts for part in range(parts + 1))]
 
 
 def _stratified_groups(examples: list[Example]) -> list[list[list[Example]]]:

@@ -1,1 +1,1 @@
-"""Scoring a model on labelled data. It needs no torch."""
+"""Score a model on labelled data. It needs no torch."""

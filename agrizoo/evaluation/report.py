@@ -1,4 +1,4 @@
-"""What `eval --out` writes: the scores, the confusion matrix, and pictures of hits, misses and false alarms."""
+"""Write the files of `eval --out`: the scores, the confusion matrix, and images of hits, misses and false alarms."""
 
 import warnings
 from collections import Counter
@@ -24,30 +24,37 @@ from agrizoo.text import csv_lines, csv_text
 from agrizoo.writing import new_folder, replacing, write_json, write_text
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-KEY = {"hit": "#009e73", "miss": "#56b4e9", "false alarm": "#d55e00", "wrong class": "#f0e442", "no label": "#808080"}
-HITS_A_CLASS = 8
+OUTCOME_COLOURS = {
+    "hit": "#009e73",
+    "miss": "#56b4e9",
+    "false alarm": "#d55e00",
+    "wrong class": "#f0e442",
+    "no label": "#808080",
+}
+MAX_HITS_PER_CLASS = 8
 MAX_LABELLED = 30
 
 
 @contextmanager
 def open_report(out: Path, data: Path, spec: ModelSpec) -> Iterator[EvalReport]:
+    """Yield a report whose files appear in the new folder `out` only when the block ends without an error."""
     if out.resolve().is_relative_to(data.resolve()):
-        raise OutputError(f"{out} is inside the set, where its pictures would be taken for data. Choose another.")
+        raise OutputError(f"{out} is inside the dataset, where its images would be read as data. Choose another.")
     with new_folder(out) as partial:
         yield EvalReport(partial, spec)
 
 
 class EvalReport:
-    """Is shown each example as it is scored."""
+    """A scoring callback that draws each example's result."""
 
     def __init__(self, out: Path, spec: ModelSpec) -> None:
         self.out, self.spec, self.count = out, spec, 0
         self.rows: list[dict[str, Any]] = []
         self.hits: Counter[str] = Counter()
 
-    def __call__(self, example: Example, scene: PreparedImage, truth: Any, predicted: Any) -> None:
+    def __call__(self, example: Example, image: PreparedImage, truth: Any, predicted: Any) -> None:
         self.count += 1
-        name, photo = f"{self.count:04}-{example.image.stem[:60]}.jpg", as_photo(scene)
+        name, photo = f"{self.count:04}-{example.image.stem[:60]}.jpg", as_photo(image)
         if isinstance(predicted, Classification):
             self._classified(example, photo, truth, predicted, name)
         elif isinstance(predicted, PreparedImage):
@@ -57,16 +64,18 @@ class EvalReport:
             write_jpeg(_with_outcomes(photo, truth, predicted), self.out / "pictures" / name)
 
     def _classified(self, example: Example, photo: Image.Image, truth: str, result: Classification, name: str) -> None:
-        """A miss of one class is a false alarm of another, so each mistake is one picture that names both."""
-        chance, hit = result.scores[result.label], truth == result.label
-        self.rows.append({"file": str(example.image), "true": truth, "predicted": result.label, "score": chance})
-        self.hits[truth] += hit
-        if not hit or self.hits[truth] <= HITS_A_CLASS:
+        """Record a classifier's result. Draw every mistake, and the first few correct results of each class."""
+        probability, hit = result.scores[result.label], truth == result.label
+        self.rows.append({"file": str(example.image), "true": truth, "predicted": result.label, "score": probability})
+        if hit:
+            self.hits[truth] += 1
+        if not hit or self.hits[truth] <= MAX_HITS_PER_CLASS:
             photo.thumbnail((512, 512))
-            caption = f"true: {truth}\npredicted: {result.label} ({chance:.0%})"
+            caption = f"true: {truth}\npredicted: {result.label} ({probability:.0%})"
             write_jpeg(_side_by_side({caption: photo}), self.out / ("hits" if hit else "mistakes") / name)
 
     def finish(self, scores: Scores) -> None:
+        """Write the scores and the tables."""
         if counts := scores.get("confusion"):
             classes = list(scores["f1"])
             rows = ([name, *row] for name, row in zip(classes, counts, strict=True))
@@ -78,7 +87,7 @@ class EvalReport:
 
 
 def outcomes(truth: Mask, predicted: Mask) -> dict[str, Any]:
-    """Where each entry of `KEY` holds. The first class is the background."""
+    """Return the pixels with each outcome in `OUTCOME_COLOURS`. The first class is the background."""
     labelled, wrong = truth != NODATA, truth != predicted
     return {
         "hit": labelled & ~wrong & (truth > 0),
@@ -92,17 +101,17 @@ def outcomes(truth: Mask, predicted: Mask) -> dict[str, Any]:
 def _with_outcomes(photo: Image.Image, truth: Mask, predicted: Mask) -> Image.Image:
     tinted = photo.point(lambda value: value // 2)
     for outcome, where in outcomes(truth, predicted).items():
-        tinted.paste(KEY[outcome], mask=Image.fromarray(where * np.uint8(200)))
+        tinted.paste(OUTCOME_COLOURS[outcome], mask=Image.fromarray(np.where(where, np.uint8(200), np.uint8(0))))
     sheet = _side_by_side({"": photo, " ": tinted})
     pen, left = ImageDraw.Draw(sheet), 4.0
-    for outcome, colour in KEY.items():
+    for outcome, colour in OUTCOME_COLOURS.items():
         pen.text((left, 8), outcome, colour, font_size=14)
         left += pen.textlength(outcome, font_size=14) + 12
     return sheet
 
 
 def _side_by_side(panels: dict[str, Image.Image]) -> Image.Image:
-    """Pictures of one size, each under its caption."""
+    """Join images of one size in a row, each under its caption."""
     width, height = next(iter(panels.values())).size
     sheet = Image.new("RGB", (max(360, len(panels) * width), height + 36))
     for index, (caption, panel) in enumerate(panels.items()):
@@ -112,25 +121,27 @@ def _side_by_side(panels: dict[str, Image.Image]) -> Image.Image:
 
 
 def write_confusion(path: Path, classes: Sequence[str], counts: NDArray[np.int64]) -> None:
-    shares = counts / np.maximum(1, counts.sum(1, keepdims=True))
+    """Draw a confusion matrix, with each row in per cent."""
+    fractions = counts / np.maximum(1, counts.sum(1, keepdims=True))
     side = 3.5 + 0.45 * min(len(classes), MAX_LABELLED)
     figure = Figure(figsize=(side, side), layout="constrained")
     axes = figure.subplots()
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
     axes.set(xlabel="predicted", ylabel="true", title="Per cent of each true class")
     if len(classes) <= MAX_LABELLED:
         names = [name[:30] for name in classes]
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", parse_math=False)
         axes.set_yticks(range(len(names)), names, parse_math=False)
-        for (row, column), share in np.ndenumerate(shares):
+        for (row, column), fraction in np.ndenumerate(fractions):
             if counts[row, column]:
                 axes.text(
-                    column, row, f"{100 * share:.1f}", ha="center", va="center", color="w" if share > 0.5 else "k"
+                    column, row, f"{100 * fraction:.1f}", ha="center", va="center", color="w" if fraction > 0.5 else "k"
                 )
     write_figure(figure, path)
 
 
 def write_figure(figure: Figure, path: Path) -> None:
+    """Write a matplotlib figure as a PNG file."""
     with replacing(path) as partial, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The table beside it has the names in full.
         figure.savefig(partial, format="png", dpi=110)

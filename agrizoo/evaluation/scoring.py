@@ -1,4 +1,4 @@
-"""Scoring a model on labelled examples, for each task, from the results that `predict` would write."""
+"""Score a model on labelled examples, with the same results that `predict` would write."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -16,22 +16,26 @@ from agrizoo.datasets.layout import split_name
 from agrizoo.datasets.splits import in_blocks
 from agrizoo.errors import DatasetError, ImageError, require_choice
 from agrizoo.evaluation import metrics
-from agrizoo.evaluation.metrics import WINDOW, Scores, upscaling_scores
+from agrizoo.evaluation.metrics import SSIM_WINDOW, Scores, upscaling_scores
 from agrizoo.evaluation.report import open_report
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.preprocess import PreparedImage, resample
 from agrizoo.imagery.windows import FULL_WINDOW
+from agrizoo.inference.checks import ModelInput
 from agrizoo.inference.predictor import Predictor
+from agrizoo.inference.tiled import TiledPredictor
 from agrizoo.spec import NODATA, Score, class_order
 from agrizoo.store.names import ModelLike
 
 BLOCK = 4096
-"""A georeferenced raster with a longer side is scored in blocks."""
+"""A georeferenced raster with a longer side is compared with its labels in blocks."""
+MAX_NAMED_CLASSES = 30
 type Callback = Callable[[Example, PreparedImage, Any, Any], None]
-"""Is shown each example, its image, the truth and the prediction."""
-type Each = Callable[[Callable[[Example], Any]], list[Any]]
-_KEPT = ("iou", "f1", "miou", "accuracy", "macro_f1", "recall", "psnr", "ssim")
+"""A function that is called with each example, its image, the truth and the prediction."""
+type ForEach = Callable[[Callable[[Example], Any]], list[Any]]
+"""A function that calls another on each example, and returns the results."""
+_CARD_METRICS = ("iou", "f1", "miou", "accuracy", "macro_f1", "recall", "psnr", "ssim")
 
 
 def evaluate(
@@ -44,21 +48,22 @@ def evaluate(
     class_field: str | None = None,
     **options: Any,
 ) -> Scores:
-    """Score a model on the `val` split of a labelled set, or else on all of it.
+    """Score a model on the `val` split of a labelled dataset, or on all of it if it has no such split.
 
     Args:
-        name: as for `Predictor`.
-        data: a labelled folder, in splits or not, or a raster with `labels`.
+        name: anything that `Predictor` accepts.
+        data: a labelled folder, with or without splits, or a raster with `labels`.
         split: another split to score.
-        out: a new or empty folder for the scores, the confusion matrix, and pictures of what went right and wrong.
+        out: a new or empty folder for the scores, the confusion matrix, and images of correct and wrong predictions.
         labels: a file of polygons, or a COCO file.
-        class_field: the polygons' attribute that names their class.
-        **options: go to `Predictor`.
+        class_field: the attribute that holds each polygon's class.
+        **options: passed to `Predictor`.
 
     Returns:
-        The `split` and the number of `images`, with `iou` and `f1` by class and `miou`; or `accuracy`, `macro_f1`,
-        and `precision`, `recall` and `f1` by class; or `psnr`, `ssim`, `noise_variance` and `snr`, and those of
-        `bicubic`. `confusion` has a row for each true class and a column for each predicted one.
+        The `split` and the number of `images`, and the scores of the task. Segmentation has `iou` and `f1` by class,
+        and `miou`. Classification has `accuracy` and `macro_f1`, and `precision`, `recall` and `f1` by class. Both
+        have `confusion`, with a row for each true class and a column for each predicted one. Super-resolution has
+        `psnr`, `ssim`, `noise_variance` and `snr`, and the same for `bicubic` upscaling.
     """
     root, predictor = as_path(data), Predictor(name, **options)
     spec = predictor.spec
@@ -67,17 +72,19 @@ def evaluate(
     require_choice(f"split of {root}", split, {*found.splits, EVERYTHING})
     examples = [each for part, listing in found.splits.items() if split in (part, EVERYTHING) for each in listing()]
     blocks = in_blocks(examples, BLOCK)
-    meaning = scan_labels(found, blocks, spec.classes)
-    if class_order(meaning.classes, spec.classes) is None:
-        shown = ", ".join(spec.classes[:30]) + ", ..." * (len(spec.classes) > 30)
+    scanned = scan_labels(found, blocks, spec.classes)
+    if class_order(scanned.classes, spec.classes) is None:
+        known = ", ".join(spec.classes[:MAX_NAMED_CLASSES])
+        if len(spec.classes) > MAX_NAMED_CLASSES:
+            known += ", ..."
         raise DatasetError(
-            f"{root} lists {', '.join(meaning.classes)}, but the model knows {shown}. "
-            "Use the model's names there, or train it on this set."
+            f"{root} lists {', '.join(scanned.classes)}, but the model knows {known}. "
+            "Use the model's class names there, or train it on this dataset."
         )
-    with nullcontext() if out is None else open_report(as_path(out), root, spec) as review:
-        scores = score(predictor, blocks, meaning, review) | {"split": split, "images": len(examples)}
-        if review:
-            review.finish(scores)
+    with nullcontext() if out is None else open_report(as_path(out), root, spec) as report:
+        scores = score(predictor, blocks, scanned, report) | {"split": split, "images": len(examples)}
+        if report:
+            report.finish(scores)
     return scores
 
 
@@ -88,91 +95,101 @@ def score(
     callback: Callback | None = None,
     enough: Callable[[], bool] = bool,
 ) -> Scores:
-    """The labels' classes are matched with the model's by name."""
+    """Score a predictor on examples, and stop early once `enough()` is true. Classes are matched by name."""
     scorer = {"segmentation": _segmentation, "classification": _classification, "superres": _superres}
-    each = partial(for_each, examples, title="Scoring", enough=enough)
-    if not (scores := scorer[predictor.spec.task](predictor, each, labels, callback or (lambda *_: None))):
+    run = partial(for_each, examples, title="Scoring", enough=enough)
+    if not (scores := scorer[predictor.spec.task](predictor, run, labels, callback or (lambda *_: None))):
         raise DatasetError(f"{examples[0].image.parent}: no pixel has both data and a label. 255 means unlabelled.")
     return scores
 
 
 def require_scorable(example: Example, shape: tuple[int, int], scale: int) -> None:
-    if min(shape) < (smallest := 3 * scale + WINDOW):
+    """Raise an ImageError if an image is too small for the super-resolution metrics."""
+    if min(shape) < (smallest := 3 * scale + SSIM_WINDOW):
         raise ImageError(f"{example.image}: it is too small to score at x{scale}. Use sides of {smallest} px or more.")
 
 
-def _segmentation(predictor: Predictor, each: Each, labels: Labels, callback: Callback) -> Scores:
+def _segmentation(predictor: Predictor, run: ForEach, labels: Labels, callback: Callback) -> Scores:
     classes = predictor.spec.classes
     to_model = np.full(256, NODATA, np.uint8)
     to_model[: len(labels.classes)] = np.array(class_order(labels.classes, classes))
     counts = np.zeros((len(classes), len(classes)), np.int64)
+    tiled: TiledPredictor | None = None
 
     def add(example: Example) -> None:
-        scene = predictor.prepare(example.read(predictor.bands))
-        truth = to_model[labels.read(example, scene)]
+        nonlocal tiled
+        # The blocks of one raster share its checks, and the tiles that lie on their edges.
+        if tiled is None or example.raster is None or tiled.image.source.name != example.raster.name:
+            tiled = predictor.tiled(predictor.open(example.raster or example.image))
+        image = tiled.image.read(example.window)
+        truth = to_model[labels.read(example, image)]
         if truth.min() < NODATA:
-            predicted = predictor.segment(scene).mask
+            predicted = tiled.predict_window(example.window) if example.window else predictor.segment(tiled.image).mask
             counts[:] += metrics.confusion(truth, predicted, len(classes))
-            callback(example, scene, truth, predicted)
+            callback(example, image, truth, predicted)
 
-    each(add)
+    run(add)
     return metrics.segmentation_scores(counts, classes) | {"confusion": counts.tolist()} if counts.any() else {}
 
 
-def _classification(predictor: Predictor, each: Each, labels: Labels, callback: Callback) -> Scores:
+def _classification(predictor: Predictor, run: ForEach, labels: Labels, callback: Callback) -> Scores:
     known = predictor.spec.classes
     to_model = class_order(labels.classes, known) or []
 
-    def answer(example: Example) -> tuple[str, str]:
-        scene = predictor.prepare(example.read(predictor.bands))
-        truth, result = known[to_model[int(labels.read(example, scene))]], predictor.classify(scene)  # type: ignore[arg-type]
-        callback(example, scene, truth, result)
+    def classify(example: Example) -> tuple[str, str]:
+        opened = predictor.open(example.image)
+        image, result = opened.read(), predictor.classify(opened)
+        truth = known[to_model[int(labels.read(example, image))]]  # type: ignore[arg-type]
+        callback(example, image, truth, result)
         return truth, result.label
 
-    answers = each(answer)
-    seen = {name for pair in answers for name in pair}
-    # A table of all the classes of a model with thousands would be nearly empty.
-    index = {name: place for place, name in enumerate(name for name in known if len(known) <= NODATA or name in seen)}
-    counts = np.zeros((len(index), len(index)), np.int64)
-    for truth, predicted in answers:
+    pairs = run(classify)
+    seen = {name for pair in pairs for name in pair}
+    # For a model with thousands of classes, the matrix holds only those that occur.
+    names = [name for name in known if len(known) <= NODATA or name in seen]
+    index = {name: position for position, name in enumerate(names)}
+    counts = np.zeros((len(names), len(names)), np.int64)
+    for truth, predicted in pairs:
         counts[index[truth], index[predicted]] += 1
-    return metrics.classification_scores(counts, list(index)) | {"confusion": counts.tolist()}
+    return metrics.classification_scores(counts, names) | {"confusion": counts.tolist()}
 
 
-def _superres(predictor: Predictor, each: Each, _: Labels, callback: Callback) -> Scores:
+def _superres(predictor: Predictor, run: ForEach, _: Labels, callback: Callback) -> Scores:
     scale = predictor.spec.scale
 
     def compare(example: Example) -> list[dict[str, float]]:
-        scene = predictor.prepare(example.read(predictor.bands), enlarging=False)
-        if scene.valid is not None and not scene.valid.any():
+        """Shrink an image, and return the scores of the model's upscaling and of bicubic upscaling."""
+        image = predictor.open(example.raster or example.image).read(example.window)
+        if not image.has_data():
             return []
-        height, width = (side // scale * scale for side in scene.shape)
-        require_scorable(example, scene.shape, scale)
-        truth = scene.values((slice(height), slice(width)), None)
+        height, width = (side // scale * scale for side in image.shape)
+        require_scorable(example, image.shape, scale)
+        truth = image.values((slice(height), slice(width)), None)
 
         def as_stored(values: Array) -> PreparedImage:
-            if scene.pixels.dtype != np.uint8:
-                return PreparedImage(values.clip(0, 1), scene.bands, 1, None)
-            return PreparedImage((values * 255).round().clip(0, 255).astype(np.uint8), scene.bands, 255, None)
+            if image.pixels.dtype != np.uint8:
+                return PreparedImage(values.clip(0, 1), image.bands, 1, None)
+            return PreparedImage((values * 255).round().clip(0, 255).astype(np.uint8), image.bands, 255, None)
 
-        low = as_stored(resample(truth, (height // scale, width // scale)))
-        ours = replace(low, pixels=predictor.enlarge(low).image)
-        bicubic = as_stored(resample(low.values(FULL_WINDOW, None), (height, width)))
-        callback(example, as_stored(truth), bicubic, ours)
+        small = as_stored(resample(truth, (height // scale, width // scale)))
+        upscaled = replace(small, pixels=predictor.upscale(ModelInput.from_prepared(small)).image)
+        bicubic = as_stored(resample(small.values(FULL_WINDOW, None), (height, width)))
+        callback(example, as_stored(truth), bicubic, upscaled)
         return [
-            upscaling_scores(image.values(FULL_WINDOW, None), truth, scene.bands, scale) for image in (ours, bicubic)
+            upscaling_scores(result.values(FULL_WINDOW, None), truth, image.bands, scale)
+            for result in (upscaled, bicubic)
         ]
 
-    if not (rows := [row for row in each(compare) if row]):
+    if not (rows := [row for row in run(compare) if row]):
         return {}
-    ours, bicubic = ({key: fmean(row[which][key] for row in rows) for key in rows[0][0]} for which in (0, 1))
-    return ours | {"bicubic": bicubic}
+    model, bicubic = ({key: fmean(row[column][key] for row in rows) for key in rows[0][0]} for column in (0, 1))
+    return model | {"bicubic": bicubic}
 
 
 def as_scores(scores: Scores, dataset: str, split: str) -> tuple[Score, ...]:
-    """The figures for a card. A classifier has its recall by class, in place of F1."""
-    kept = {metric: scores[metric] for metric in scores if metric in _KEPT and (metric != "f1" or "iou" in scores)}
-    kept |= {f"bicubic_{metric}": value for metric, value in scores.get("bicubic", {}).items() if metric in _KEPT}
+    """Return the scores for a model card. A classifier's card has the recall of each class instead of its F1."""
+    kept = {name: scores[name] for name in scores if name in _CARD_METRICS and (name != "f1" or "iou" in scores)}
+    kept |= {f"bicubic_{name}": value for name, value in scores.get("bicubic", {}).items() if name in _CARD_METRICS}
     return tuple(
         Score(metric, round(value, 4), dataset, split, name)
         for metric, values in kept.items()

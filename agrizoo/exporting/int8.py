@@ -23,7 +23,8 @@ from agrizoo.errors import ConversionError, DatasetError, NoLabelsError, UsageEr
 from agrizoo.evaluation.scoring import as_scores, score
 from agrizoo.files import FilePath
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.preprocess import PreparedImage, resized
+from agrizoo.imagery.preprocess import PreparedImage, resize_longer_side, resized
+from agrizoo.inference.checks import ModelInput
 from agrizoo.inference.predictor import Predictor
 from agrizoo.log import log
 from agrizoo.spec import NODATA, ModelSpec, class_order
@@ -67,9 +68,11 @@ def samples(predictor: Predictor, examples: Sequence[Example]) -> list[Array]:
 
     def crops(example: Example) -> list[Array]:
         scene = _scene(predictor, example)
+        if spec.whole:
+            scene = resize_longer_side(scene, spec.whole, spec.neutral)
         if spec.resize:
             return [resized(scene, spec.resize, spec.neutral)]
-        scene, side = predictor.as_seen(scene), SIDES[spec.task]
+        side = SIDES[spec.task]
         count = min(math.ceil(SAMPLES / len(chosen)), math.ceil(math.prod(scene.shape) / side**2))
         parts = [_part(scene, side, rng) for _ in range(count)]
         values = [part.values((slice(None),) * 2, spec.neutral) for part in parts if _has_data(part)]
@@ -89,8 +92,9 @@ def measure_cost(exact: Predictor, quantised: Predictor, data: Calibration) -> d
     def compare(example: Example) -> tuple[int, int]:
         scene = _scene(exact, example)
         if not (exact.spec.resize or exact.spec.whole):
-            scene = _part(exact.as_seen(scene), side, rng)
-        same = _same(exact.run(scene), quantised.run(scene))
+            scene = _part(scene, side, rng)
+        image = ModelInput.from_prepared(scene)
+        same = _same(exact.run(image), quantised.run(image))
         return int(same.sum()), same.size
 
     equal, compared = np.sum(for_each(_some(data.val, COMPARED), compare), 0).tolist()
@@ -112,7 +116,7 @@ def _same(first: Any, second: Any) -> Array:
 
 
 def _scene(predictor: Predictor, example: Example) -> PreparedImage:
-    return predictor.prepare(example.read(predictor.bands), enlarging=False)
+    return predictor.open(example.raster or example.image).read_resampled(example.window)
 
 
 def _part(scene: PreparedImage, side: int, rng: random.Random) -> PreparedImage:

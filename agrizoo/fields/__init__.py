@@ -1,1 +1,1 @@
-"""The field on the map: true areas, plots, polygons and prescriptions. It needs no torch."""
+"""Measure fields on the ground: areas, plots, polygons and prescription maps. It needs no torch."""

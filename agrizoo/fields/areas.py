@@ -1,4 +1,4 @@
-"""The size of a pixel on the ground, on the WGS 84 ellipsoid, whatever the units and distortion of its CRS."""
+"""Measure pixels on the WGS 84 ellipsoid, whatever the units and the distortion of their CRS are."""
 
 from typing import Any
 
@@ -14,11 +14,14 @@ from agrizoo.imagery.windows import Window
 
 type Floats = NDArray[np.float64]
 KNOTS = 65
-EVEN = 1e-4
-"""Where pixels' areas differ by less than this share, one figure serves for all."""
+"""Areas are computed at this many rows and columns, and interpolated between them."""
+UNIFORM_TOLERANCE = 1e-4
+"""If the areas of a raster's pixels differ by less than this fraction, their mean is used for all."""
 
 
 class PixelAreas:
+    """The true sizes of a raster's pixels on the ground."""
+
     def __init__(self, grid: Grid, name: str) -> None:
         self._rows, self._columns = (np.linspace(0.5, length - 0.5 + 1e-6, KNOTS) for length in grid.shape)
         try:
@@ -32,46 +35,46 @@ class PixelAreas:
             )
         height, width = (float(np.linalg.norm(side[KNOTS // 2, KNOTS // 2])) for side in (down, across))
         self.pixel = height, width
-        """In metres, at the centre."""
-        self._even = np.ptp(self._areas) < EVEN * self._areas.min()
+        """The height and width of the central pixel, in metres."""
+        self._is_uniform = np.ptp(self._areas) < UNIFORM_TOLERANCE * self._areas.min()
 
     def area_at(self, rows: Any, columns: Any) -> Floats:
-        """Square metres of the pixels at some places, which broadcast."""
-        places = [np.interp(at, knots, range(KNOTS)) for at, knots in ((rows, self._rows), (columns, self._columns))]
-        (row, down), (column, across) = ((low := np.minimum(at.astype(int), KNOTS - 2), at - low) for at in places)
+        """Return the square metres of the pixels at these rows and columns, which are broadcast together."""
+        positions = [np.interp(at, knots, range(KNOTS)) for at, knots in ((rows, self._rows), (columns, self._columns))]
+        (row, down), (column, across) = ((low := np.minimum(at.astype(int), KNOTS - 2), at - low) for at in positions)
         upper, lower = (
             self._areas[r, column] * (1 - across) + self._areas[r, column + 1] * across for r in (row, row + 1)
         )
         return upper * (1 - down) + lower * down
 
     def areas_of(self, polygons: Array) -> Floats:
-        """Square metres of some polygons in pixels, each by the size of the pixel at its centre."""
+        """Return the square metres of polygons in pixel coordinates, using the pixel size at each centroid."""
         centres = shapely.get_coordinates(shapely.centroid(polygons))
         return shapely.area(polygons) * self.area_at(centres[:, 1], centres[:, 0])
 
-    def tally(self, mask: Mask, window: Window) -> Floats:
-        """2 x 256: the pixels, and the square metres, of each value in a window of the grid."""
+    def count(self, mask: Mask, window: Window) -> Floats:
+        """Return a 2 x 256 array: the pixel count and the square metres of each value in a window of a mask."""
         counts = count_values(mask)
-        if self._even:
+        if self._is_uniform:
             return np.stack([counts, counts * self._areas.mean()])
         rows, columns = (np.arange(span.start, span.stop) + 0.5 for span in window)
         areas = np.zeros(256)
-        for top in range(0, len(mask), 32):  # Each pixel takes the area of the middle one of its 32, across.
+        for top in range(0, len(mask), 32):  # Each run of 32 pixels in a row uses the area of its middle pixel.
             weights = self.area_at(rows[top : top + 32, None], columns[::32] + 15.5).repeat(32, 1)[:, : len(columns)]
             areas += np.bincount(mask[top : top + 32].ravel(), weights.ravel(), 256)
         return np.stack([counts, areas])
 
 
 def _sides(grid: Grid, rows: Floats, columns: Floats) -> tuple[Floats, Floats]:
-    """The two sides of each pixel, as vectors in metres from the Earth's centre. A local CRS is flat."""
+    """Return the two sides of each pixel as geocentric vectors in metres. A local CRS is treated as flat."""
     crs = pyproj.CRS(grid.crs)
-    to_space = None if crs.is_engineering else pyproj.Transformer.from_crs(crs, "EPSG:4978", always_xy=True)
+    to_geocentric = None if crs.is_engineering else pyproj.Transformer.from_crs(crs, "EPSG:4978", always_xy=True)
 
-    def place(down: float, across: float) -> Floats:
+    def position(down: float, across: float) -> Floats:
         flat = [*(grid.transform @ (columns + across, rows + down)), np.zeros_like(rows)]
-        if to_space is None:
+        if to_geocentric is None:
             return np.stack(flat, -1) * crs.axis_info[0].unit_conversion_factor
-        return np.stack(to_space.transform(flat[0], flat[1], flat[2]), -1)
+        return np.stack(to_geocentric.transform(flat[0], flat[1], flat[2]), -1)
 
     with np.errstate(invalid="ignore"):
-        return place(0.5, 0) - place(-0.5, 0), place(0, 0.5) - place(0, -0.5)
+        return position(0.5, 0) - position(-0.5, 0), position(0, 0.5) - position(0, -0.5)

@@ -1,107 +1,106 @@
-"""Cover, area and vegetation indices within each plot of a mask."""
+"""Measure the cover, the area and the vegetation indices in each plot."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from agrizoo.bands import INDICES, RGB
+from agrizoo.bands import INDICES, RGB, normalised_excess_green
 from agrizoo.fields.areas import Floats, PixelAreas
 from agrizoo.imagery.geotiffs import MaskFile
-from agrizoo.imagery.image import Array, RawImage
+from agrizoo.imagery.image import Array, RawImage, combine_valid
 from agrizoo.imagery.preprocess import prepare
 from agrizoo.imagery.sources import Reader
-from agrizoo.imagery.vectors import covered, span_of
-from agrizoo.imagery.windows import Shape, Window
+from agrizoo.imagery.vectors import covered, window_of
+from agrizoo.imagery.windows import Shape, Window, blocks, relative_window
 from agrizoo.spec import NODATA
 
 BLOCK = 1024
 
 
 class PlotStatistics(NamedTuple):
-    tally: Floats
-    """As `PixelAreas.tally` gives it, for the classes."""
+    """The measurements of one plot."""
+
+    totals: Floats
+    """The pixel count and the square metres of each class, as a 2 x K array."""
     valid_fraction: float
     indices: dict[str, float]
 
 
 @dataclass
 class _Sums:
-    """Of the blocks of a plot so far."""
+    """The running totals of one plot, over the blocks that have been read."""
 
-    tally: Any = 0
+    totals: Any = 0
     inside: int = 0
     indices: Counter[tuple[str, str]] = field(default_factory=Counter)
 
-    def figures(self, beyond: float) -> PlotStatistics:
-        """`beyond` is the plot's area outside the raster, in pixels."""
+    def statistics(self, outside: float) -> PlotStatistics:
+        """Return the plot's measurements. `outside` is its area outside the raster, in pixels."""
         names = [name for (name, kind), value in self.indices.items() if kind == "count" and value]
         means = {name: self.indices[name, "total"] / self.indices[name, "count"] for name in names}
-        return PlotStatistics(self.tally, float(self.tally[0].sum()) / (self.inside + beyond), means)
+        return PlotStatistics(self.totals, float(self.totals[0].sum()) / (self.inside + outside), means)
 
 
-def measure_plots(plots: Array, mask: MaskFile, ground: PixelAreas, read: Reader) -> list[PlotStatistics | None]:
-    """For polygons in the mask's pixels. None for one that holds no pixel's centre."""
+def measure_plots(plots: Array, mask: MaskFile, areas: PixelAreas, read: Reader) -> list[PlotStatistics | None]:
+    """Measure polygons that are in pixel coordinates. A polygon that holds no pixel's centre gets None."""
     plants = [index for index, name in enumerate(mask.classes) if name.casefold() == "plant"] or range(1, NODATA)
     is_plant, sums = np.isin(np.arange(256), plants), defaultdict[int, _Sums](_Sums)
     for block, parts in _by_block(plots, mask.grid.shape):
         classes = mask.read(block)
         plant = is_plant[classes]
         indices = dict(_indices(read(block))) if plant.any() else {}
-        for place, window in parts:
-            part = tuple(slice(s.start - b.start, s.stop - b.start) for s, b in zip(window, block, strict=True))
-            inside, total = covered(plots[place], window), sums[place]
-            tally = ground.tally(np.where(inside, classes[part], np.uint8(NODATA)), window)
-            total.tally, total.inside = total.tally + tally[:, : len(mask.classes)], total.inside + int(inside.sum())
+        for index, window in parts:
+            part = relative_window(window, block)
+            inside, total = covered(plots[index], window), sums[index]
+            counts = areas.count(np.where(inside, classes[part], np.uint8(NODATA)), window)
+            total.totals, total.inside = total.totals + counts[:, : len(mask.classes)], total.inside + int(inside.sum())
             for name, values in indices.items():
                 found = values[part][inside & plant[part]]
                 total.indices[name, "total"] += np.nansum(found, dtype=float).item()
                 total.indices[name, "count"] += int(np.count_nonzero(~np.isnan(found)))
     frame = shapely.box(0, 0, *mask.grid.shape[::-1])
     return [
-        sums[place].figures(0 if frame.covers(plot) else shapely.make_valid(plot).difference(frame).area)
-        if sums[place].inside
+        sums[index].statistics(0 if frame.covers(plot) else shapely.make_valid(plot).difference(frame).area)
+        if sums[index].inside
         else None
-        for place, plot in enumerate(plots)
+        for index, plot in enumerate(plots)
     ]
 
 
 def _by_block(plots: Array, shape: Shape) -> Iterator[tuple[Window, list[tuple[int, Window]]]]:
-    """From the top: as much of each block as its plots reach, and each plot's window there. It is read once for all."""
+    """Yield the part of each block that plots reach, and each plot's window in it, so that a block is read once."""
     parts = defaultdict(list)
     for index, bounds in enumerate(shapely.bounds(plots)):
-        for window in product(*map(_cut, span_of(bounds, shape) or [slice(0, 0)])):
+        reached = window_of(bounds, shape)
+        for window in blocks(reached, BLOCK) if reached else ():
             parts[window[0].start // BLOCK, window[1].start // BLOCK].append((index, window))
     for _, found in sorted(parts.items()):
         rows, columns = (
             slice(min(span.start for span in spans), max(span.stop for span in spans))
             for spans in zip(*(window for _, window in found), strict=True)
         )
-        yield (rows, columns), found  # type: ignore[misc]
-
-
-def _cut(span: slice) -> list[slice]:
-    starts = range(span.start // BLOCK * BLOCK, span.stop, BLOCK)
-    return [slice(max(start, span.start), min(start + BLOCK, span.stop)) for start in starts]
+        yield (rows, columns), found
 
 
 def index_names(bands: tuple[str, ...]) -> list[str]:
-    """The indices that some bands allow."""
+    """Return the vegetation indices that can be computed from these bands."""
     parts = {**INDICES, "exg": RGB}
     return [name for name in parts if name in bands or set(parts[name]) <= set(bands)]
 
 
-def _indices(picture: RawImage) -> Iterator[tuple[str, Array]]:
-    """NaN without data. Excess green is taken of the colours' shares of their sum, so that no index needs a scale."""
-    for name in index_names(picture.bands):
-        scene = prepare(picture, RGB if name == "exg" else (name,), 1)
-        with np.errstate(all="ignore"):  # Pixels without data may hold anything.
-            values, *others = (band.astype(np.float32) for band in np.moveaxis(scene.pixels, 2, 0))
-            if others:
-                total = values + others[0] + others[1]
-                values = np.where(total > 0, 3 * others[0] / total - 1, np.float32(np.nan))
-        yield name, values if scene.valid is None else np.where(scene.valid, values, np.float32(np.nan))
+def _indices(raw: RawImage) -> Iterator[tuple[str, Array]]:
+    """Yield the name and the values of each index, with NaN where there is no data. No index needs a scale."""
+    for name in index_names(raw.bands):
+        image = prepare(raw, RGB if name == "exg" else (name,), 1)
+        if name == "exg":
+            with np.errstate(all="ignore"):  # Nodata pixels may hold any value.
+                red, green, blue = (band.astype(np.float32) for band in np.moveaxis(image.pixels, 2, 0))
+                values = normalised_excess_green(red, green, blue)
+                valid = combine_valid(image.valid, red + green + blue > 0)
+        else:
+            values, valid = image.pixels[..., 0], image.valid
+        yield name, values if valid is None else np.where(valid, values, np.float32(np.nan))

@@ -1,4 +1,4 @@
-"""`prescribe`: from a mask to a map of where to spray."""
+"""`prescribe`: turn a mask into a prescription map for spraying."""
 
 import math
 import os
@@ -15,18 +15,18 @@ from affine import Affine
 from agrizoo.errors import ImageError, UsageError, require_choice
 from agrizoo.fields.areas import PixelAreas
 from agrizoo.fields.polygons import outlines
-from agrizoo.fields.rate_maps import require_room, write_rate_map
+from agrizoo.fields.rate_maps import require_new_outputs, write_rate_map
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.geotiffs import MaskFile, open_mask
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.vectors import WGS84, Features, covered, moved, read_polygons, span_of
+from agrizoo.imagery.vectors import WGS84, Features, covered, read_polygons, transformed, window_of
 from agrizoo.imagery.windows import Window, blocks, full_window
 from agrizoo.spec import NODATA, class_order
 
 SQUARE_METRES = {"ha": 10_000, "ac": 4046.8564224, "acre": 4046.8564224, "m2": 1}
 OUTLINE_SIDE = 2048
-WIDEST_BUFFER = 25
-"""In cells."""
+MAX_BUFFER = 25
+"""The widest buffer, in cells."""
 MAX_CELLS = 25_000_000
 BLOCK = 2048
 FIELD, UNSEEN, TARGET = range(3)
@@ -45,38 +45,36 @@ def prescribe(
     boundary: FilePath | None = None,
     unseen: str = "treat",
 ) -> dict[str, Any]:
-    """Write a prescription map, and return the areas and the product.
+    """Write a prescription map, and return the treated area and the amount of product.
 
     Args:
         mask: a GeoTIFF that `predict` wrote.
         classes: the names of the classes to treat, or their numbers.
-        out: new files: `.shp`, or `.zip` of one, for a tractor's terminal; `.tif` for DJI Agras.
+        out: one or more new files: `.shp` or a zipped shapefile for a tractor's terminal, or `.tif` for DJI Agras.
         cell: the side of a cell, in metres.
-        rate: for the cells to treat. The others get 0.
-        unit: of the rate, such as `L/ha` or `gal/ac`.
+        rate: the application rate in the treated cells. The other cells get 0.
+        unit: the unit of the rate, such as `L/ha` or `gal/ac`.
         threshold: a cell is treated if the classes cover more than this percentage of it.
-        buffer: so is any cell within this many metres of the target in such a cell.
+        buffer: also treat every cell within this many metres of the target classes in a treated cell.
         boundary: a file with the field's polygons. By default the field is the outline of the pixels that have data.
-        unseen: `treat` counts ground in the field that has no data as target. `skip` counts it as clean.
+        unseen: what to do with parts of the field that have no data: `treat` them as target, or `skip` them as clean.
     """
     outs = [as_path(path) for path in ([out] if isinstance(out, str | os.PathLike) else out)]
     product, per_area = _split_unit(unit)
     require_choice("--unseen", unseen, ("treat", "skip"))
-    if not (
-        0 < cell < math.inf and 0 < rate < math.inf and 0 <= threshold < 100 and 0 <= buffer <= WIDEST_BUFFER * cell
-    ):
+    if not (0 < cell < math.inf and 0 < rate < math.inf and 0 <= threshold < 100 and 0 <= buffer <= MAX_BUFFER * cell):
         raise UsageError(
             "--cell and --rate must be above 0, --threshold from 0 to under 100, "
-            f"and --buffer from 0 to {WIDEST_BUFFER} cells."
+            f"and --buffer from 0 to {MAX_BUFFER} cells."
         )
-    require_room(outs)
+    require_new_outputs(outs)
     with open_mask(as_path(mask)) as source:
-        grid, ground = source.grid, PixelAreas(source.grid, str(mask))
+        grid, pixel_areas = source.grid, PixelAreas(source.grid, str(mask))
         field, core = _outline(source) if boundary is None else (_boundary(as_path(boundary), source),) * 2
-        cells = count_cells(source, ground, field, core, _targets(source, classes), cell)
-    counts, share = cells.counts, threshold / 100
-    treated = within_reach(cells, counts[TARGET] > share * (counts[FIELD] - counts[UNSEEN]), buffer / cell)
-    for_unseen = ~treated & (counts[TARGET] + counts[UNSEEN] > share * counts[FIELD]) & (unseen == "treat")
+        cells = count_cells(source, pixel_areas, field, core, _targets(source, classes), cell)
+    counts, fraction = cells.counts, threshold / 100
+    treated = within_reach(cells, counts[TARGET] > fraction * (counts[FIELD] - counts[UNSEEN]), buffer / cell)
+    for_unseen = ~treated & (counts[TARGET] + counts[UNSEEN] > fraction * counts[FIELD]) & (unseen == "treat")
 
     zones, kinds = outlines((treated | for_unseen).view(np.uint8), np.ones_like(treated), cells.to_pixels)
     shapely.prepare(field)
@@ -84,11 +82,11 @@ def prescribe(
     zones[crossing] = shapely.intersection(zones[crossing], field)
     zones, origins = shapely.get_parts(zones, return_index=True)
     zones, sprayed = zones[shapely.area(zones) > 1e-3], kinds[origins][shapely.area(zones) > 1e-3] == 1
-    areas = ground.areas_of(zones)
-    columns = {"rate": sprayed * float(rate), "unit": [unit] * len(zones), "area_m2": areas.round(3)}
+    areas = pixel_areas.areas_of(zones)
+    columns = {"rate": np.where(sprayed, float(rate), 0.0), "unit": [unit] * len(zones), "area_m2": areas.round(3)}
     # A long, straight edge on the raster's grid is a curve in degrees.
-    zones = shapely.segmentize(zones, 100 / max(ground.pixel))
-    features = Features(as_path(mask), moved(zones, grid.transform), columns, grid.crs.to_wkt()).to(WGS84)
+    zones = shapely.segmentize(zones, 100 / max(pixel_areas.pixel))
+    features = Features(as_path(mask), transformed(zones, grid.transform), columns, grid.crs.to_wkt()).to(WGS84)
     for path in outs:
         write_rate_map(path, features, cell)
 
@@ -98,7 +96,7 @@ def prescribe(
         "field_m2": field_m2,
         "treated_m2": treated_m2,
         "treated_as_unseen_m2": min(
-            treated_m2, float(counts[FIELD][for_unseen].sum(dtype=float)) * math.prod(ground.pixel)
+            treated_m2, float(counts[FIELD][for_unseen].sum(dtype=float)) * math.prod(pixel_areas.pixel)
         ),
         "zones": len(zones),
         "product_unit": product,
@@ -109,32 +107,40 @@ def prescribe(
 
 
 def _split_unit(unit: str) -> tuple[str, float]:
+    """Return the unit of the product, and the square metres in the unit of area."""
     match = re.fullmatch(r"\s*(\w[\w ]*?)\s*/\s*(\w+)\s*", unit)
     if not match or match[2].lower() not in SQUARE_METRES:
-        raise UsageError(f"--unit is an amount for each ha, ac or m2, such as L/ha or gal/ac, not '{unit}'.")
+        raise UsageError(f"--unit is an amount per ha, ac or m2, such as L/ha or gal/ac, not '{unit}'.")
     return match[1], SQUARE_METRES[match[2].lower()]
 
 
 def _targets(mask: MaskFile, classes: str | Sequence[str]) -> list[int]:
+    """Return the mask values of classes that are given by name or by number."""
     known, targets = mask.classes or tuple(map(str, range(NODATA))), []
     for name in [classes] if isinstance(classes, str) else classes:
         if (found := class_order([name], known) or class_order([name], list(map(str, range(len(known)))))) is None:
-            choices = f"It has {', '.join(known)}." if mask.classes else "It names none, so give the class's number."
+            choices = (
+                f"It has {', '.join(known)}." if mask.classes else "It has no class names, so give the class's number."
+            )
             raise UsageError(f"{mask.path} has no class '{name}'. {choices}")
         targets += found
     return targets
 
 
 def _boundary(path: Path, mask: MaskFile) -> Any:
-    polygons = moved(read_polygons(path).to(mask.grid.crs).geometries, ~mask.grid.transform)
+    """Read a field's boundary as one geometry, in the mask's pixel coordinates."""
+    polygons = read_polygons(path).in_pixels(mask.grid)
     field = shapely.union_all(shapely.make_valid(polygons, method="structure", keep_collapsed=False))
     if not field.intersection(shapely.box(0, 0, *mask.grid.shape[::-1])).area:
-        raise ImageError(f"{path}: it does not lie on {mask.path.name}. Check that it is this field's, and its CRS.")
+        raise ImageError(f"{path}: it does not lie on {mask.path.name}. Check the field and the CRS.")
     return field
 
 
 def _outline(mask: MaskFile) -> tuple[Any, Any]:
-    """Of the pixels that have data, without its holes; and that, less the doubt of finding it at a smaller size."""
+    """Return the outline of the valid pixels without holes, and its core.
+
+    A large mask is traced at a reduced size. The core is the outline shrunk by the error that this can cause.
+    """
     height, width = mask.grid.shape
     step = math.ceil(max(height, width) / OUTLINE_SIDE)
     seen = mask.read(full_window((height, width)), out_shape=(-(-height // step), -(-width // step))) != NODATA
@@ -147,21 +153,26 @@ def _outline(mask: MaskFile) -> tuple[Any, Any]:
 
 @dataclass
 class CellCounts:
+    """What each cell of the prescription grid holds."""
+
     to_pixels: Affine
     counts: Array
-    """3 x rows x columns: the pixels of each cell that are in the `FIELD`, and of those the `UNSEEN` and `TARGET`."""
-    room: Array
-    """4 x rows x columns: the share of each cell that lies left of, above, right of and below all its target."""
+    """3 x rows x columns: each cell's pixels in the `FIELD`, and how many of those are `UNSEEN` and `TARGET`."""
+    gaps: Array
+    """4 x rows x columns: the gaps left of, above, right of and below a cell's target, as fractions of the cell."""
 
 
 def count_cells(
-    mask: MaskFile, ground: PixelAreas, field: Any, core: Any, targets: list[int], metres: float
+    mask: MaskFile, pixel_areas: PixelAreas, field: Any, core: Any, targets: list[int], metres: float
 ) -> CellCounts:
-    """`field` is a polygon in pixels. Nodata counts as unseen within its `core`, and so does all beyond the raster."""
-    height, width = (_snapped(metres / side) for side in ground.pixel)
+    """Count the pixels in each cell. `field` and `core` are polygons in pixel coordinates.
+
+    Within `core`, nodata pixels and any land outside the raster count as unseen.
+    """
+    height, width = (_snapped(metres / side) for side in pixel_areas.pixel)
     if min(height, width) < 1:
         raise UsageError(
-            f"--cell {metres:g} is smaller than a pixel of {mask.path}, which is {max(ground.pixel):.3g} m."
+            f"--cell {metres:g} is smaller than a pixel of {mask.path}, which is {max(pixel_areas.pixel):.3g} m."
         )
     left, top, right, bottom = np.round(np.divide(field.bounds, [width, height] * 2), 6)
     shape = math.ceil(bottom) - math.floor(top), math.ceil(right) - math.floor(left)
@@ -172,32 +183,34 @@ def count_cells(
     to_pixels = Affine.scale(width, height) @ Affine.translation(math.floor(left), math.floor(top))
     cells = CellCounts(to_pixels, np.zeros((3, *shape), np.float32), np.ones((4, *shape), np.float32))
     is_target = np.isin(np.arange(256), targets)
-    for window in blocks(span, BLOCK) if (span := span_of(field.bounds, mask.grid.shape)) else ():
+    for window in blocks(span, BLOCK) if (span := window_of(field.bounds, mask.grid.shape)) else ():
         classes, inside = mask.read(window), covered(field, window)
         unseen = classes == NODATA
         if unseen.any() and core is not field:
             inside &= ~unseen | covered(core, window)
         _add(cells, window, [inside, inside & unseen, inside & is_target[classes]])
-    beyond = core.difference(shapely.box(0, 0, *mask.grid.shape[::-1]).buffer(0.5, join_style="mitre"))
-    if not beyond.is_empty:  # A cell that reaches beyond the raster is unseen altogether.
-        touched = covered(beyond, (slice(0, shape[0]), slice(0, shape[1])), to_pixels, all_touched=True)
+    outside = core.difference(shapely.box(0, 0, *mask.grid.shape[::-1]).buffer(0.5, join_style="mitre"))
+    if not outside.is_empty:  # A cell that reaches outside the raster counts as entirely unseen.
+        touched = covered(outside, (slice(0, shape[0]), slice(0, shape[1])), to_pixels, all_touched=True)
         cells.counts[FIELD][touched] = cells.counts[UNSEEN][touched] = height * width
     return cells
 
 
 def _snapped(pixels: float) -> float:
-    """UTM's metres are not quite the ground's. Cells of whole pixels stay on the raster's own lines."""
+    """Round a cell's side if it is nearly a whole number of pixels. A UTM metre is not exactly a true metre."""
     return round(pixels) if abs(pixels - round(pixels)) < 0.002 * pixels else pixels
 
 
 def _add(cells: CellCounts, window: Window, layers: list[Array]) -> None:
+    """Add one window's field, unseen and target pixels to their cells, and update the gaps around the target."""
     steps = cells.to_pixels.e, cells.to_pixels.a
-    places = [
+    positions = [
         (np.arange(span.start, span.stop) + 0.5 - origin) / step
         for span, origin, step in zip(window, (cells.to_pixels.f, cells.to_pixels.c), steps, strict=True)
     ]
     numbers = [
-        place.astype(int).clip(0, length - 1) for place, length in zip(places, cells.counts.shape[1:], strict=True)
+        position.astype(int).clip(0, length - 1)
+        for position, length in zip(positions, cells.counts.shape[1:], strict=True)
     ]
     (rows, row_starts), (columns, column_starts) = (np.unique(each, return_index=True) for each in numbers)
     here = np.ix_(rows, columns)
@@ -208,23 +221,23 @@ def _add(cells: CellCounts, window: Window, layers: list[Array]) -> None:
         return
     for axis, other_starts, starts in ((1, row_starts, column_starts), (0, column_starts, row_starts)):
         present = np.logical_or.reduceat(layers[TARGET], other_starts, 1 - axis)
-        within, half = np.expand_dims(places[axis] - numbers[axis], 1 - axis), 0.5 / steps[axis]
+        within, half = np.expand_dims(positions[axis] - numbers[axis], 1 - axis), 0.5 / steps[axis]
         for side, gap in ((1 - axis, within - half), (3 - axis, 1 - within - half)):
             nearest = np.minimum.reduceat(np.where(present, gap.clip(0), 1), starts, axis)
-            cells.room[side][here] = np.minimum(cells.room[side][here], nearest)
+            cells.gaps[side][here] = np.minimum(cells.gaps[side][here], nearest)
 
 
 def within_reach(cells: CellCounts, sources: Array, reach: float) -> Array:
-    """The cells that are less than `reach` cells from the box round the target in any of `sources`."""
-    reached, most = sources.copy(), math.ceil(reach)
+    """Return the cells that are closer than `reach` cells to the bounding box of the target in any of `sources`."""
+    reached, radius = sources.copy(), math.ceil(reach)
     rows, columns = np.nonzero(sources)
-    left, above, right, below = cells.room[:, rows, columns]
+    left, above, right, below = cells.gaps[:, rows, columns]
 
     def gap(offset: int, before: Array, after: Array) -> Array:
         return abs(offset) - 1 + (after if offset > 0 else before) if offset else np.zeros_like(before)
 
-    for down in range(-most, most + 1):
-        for across in range(-most, most + 1):
+    for down in range(-radius, radius + 1):
+        for across in range(-radius, radius + 1):
             near = np.hypot(gap(down, above, below), gap(across, left, right)) < reach - 1e-5
             row, column = rows[near] + down, columns[near] + across
             inside = (row >= 0) & (row < reached.shape[0]) & (column >= 0) & (column < reached.shape[1])

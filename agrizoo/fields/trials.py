@@ -1,4 +1,4 @@
-"""`lay_out_plots`: the plots of a trial from its four corners, joined with its field book."""
+"""`lay_out_plots`: make a trial's plots from its four corners, and join them with its field book."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from agrizoo.errors import UsageError, first_line, suggest
 from agrizoo.files import FilePath, as_path, read_table
 from agrizoo.imagery.vectors import MAX_FEATURES, WGS84, Features, write_features
 
-LONGEST_SIDE = 50_000
+MAX_SIDE_METRES = 50_000
 _IDS = ("plot", "plotid", "plotno", "plotnumber", "id")
 
 
@@ -32,11 +32,11 @@ def lay_out_plots(
     """Write a grid of plots, and return the attributes of each.
 
     Args:
-        corners: four (x, y), or (longitude, latitude), in order round the trial. Plot 1 is at the first, and row 1
-            runs to the second.
-        rows, columns: how many plots.
+        corners: four (x, y) or (longitude, latitude) points, in order around the trial. Plot 1 is at the first corner,
+            and row 1 runs to the second.
+        rows, columns: the size of the grid, in plots.
         out: a new `.geojson`, `.gpkg`, `.shp`, `.zip` or `.kml`.
-        crs: of the corners.
+        crs: the CRS of the corners.
         serpentine: number every second row backwards.
         inset: metres to leave out along each edge of each plot, for alleys and border rows.
         field_book: a CSV file with a row for each plot, joined by `row` and `column` if it has both, or by `plot`.
@@ -56,13 +56,13 @@ def lay_out_plots(
         raise UsageError(f"An inset of {inset:g} m leaves nothing of a plot. Make it smaller.")
     table = {"plot": list(range(1, plots.size + 1)), "row": row.ravel().tolist(), "column": column.ravel().tolist()}
     if field_book is not None:
-        table = _joined(table, as_path(field_book), id_column)
+        table = _join_field_book(table, as_path(field_book), id_column)
     write_features(as_path(out), Features(as_path(out), plots, table, local).to(crs))
     return [dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True)]
 
 
 def _in_metres(corners: Sequence[Sequence[float]], crs: str) -> tuple[Any, str]:
-    """The corners on a plane that touches the Earth at the first, and that plane's CRS."""
+    """Return the corners in a local projection that is centred on the first corner, and that projection's CRS."""
     if np.shape(corners) != (4, 2):
         raise UsageError("--corners takes four points, each as longitude,latitude, or as x,y with --crs.")
     try:
@@ -76,15 +76,17 @@ def _in_metres(corners: Sequence[Sequence[float]], crs: str) -> tuple[Any, str]:
     local = f"+proj=aeqd +lon_0={lon[0]} +lat_0={lat[0]} +datum=WGS84"
     flat = np.column_stack(pyproj.Transformer.from_crs(WGS84, local, always_xy=True).transform(lon, lat))
     outline = shapely.Polygon(flat)
-    if not outline.is_valid or outline.area < 0.999 * outline.convex_hull.area or np.abs(flat).max() > LONGEST_SIDE:
-        raise UsageError("The corners do not go round a trial. Give them in order, clockwise or not, and check each.")
+    if not outline.is_valid or outline.area < 0.999 * outline.convex_hull.area or np.abs(flat).max() > MAX_SIDE_METRES:
+        raise UsageError(
+            "The corners do not go round a trial. Give them in order, in either direction, and check each."
+        )
     return flat, local
 
 
-def _joined(table: dict[str, list[Any]], path: Path, id_column: str | None) -> dict[str, list[Any]]:
-    """The book's cells stay text, so that an entry called 007 keeps its name."""
+def _join_field_book(table: dict[str, list[Any]], path: Path, id_column: str | None) -> dict[str, list[Any]]:
+    """Add a field book's columns to the table of plots. Its values stay text, so that 007 does not become 7."""
     lines = read_table(path)
-    start = next((at for at, line in enumerate(lines) if _key_columns(line, id_column)), 0)  # under any titles
+    start = next((at for at, line in enumerate(lines) if _key_columns(line, id_column)), 0)  # skips title lines
     if not (keys := _key_columns(header := lines[start], id_column)):
         wanted = id_column or "plot"
         raise UsageError(f"{path}: it has no column '{wanted}'. {suggest(wanted, lines[0])} Name it with --id-column.")
@@ -120,13 +122,21 @@ def _joined(table: dict[str, list[Any]], path: Path, id_column: str | None) -> d
 
 
 def _key_columns(header: list[str], id_column: str | None) -> dict[str, int]:
+    """Return the indices of the columns that identify a plot: `row` and `column`, or else `plot`."""
+
     def bare(title: str) -> str:
         return re.sub(r"[\W_]", "", title).lower()
 
-    places = {bare(title): index for index, title in reversed(list(enumerate(header)))}
-    if id_column is None and "row" in places and (column := places.get("column", places.get("col"))) is not None:
-        return {"row": places["row"], "column": column}
-    return next(({"plot": places[name]} for name in ([bare(id_column)] if id_column else _IDS) if name in places), {})
+    positions = {bare(title): index for index, title in reversed(list(enumerate(header)))}
+    if (
+        id_column is None
+        and "row" in positions
+        and (column := positions.get("column", positions.get("col"))) is not None
+    ):
+        return {"row": positions["row"], "column": column}
+    return next(
+        ({"plot": positions[name]} for name in ([bare(id_column)] if id_column else _IDS) if name in positions), {}
+    )
 
 
 def _number(text: str) -> float | None:

@@ -1,1 +1,1 @@
-"""Reading and writing images and masks, and preparing their pixels. No torch."""
+"""Read and write images and masks, and prepare their pixels for a model. It needs no torch."""

@@ -1,7 +1,8 @@
-"""An image in memory, as every reader returns it, and the naming of its bands and nodata pixels."""
+"""An image in memory, as every reader returns it, and the rules that name its bands and find its nodata pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,104 +14,149 @@ from agrizoo.imagery.windows import Shape, Window
 from agrizoo.spec import MAX_BANDS
 
 type Array = NDArray[Any]
+type Valid = NDArray[np.bool_] | None
+"""An H x W array that is False where a pixel has no data, or None if every pixel has data."""
 MAX_PIXELS = 400_000_000
 MAX_BYTES = 4_000_000_000
-COLLAR_FRACTION = 0.005
+MIN_BORDER_FRACTION = 0.005
+"""An untagged border counts as nodata if it fills at least this fraction of a raster."""
 
 
 class Grid(NamedTuple):
-    """Where a raster's pixels lie on the ground."""
+    """The size and georeferencing of a raster."""
 
     shape: Shape
     crs: Any
     transform: Any
 
+    def upscaled(self, scale: int) -> Self:
+        """Return the grid of the same area with `scale` times as many rows and columns."""
+        height, width = self.shape
+        transform = self.transform @ self.transform.scale(1 / scale)
+        return self._replace(shape=(height * scale, width * scale), transform=transform)
+
 
 @dataclass(frozen=True)
 class RawImage:
+    """An image, or a window of one, with all its bands and its stored values."""
+
     name: str
-    """What to call it in a message."""
+    """The name to use in messages."""
     pixels: Array
-    """H x W x C, upright, with the values as they were stored."""
+    """The H x W x C values, with any EXIF rotation applied."""
     bands: tuple[str, ...]
-    valid: NDArray[np.bool_] | None = None
-    """H x W, False where the file masks a pixel out. None where it masks none."""
+    valid: Valid = None
+    """The file's own mask. It does not yet include the pixels that hold `nodata` or NaN."""
     nodata: float | None = None
     grid: Grid | None = None
-    """Of its whole raster, if that is georeferenced."""
+    """The grid of the full raster, if it is georeferenced."""
     palette: Array | None = None
-    """256 x 3, for a label mask whose values are places in a palette."""
+    """The 256 x 3 colours of a label mask whose values are palette indices."""
     sample: RawImage | None = None
-    """For a window, pixels from all over its raster, so that every window's alpha and scale are judged alike."""
+    """For a window, pixels from all over its raster, so that all windows get the same scale."""
     full_scale: float | None = None
-    """The value of full brightness, where the file states it."""
-    assumptions: tuple[str, ...] = ()
-    """What was assumed in reading it."""
+    """The value of full brightness, if the file states it."""
 
-    def part(self, window: Window) -> Self:
+    def crop(self, window: Window) -> Self:
+        """Return a view of a window."""
         return replace(self, pixels=self.pixels[window], valid=None if self.valid is None else self.valid[window])
 
 
+def combine_valid(*masks: Valid) -> Valid:
+    """Return the pixels that are valid in every mask."""
+    given = [mask for mask in masks if mask is not None]
+    return reduce(np.logical_and, given) if given else None
+
+
+def differs_from_nodata(pixels: Array, nodata: float | None) -> Valid:
+    """Return the pixels in which at least one band does not hold the nodata value."""
+    if nodata is None:
+        return None
+    return reduce(np.logical_or, (band != nodata for band in np.moveaxis(pixels, 2, 0)))
+
+
+def join_strips(strips: Sequence[RawImage]) -> RawImage:
+    """Join horizontal strips of one image, from the top down."""
+    valid = None if strips[0].valid is None else np.concatenate([strip.valid for strip in strips])
+    return replace(strips[0], pixels=np.concatenate([strip.pixels for strip in strips]), valid=valid)
+
+
 def require_size(name: str, height: int, width: int, bytes_per_pixel: int = 1, bands: int = 1) -> None:
-    """Refuse, before it is decoded, an image that is too large to hold."""
+    """Raise an ImageError if an image is too large to hold in memory. Call this before decoding it."""
     if bands > MAX_BANDS:
         raise ImageError(f"{name}: it has more than the limit of {MAX_BANDS} bands. Export those that the model needs.")
     if height * width > MAX_PIXELS or height * width * bytes_per_pixel > MAX_BYTES:
         raise ImageError(
-            f"{name}: {width} x {height} is past the limit of {MAX_PIXELS // 10**6} megapixels "
+            f"{name}: {width} x {height} exceeds the limit of {MAX_PIXELS // 10**6} megapixels "
             f"and {MAX_BYTES // 10**9} GB decoded. Cut it into parts."
         )
 
 
-def name_bands(picture: RawImage, given: Sequence[str] | None, nodata: float | None = None) -> RawImage:
-    """With its bands named and its alpha turned into `valid`. `given` and `nodata` overrule the file's own."""
-    pixels, names, valid = picture.pixels, picture.bands, picture.valid
-    last_band = (picture.sample or picture).pixels[..., -1]
+class BandLayout(NamedTuple):
+    """The meaning of a file's bands. It is decided once, and applied to every window."""
+
+    names: tuple[str, ...]
+    """The names of the bands, without the alpha band."""
+    alpha: int | None
+    """The index of the alpha band, if there is one."""
+    nodata: float | None
+    assumptions: tuple[str, ...] = ()
+    """Messages that tell the user what was assumed because the file does not state it."""
+
+    def apply(self, image: RawImage) -> RawImage:
+        """Return the image with its bands named, and with its alpha band moved into `valid`."""
+        pixels, valid = image.pixels, image.valid
+        if self.alpha is not None:
+            valid = combine_valid(valid, pixels[..., self.alpha] > 0)
+            pixels = pixels[..., :-1] if self.alpha == len(self.names) else np.delete(pixels, self.alpha, 2)
+        return replace(image, pixels=pixels, bands=self.names, valid=valid, nodata=self.nodata)
+
+
+def find_band_layout(sample: RawImage, given: Sequence[str] | None, nodata: float | None) -> BandLayout:
+    """Decide the meaning of an image's bands. The `given` names and `nodata` override the file's own."""
+    names, assumptions = sample.bands, []
     if given is not None and len(given) == len(names):
         names = tuple(given)
-    elif len(names) > 3 and names[-1] == band_names.numbered(len(names))[-1] and _looks_like_alpha(last_band):
+    elif len(names) > 3 and names[-1] == band_names.numbered(len(names))[-1] and _is_alpha(sample.pixels[..., -1]):
         names = (*names[:-1], band_names.ALPHA)
 
+    alpha = None
     if band_names.ALPHA in names and len(names) > 1:
-        index = names.index(band_names.ALPHA)
-        valid = (pixels[..., index] > 0) & (True if valid is None else valid)
-        pixels = pixels[..., :-1] if index == len(names) - 1 else np.delete(pixels, index, 2)
-        names = names[:index] + names[index + 1 :]
+        alpha = names.index(band_names.ALPHA)
+        names = names[:alpha] + names[alpha + 1 :]
 
     if given is not None:
         listed = tuple(name for name in given if name != band_names.ALPHA)
         if len(listed) != len(names):
-            raise ImageError(f"{picture.name}: it has {len(names)} bands, but --bands names {len(listed)}.")
+            raise ImageError(f"{sample.name}: it has {len(names)} bands, but --bands names {len(listed)}.")
         names = listed
-    guessed = given is None and names == band_names.numbered(len(names))
-    names = band_names.by_count(len(names)) if guessed else names
-    assumptions = ("Its three bands have no names, and are read as red, green and blue. --bands changes that.",) * (
-        guessed and len(names) == 3
-    )
-    sample = picture.sample and name_bands(picture.sample, given, nodata)
+    elif names == band_names.numbered(len(names)):
+        names = band_names.by_count(len(names))
+        if names == band_names.RGB:
+            assumptions.append("Its three bands have no names, and are read as red, green and blue. See --bands.")
+
     if nodata is None:
-        nodata = sample.nodata if sample else picture.nodata
-    if nodata is None and not sample and picture.grid and (valid is None or valid.all()):
-        nodata = _collar(pixels)
-        assumptions += (f"Its plain border of {nodata} is read as nodata. --nodata nan keeps it.",) * (
-            nodata is not None
-        )
-    assumptions = sample.assumptions if sample else assumptions
-    return replace(
-        picture, pixels=pixels, bands=names, valid=valid, nodata=nodata, sample=sample, assumptions=assumptions
-    )
+        nodata = sample.nodata
+    if nodata is None and sample.grid:
+        nodata = _find_border_value(BandLayout(names, alpha, None).apply(sample))
+        if nodata is not None:
+            assumptions.append(f"The border value {nodata} is treated as nodata. Pass --nodata nan to keep it.")
+    return BandLayout(names, alpha, nodata, tuple(assumptions))
 
 
-def _looks_like_alpha(band: Array) -> bool:
-    """Files mistag both ways, so the values decide: an alpha band is opaque or clear, but for its edges."""
-    top = band.max()
-    return bool(top in (1, 255, 65535) and np.count_nonzero(band == top) > 0.8 * np.count_nonzero(band))
+def _is_alpha(band: Array) -> bool:
+    """Return whether a band is mostly opaque or transparent. Its tag is not used, because tags are often wrong."""
+    peak = band.max()
+    return bool(peak in (1, 255, 65535) and np.count_nonzero(band == peak) > 0.8 * np.count_nonzero(band))
 
 
-def _collar(pixels: Array) -> int | None:
-    """The pure black or white with which stitchers fill a mosaic's corners, where nothing tags it."""
+def _find_border_value(image: RawImage) -> int | None:
+    """Return the value, such as pure black or white, that fills the corners of an orthomosaic that has no mask."""
+    if image.valid is not None and not image.valid.all():
+        return None
+    pixels = image.pixels
     for value in (0, np.iinfo(pixels.dtype).max) if pixels.dtype.kind == "u" else (0, -9999, -10000, -32767):
         in_corners = (pixels[[0, 0, -1, -1], [0, -1, 0, -1]] == value).all(1)
-        if in_corners.any() and (pixels == value).all(2).mean() >= COLLAR_FRACTION:
+        if in_corners.any() and (pixels == value).all(2).mean() >= MIN_BORDER_FRACTION:
             return int(value)
     return None

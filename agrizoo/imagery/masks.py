@@ -1,33 +1,43 @@
-"""Masks of class indices: their palette, counting their pixels, and resizing them."""
-
-import colorsys
+"""Count and resize masks of class indices."""
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from agrizoo.imagery.preprocess import resample
+from agrizoo.imagery.preprocess import Box
 from agrizoo.imagery.windows import Shape
 from agrizoo.spec import NODATA
 
 type Mask = NDArray[np.uint8]
-# The first class is black. The others step round the hues from magenta, which no crop or soil has.
-_HUES = [(5 / 6 + 0.618034 * index) % 1 for index in range(NODATA - 1)]
-PALETTE = bytes([0, 0, 0, *(round(255 * part) for hue in _HUES for part in colorsys.hsv_to_rgb(hue, 1, 1)), *[128] * 3])
 
 
 def count_values(mask: Mask) -> NDArray[np.int64]:
-    """How many pixels hold each of the 256 values. `np.bincount` would make a copy eight times the size."""
+    """Return the number of pixels with each of the 256 values. `np.bincount` would copy the mask as int64."""
     return np.array(Image.fromarray(mask).histogram())
 
 
-def resize_mask(mask: Mask, shape: Shape) -> Mask:
-    """Resize each class as an image, which keeps thin leaves smoother than nearest neighbours do."""
-    if mask.shape == shape:
+def resize_mask(mask: Mask, shape: Shape, box: Box | None = None, prefer_classes: bool = False) -> Mask:
+    """Resize each class bilinearly, and give each pixel the class with the most weight.
+
+    Thin leaves stay smoother than they do with nearest-neighbour resizing.
+
+    Args:
+        mask: the class indices.
+        shape: the new height and width.
+        box: the part of the mask to resize, by default all of it.
+        prefer_classes: make a pixel nodata only if no class has any weight there.
+    """
+    if mask.shape == shape and box is None:
         return mask
-    result, best = np.zeros((2, *shape), np.uint8)
-    for value in np.flatnonzero(count_values(mask)).tolist():
-        share = resample((mask == value)[..., None] * np.uint8(255), shape, "bilinear")[..., 0]
-        np.putmask(result, share > best, value)
-        np.maximum(best, share, out=best)
+    values = np.flatnonzero(count_values(mask)).tolist()
+    if len(values) == 1:
+        return np.full(shape, values[0], np.uint8)
+    result, best = np.full(shape, NODATA, np.uint8), np.zeros(shape, np.uint8)
+    for value in values:
+        if value == NODATA and prefer_classes:
+            continue
+        present = Image.fromarray((mask == value).view(np.uint8) * np.uint8(255))
+        weight = np.asarray(present.resize(shape[::-1], Image.Resampling.BILINEAR, box))
+        np.putmask(result, weight > best, value)
+        np.maximum(best, weight, out=best)
     return result

@@ -1,4 +1,4 @@
-"""Photos, through Pillow: upright, in sRGB, with any transparency as an alpha band."""
+"""Read photos with Pillow: rotated as EXIF says, converted to sRGB, and with any transparency as an alpha band."""
 
 import io
 import struct
@@ -32,7 +32,7 @@ _DECODER_ERRORS = (
 
 
 def open_photo(path: Path) -> Image.Image:
-    """Read a header. agrizoo's size limit stands in for Pillow's, which is below what phones take."""
+    """Open a photo without decoding it. Pillow's size limit is turned off, because phone photos can exceed it."""
     with path.open("rb") as file:
         if (header := file.read(40))[4:12] in _HEIF_BRANDS and b"avif" not in header:
             try:
@@ -52,7 +52,7 @@ def open_photo(path: Path) -> Image.Image:
 
 @contextmanager
 def decoding(name: str) -> Iterator[None]:
-    """Turn the many errors of a decoder into one that names the image."""
+    """Raise any error from a decoder as an ImageError that names the image."""
     try:
         yield
     except _DECODER_ERRORS as error:
@@ -62,10 +62,10 @@ def decoding(name: str) -> Iterator[None]:
 
 
 def from_pillow(image: Image.Image, name: str, indices: bool = False) -> RawImage:
-    """Decode a photo. With `indices`, as for a label mask, the stored values are kept and colour is not managed."""
+    """Decode a photo. With `indices`, as for a label mask, keep the stored values and apply no colour profile."""
     require_size(name, image.height, image.width)
     image.load()
-    turn = orientation(image)  # after loading, since Pillow turns a TIFF itself
+    exif_orientation = orientation(image)  # Read after loading, because Pillow rotates a TIFF itself.
     if indices and image.mode == "P" and _is_packed_gray(image):
         image = image.convert("L")
     gray = Image.getmodebase(image.mode) == "L" and image.mode != "P"
@@ -75,11 +75,13 @@ def from_pillow(image: Image.Image, name: str, indices: bool = False) -> RawImag
     pixels = np.atleast_3d(np.asarray(image))
     count = pixels.shape[2]
     palette = np.resize(np.array(image.getpalette(), np.uint8), (256, 3)) if image.mode == "P" else None
-    return RawImage(name, upright(pixels, turn), (*(GRAY if count < 3 else RGB), ALPHA)[:count], palette=palette)
+    return RawImage(
+        name, upright(pixels, exif_orientation), (*(GRAY if count < 3 else RGB), ALPHA)[:count], palette=palette
+    )
 
 
 def _is_packed_gray(image: Image.Image) -> bool:
-    """PNG optimisers put a gray mask's few values in a palette. Then the shades are the classes, not the indices."""
+    """Return whether a PNG optimiser moved a gray mask's values into a palette. The shades are then the classes."""
     palette = image.getpalette() or []
     shades = palette[::3]
     is_gray = shades == palette[1::3] == palette[2::3] and len(set(shades)) == len(shades) > np.asarray(image).max()
@@ -91,7 +93,7 @@ def _as_mode(image: Image.Image, mode: str) -> Image.Image:
 
 
 def _as_srgb(image: Image.Image, mode: str) -> Image.Image:
-    """Apply an embedded profile, such as a phone's Display P3. As in a browser, a broken one counts as none."""
+    """Apply an embedded profile such as a phone's Display P3. A broken profile is ignored, as in a browser."""
     embedded = image.info.get("icc_profile")
     if image.mode != "CMYK":
         image = _as_mode(image, mode)
@@ -106,11 +108,12 @@ def _as_srgb(image: Image.Image, mode: str) -> Image.Image:
 
 
 def orientation(image: Image.Image) -> int:
+    """Return the EXIF orientation, from 1 to 8."""
     return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
 def upright(pixels: Array, exif_orientation: int) -> Array:
-    """A view of stored pixels as they should be shown."""
+    """Return a view of the pixels with an EXIF orientation applied."""
     if exif_orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
     if exif_orientation in (2, 3, 6, 7):

@@ -1,44 +1,51 @@
-"""Preparing pixels for a model: the one place where bands are selected and values are scaled and resized.
+"""Prepare pixels for a model: select its bands, scale the values and resize. Training and inference share this code.
 
-Pillow does the resizing, as it did for the images that ImageNet weights were made with.
+Pillow does the resizing, because ImageNet weights were trained on images that it resized.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from agrizoo import bands as band_names
-from agrizoo.bands import INDICES
+from agrizoo.bands import INDICES, normalised_difference
 from agrizoo.errors import ImageError, UsageError
-from agrizoo.imagery.image import Array, RawImage
+from agrizoo.imagery.image import Array, RawImage, Valid, combine_valid, differs_from_nodata
 from agrizoo.imagery.windows import FULL_WINDOW, Shape, Window
 from agrizoo.spec import Resize
 
 type Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as Pillow takes them."""
 
 
 @dataclass(frozen=True)
 class PreparedImage:
-    """An image with just a model's bands. Its values stay as stored until a window is taken, to save memory."""
+    """An image with only a model's bands. To save memory, values keep their stored type until `values` is called."""
 
     pixels: Array
     bands: tuple[str, ...]
     full_scale: float
-    valid: NDArray[np.bool_] | None
-    zoom: tuple[float, float] = (1, 1)
-    """The factors, down and across, that bring it to a ground resolution that the model holds for."""
+    valid: Valid
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> Shape:
         return self.pixels.shape[0], self.pixels.shape[1]
 
+    def has_data(self, window: Window = FULL_WINDOW) -> bool:
+        """Return whether any pixel of a window is valid."""
+        return self.valid is None or bool(self.valid[window].any())
+
+    def crop(self, window: Window) -> Self:
+        """Return a view of a window."""
+        return replace(self, pixels=self.pixels[window], valid=None if self.valid is None else self.valid[window])
+
     def values(self, window: Window, fill: Sequence[float] | None) -> NDArray[np.float32]:
-        """A window as h x w x C values from 0 to 1, with `fill`, or else the window's mean, where there is no data."""
-        with np.errstate(over="ignore"):  # nodata may be the lowest float64
+        """Return a window as H x W x C values from 0 to 1. Nodata pixels get `fill`, or else the window's mean."""
+        with np.errstate(over="ignore"):  # The nodata value may be the lowest float64.
             values = self.pixels[window].astype(np.float32, order="C")
         if self.valid is not None:
             valid = self.valid[window]
@@ -46,123 +53,137 @@ class PreparedImage:
         values *= np.float32(1 / self.full_scale)
         return values
 
-    def for_engine(self, window: Window, fill: Sequence[float] | None) -> Array:
-        """A batch of one window: its `values`, or its bytes themselves where they say the same."""
-        plain = self.pixels.dtype == np.uint8 and self.full_scale == 255
-        in_bytes = plain and (self.valid is None or self.valid[window].all())
-        return (self.pixels[window] if in_bytes else self.values(window, fill))[None]
+    def as_batch(self, fill: Sequence[float] | None) -> Array:
+        """Return a batch of one image for an engine: the 8-bit pixels if they need no change, or else `values`."""
+        if self.pixels.dtype == np.uint8 and self.full_scale == 255 and self.valid is None:
+            return self.pixels[None]
+        return self.values(FULL_WINDOW, fill)[None]
 
 
-def prepare(picture: RawImage, bands: tuple[str, ...], full_scale: float | None = None) -> PreparedImage:
-    """Select or derive `bands` by name, find the pixels that have data, and settle the value of full brightness."""
-    derived = {band: INDICES[band] for band in bands if band in INDICES and band not in picture.bands}
-    stored = tuple(dict.fromkeys(part for band in bands for part in derived.get(band, [band])))
-    pixels, valid = _stored(picture, stored)
-    full_scale = full_scale or picture.full_scale
-    sample, sample_valid = _stored(picture.sample, stored) if picture.sample else (pixels, valid)
+def prepare(image: RawImage, bands: tuple[str, ...], full_scale: float | None = None) -> PreparedImage:
+    """Select or compute `bands` by name, and find the valid pixels and the value of full brightness."""
+    full_scale = find_full_scale(image.sample or image, bands, full_scale)
+    stored = _stored_bands(image, bands)
+    pixels, valid = _select(image, stored)
     if not INDICES.keys() & bands:
-        return PreparedImage(pixels, bands, _scale(picture.name, sample, sample_valid, full_scale), valid)
+        return PreparedImage(pixels, bands, full_scale, valid)
 
-    lit = [stored.index(band) for band in bands if band not in INDICES]  # An index alone needs no scale.
-    scale = _scale(picture.name, sample[..., lit], sample_valid, full_scale) if lit else 1
+    def read(band: str) -> Array:
+        return pixels[..., stored.index(band)].astype(np.float32)
+
     values = np.empty((*pixels.shape[:2], len(bands)), np.float32)
-    with np.errstate(all="ignore"):  # Pixels without data may hold anything.
-        for index, band in enumerate(bands):
-            first, *second = (pixels[..., stored.index(part)].astype(np.float32) for part in derived.get(band, [band]))
-            if second:
-                values[..., index] = np.nan_to_num((first - second[0]) / (first + second[0])).clip(-1, 1)
+    with np.errstate(all="ignore"):  # Nodata pixels may hold any value.
+        for position, band in enumerate(bands):
+            if band not in INDICES:
+                values[..., position] = read(band) / full_scale
+            elif band in stored:
+                values[..., position] = _check_index_range(image.name, band, read(band), valid)
             else:
-                values[..., index] = _as_index(picture.name, band, first, valid) if band in INDICES else first / scale
+                first, second = map(read, INDICES[band])
+                values[..., position] = np.nan_to_num(normalised_difference(first, second)).clip(-1, 1)
     return PreparedImage(values, bands, 1, valid)
 
 
-def _stored(picture: RawImage, bands: tuple[str, ...]) -> tuple[Array, NDArray[np.bool_] | None]:
-    pixels = _select(picture, bands)
-    if pixels.dtype.kind not in "uif":
-        raise ImageError(f"{picture.name}: its values are {pixels.dtype}. Pass integers or floats.")
-    valid: Any = picture.valid
-    if picture.nodata is not None:
-        valid = (pixels != picture.nodata).any(2) & (True if valid is None else valid)
-    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        valid = np.isfinite(pixels).all(2) & (True if valid is None else valid)
-    return pixels, None if valid is None or valid.all() else valid
+def find_full_scale(sample: RawImage, bands: tuple[str, ...], given: float | None) -> float:
+    """Return the value of full brightness: the `given` one, the file's own, or the one that the type implies.
 
-
-def _scale(name: str, pixels: Array, valid: NDArray[np.bool_] | None, given: float | None) -> float:
-    if pixels.dtype == np.uint8:  # so that a scale given for a folder's 12-bit files does not darken its JPEGs
+    The pixel values never set the scale. They only cause an ImageError if they do not fit the type's scale.
+    """
+    stored = _stored_bands(sample, bands)
+    scaled = [stored.index(band) for band in bands if band not in INDICES]
+    given = given or sample.full_scale
+    if not scaled:  # A vegetation index is a ratio, and needs no scale.
+        return 1
+    if sample.pixels.dtype == np.uint8:  # A scale that is given for a folder's 12-bit files must not darken its JPEGs.
         return min(given or 255, 255)
-    return given or _full_scale(name, pixels, valid)
+    if given:
+        return given
 
-
-def _as_index(name: str, band: str, values: Array, valid: NDArray[np.bool_] | None) -> Array:
-    if (peak := np.abs(values if valid is None else values[valid]).max(initial=0)) > 1.5:
-        raise ImageError(
-            f"{name}: its {band} reaches {peak:g}, and an index runs from -1 to 1. "
-            f"Save it as floats in that range, or give the bands {' and '.join(INDICES[band])} in its place."
-        )
-    return values
-
-
-def require_full_scale(full_scale: float | None) -> None:
-    if full_scale is not None and not 0 < full_scale < np.inf:
-        raise UsageError(f"--full-scale is the value of full brightness, so it must be above 0, not {full_scale}.")
-
-
-def _select(picture: RawImage, bands: tuple[str, ...]) -> Array:
-    if bands in (picture.bands, band_names.numbered(len(picture.bands))):
-        return picture.pixels
-    if not set(bands) <= set(picture.bands):
-        raise ImageError(
-            f"{picture.name}: the model needs the bands {', '.join(bands)}, and this has {', '.join(picture.bands)}. "
-            "If it holds them under other names, name all its bands in order with --bands (bands= in Python)."
-        )
-    return picture.pixels[..., [picture.bands.index(band) for band in bands]]
-
-
-def _full_scale(name: str, pixels: Array, valid: NDArray[np.bool_] | None) -> float:
-    """The scale that the type implies. The values can only cast doubt on it, never set it."""
+    pixels, valid = _select(sample, stored)
+    if len(scaled) < len(stored):
+        pixels = pixels[..., scaled]
     data = pixels if valid is None else pixels[valid]
     low, high = (data.min(), data.max()) if data.size else (0, 0)
     if pixels.dtype.kind == "u" and pixels.itemsize == 2 and not 0 < high < 2**14:
         return 65535
-    if pixels.dtype.kind == "f" and low >= -0.25 and high <= 1.5:  # resampling and glare overshoot a little
+    if pixels.dtype.kind == "f" and low >= -0.25 and high <= 1.5:  # Resampling and glare overshoot a little.
         return 1
     raise ImageError(
-        f"{name}: its {pixels.dtype.name} values run from {low:g} to {high:g}, so their scale is in doubt. Give the "
-        "value of full brightness with --full-scale (full_scale= in Python), such as 255, or 4095 for 12 bits."
+        f"{sample.name}: its {pixels.dtype.name} values run from {low:g} to {high:g}, so their scale is unknown. Give "
+        "the value of full brightness with --full-scale (full_scale= in Python), such as 255, or 4095 for 12 bits."
     )
 
 
+def require_full_scale(full_scale: float | None) -> None:
+    """Raise a UsageError unless the option is None or a positive, finite number."""
+    if full_scale is not None and not 0 < full_scale < np.inf:
+        raise UsageError(f"--full-scale is the value of full brightness, so it must be above 0, not {full_scale}.")
+
+
+def _stored_bands(image: RawImage, bands: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the bands to read in order to get `bands`. Raise an ImageError if the image cannot supply them."""
+    computed = {band: INDICES[band] for band in bands if band in INDICES and band not in image.bands}
+    stored = tuple(dict.fromkeys(part for band in bands for part in computed.get(band, [band])))
+    if not set(stored) <= set(image.bands) and stored != band_names.numbered(len(image.bands)):
+        raise ImageError(
+            f"{image.name}: the model needs the bands {', '.join(stored)}, and this has {', '.join(image.bands)}. "
+            "If it holds them under other names, name all its bands in order with --bands (bands= in Python)."
+        )
+    if image.pixels.dtype.kind not in "uif":
+        raise ImageError(f"{image.name}: its values are {image.pixels.dtype}. Pass integers or floats.")
+    return stored
+
+
+def _select(image: RawImage, stored: tuple[str, ...]) -> tuple[Array, Valid]:
+    """Return some of an image's bands, and the pixels that are valid in them."""
+    pixels = image.pixels
+    if stored not in (image.bands, band_names.numbered(len(image.bands))):
+        pixels = pixels[..., [image.bands.index(band) for band in stored]]
+    valid = combine_valid(image.valid, differs_from_nodata(pixels, image.nodata))
+    if pixels.dtype.kind == "f" and not (finite := np.isfinite(pixels)).all():
+        valid = combine_valid(valid, *np.moveaxis(finite, 2, 0))
+    return pixels, None if valid is None or valid.all() else valid
+
+
+def _check_index_range(name: str, band: str, values: Array, valid: Valid) -> Array:
+    if (peak := np.abs(values if valid is None else values[valid]).max(initial=0)) > 1.5:
+        raise ImageError(
+            f"{name}: its {band} reaches {peak:g}, but an index runs from -1 to 1. "
+            f"Save it as floats in that range, or give the bands {' and '.join(INDICES[band])} instead."
+        )
+    return values
+
+
 def resample(pixels: Array, shape: Shape, method: str = "bicubic", box: Box | None = None) -> Array:
-    """H x W x C uint8 or float32 pixels at another height and width, smoothed where they shrink."""
+    """Resize H x W x C uint8 or float32 pixels, or a `box` of them, with antialiasing."""
     parts = [pixels] if pixels.dtype == np.uint8 and pixels.shape[2] == 3 else np.moveaxis(pixels, 2, 0)
     filter_ = Image.Resampling[method.upper()]
     return np.dstack([np.asarray(Image.fromarray(part).resize(shape[::-1], filter_, box)) for part in parts])
 
 
 def resampled(
-    scene: PreparedImage,
+    image: PreparedImage,
     shape: Shape,
     fill: Sequence[float] | None,
     method: str = "bicubic",
     window: Window = FULL_WINDOW,
     box: Box | None = None,
 ) -> NDArray[np.float32]:
-    """`PreparedImage.values` at another height and width."""
-    if scene.pixels.dtype == np.uint8 and scene.valid is None:  # Floats take more time and memory.
-        return np.divide(resample(scene.pixels[window], shape, method, box), scene.full_scale, dtype=np.float32)
-    values = scene.values(window, fill)
+    """Return `image.values(window, fill)`, resized to `shape`."""
+    if image.pixels.dtype == np.uint8 and image.valid is None:  # Resizing bytes takes less time and memory.
+        return np.divide(resample(image.pixels[window], shape, method, box), image.full_scale, dtype=np.float32)
+    values = image.values(window, fill)
     return resample(values, shape, method, box).clip(values.min(initial=0), values.max(initial=1))
 
 
-def resized(scene: PreparedImage, resize: Resize, fill: Sequence[float]) -> NDArray[np.float32]:
-    """A classifier's square input."""
-    (top, bottom), (left, right) = (_kept(side, min(scene.shape), resize) for side in scene.shape)
-    return resampled(scene, (resize.size, resize.size), fill, resize.interpolation, box=(left, top, right, bottom))
+def resized(image: PreparedImage, resize: Resize, fill: Sequence[float]) -> NDArray[np.float32]:
+    """Return a classifier's square input, with values from 0 to 1."""
+    (top, bottom), (left, right) = (_centre_crop(side, min(image.shape), resize) for side in image.shape)
+    return resampled(image, (resize.size, resize.size), fill, resize.interpolation, box=(left, top, right, bottom))
 
 
-def _kept(side: int, shorter: int, resize: Resize) -> tuple[float, float]:
-    """The span of a side that survives resizing the shorter side to size / crop, and cutting out the centre."""
+def _centre_crop(side: int, shorter: int, resize: Resize) -> tuple[float, float]:
+    """Return the range of one side that is left after torchvision's `Resize(size / crop)` and `CenterCrop(size)`."""
     if resize.crop is None:
         return 0, side
     scaled = int(resize.size / resize.crop) * side // shorter
@@ -171,5 +192,12 @@ def _kept(side: int, shorter: int, resize: Resize) -> tuple[float, float]:
 
 
 def with_longer_side(shape: Shape, longer: int) -> Shape:
+    """Scale a shape so that its longer side is `longer`."""
     height, width = (max(1, round(side * longer / max(shape))) for side in shape)
     return height, width
+
+
+def resize_longer_side(image: PreparedImage, longer: int, fill: Sequence[float]) -> PreparedImage:
+    """Return the input of a segmentation model that takes one object, such as a leaf, at a fixed size."""
+    shape = with_longer_side(image.shape, longer)
+    return image if shape == image.shape else PreparedImage(resampled(image, shape, fill), image.bands, 1, None)

@@ -1,9 +1,9 @@
-"""TIFF, 16-bit PNG and anything georeferenced, through rasterio: Pillow would drop bands, low bytes and names."""
+"""Read TIFF, 16-bit PNG and georeferenced files with rasterio. Pillow would drop their bands, low bytes and names."""
 
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -18,165 +18,183 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from agrizoo import bands
 from agrizoo.errors import ImageError
-from agrizoo.imagery.image import Grid, RawImage, require_size
-from agrizoo.imagery.photos import upright
+from agrizoo.imagery.image import Grid, RawImage, combine_valid, differs_from_nodata, join_strips, require_size
+from agrizoo.imagery.photos import decoding, upright
 from agrizoo.imagery.sidecars import nested_rasters
-from agrizoo.imagery.windows import Shape, Window
+from agrizoo.imagery.windows import Shape, Window, full_window, window_shape
 from agrizoo.spec import MAX_BANDS
 
 STRIPS, STRIP_HEIGHT, STRIP_WIDTH = 24, 4, 512
+"""The number and size of the strips in a raster's sample."""
 MAX_SIDE = 500_000
-_FILTERS = threading.Lock()
-"""The filters of warnings are the whole program's."""
+CACHE_BYTES = 32 * 2**20
+_WARNINGS_LOCK = threading.Lock()
+"""Warning filters are global, so only one thread may change them at a time."""
 
 
 @contextmanager
-def opened(path: Path, driver: str = "GTiff", mode: str = "r", **options: Any) -> Iterator[Any]:
-    """The driver is fixed, so that a file cannot point GDAL at other files or hosts."""
+def small_cache() -> Iterator[None]:
+    """Limit GDAL's block cache. By default it grows to 5 % of the machine's memory."""
+    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_TIFF_INTERNAL_MASK=True):
+        yield
+
+
+@contextmanager
+def open_dataset(path: Path, driver: str = "GTiff", mode: str = "r", **options: Any) -> Iterator[Any]:
+    """Open a rasterio dataset with one fixed driver, so that the file cannot send GDAL to other files or hosts."""
     with as_os_errors(), _open(path.absolute(), mode, driver, **options) as dataset:
         if mode == "r":
-            _require_contained(path.absolute(), dataset)
+            _require_self_contained(path.absolute(), dataset)
         yield dataset
 
 
 def _open(*arguments: Any, **options: Any) -> Any:
-    with _FILTERS, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+    with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
         return rasterio.open(*arguments, **options)
 
 
-def _require_contained(path: Path, dataset: Any) -> None:
+def _require_self_contained(path: Path, dataset: Any) -> None:
     if dataset.tags(ns="OVERVIEWS"):
         raise PermissionError(0, "its metadata names another file as its overviews. Export it again without that")
     for file in nested_rasters(path):
-        with opened(file):
+        with open_dataset(file):
             pass
 
 
 @contextmanager
 def as_os_errors() -> Iterator[None]:
+    """Raise rasterio's errors as OSError, with GDAL's own message."""
     try:
         yield
     except RasterioError as error:
         raise OSError(str(error.__cause__ or error)) from error
 
 
-def grid_of(source: Any) -> Grid | None:
-    """None unless it has both a CRS and a transform. GDAL reads a world file, but not the .prj beside it."""
-    crs = source.crs
-    if source.transform.is_identity or source.transform.is_degenerate:
+def grid_of(dataset: Any) -> Grid | None:
+    """Return a dataset's grid, or None unless it has both a CRS and a transform."""
+    crs = dataset.crs
+    if dataset.transform.is_identity or dataset.transform.is_degenerate:
         return None
-    for ending in (".prj", ".PRJ"):
+    for suffix in (".prj", ".PRJ"):  # GDAL reads a world file, but not the .prj beside it.
         with suppress(OSError, ValueError):
-            crs = crs or CRS.from_wkt(Path(source.name).with_suffix(ending).read_text("utf-8-sig"))
-    return Grid(source.shape, crs, source.transform) if crs else None
+            crs = crs or CRS.from_wkt(Path(dataset.name).with_suffix(suffix).read_text("utf-8-sig"))
+    return Grid(dataset.shape, crs, dataset.transform) if crs else None
 
 
 def read_raster(path: Path, driver: str, orientation: int = 1, indices: bool = False) -> RawImage:
-    """Read a whole file."""
-    with opened(path, driver) as source:
-        picture = _with_pages(path, source, read_part(path, source, indices=indices))
-    valid = None if picture.valid is None else upright(picture.valid, orientation)
-    return replace(picture, pixels=upright(picture.pixels, orientation), valid=valid)
+    """Read a full file, and apply its EXIF orientation."""
+    with open_dataset(path, driver) as dataset:
+        image = _add_pages(path, dataset, read_window(path, dataset, full_window(dataset.shape), indices=indices))
+    valid = None if image.valid is None else upright(image.valid, orientation)
+    return replace(image, pixels=upright(image.pixels, orientation), valid=valid)
 
 
-def _with_pages(path: Path, source: Any, first: RawImage) -> RawImage:
-    """A TIFF's pages of one band and one size are its bands, as ImageJ and tifffile write them. Thumbnails are not."""
+def _add_pages(path: Path, dataset: Any, first: RawImage) -> RawImage:
+    """Add a TIFF's other single-band pages as bands, as ImageJ and tifffile store them. Thumbnails are skipped."""
     pages = []
-    for number in range(2, min(len(source.subdatasets), MAX_BANDS + 1) + 1):
+    for number in range(2, min(len(dataset.subdatasets), MAX_BANDS + 1) + 1):
         with _open(f"GTIFF_DIR:{number}:{path.absolute()}", "r", "GTiff") as page:
-            if page.shape != source.shape:
+            if page.shape != dataset.shape:
                 continue
-            if (source.count, page.count, page.dtypes) != (1, 1, source.dtypes):
-                raise ImageError(f"{path}: it has several pages, and any could be meant. Save each as its own file.")
+            if (dataset.count, page.count, page.dtypes) != (1, 1, dataset.dtypes):
+                raise ImageError(f"{path}: it has several pages. Save each page as its own file.")
             require_size(str(path), page.height, page.width, number * first.pixels.itemsize, number)
             pages.append(page.read(1))
-    pixels = np.dstack([first.pixels, *pages]) if pages else first.pixels
-    return replace(first, pixels=pixels, bands=bands.numbered(1 + len(pages))) if pages else first
+    if not pages:
+        return first
+    return replace(first, pixels=np.dstack([first.pixels, *pages]), bands=bands.numbered(1 + len(pages)))
 
 
-def read_part(
-    path: Path, source: Any, window: Window | None = None, shape: Shape | None = None, indices: bool = False
+@contextmanager
+def window_reader(path: Path, driver: str) -> Iterator[Callable[[Window, Shape | None], RawImage]]:
+    """Open a file, and yield a function that reads a window of it. Any failure is an ImageError."""
+
+    def read(window: Window, shape: Shape | None) -> RawImage:
+        with decoding(str(path)), as_os_errors():
+            return read_window(path, dataset, window, shape)
+
+    with ExitStack() as stack:
+        with decoding(str(path)):
+            dataset = stack.enter_context(open_dataset(path, driver))
+        yield read
+
+
+def read_window(
+    path: Path, dataset: Any, window: Window, shape: Shape | None = None, indices: bool = False
 ) -> RawImage:
-    """A window of an open file, perhaps resampled to `shape`. With `indices`, a mask stays as stored."""
-    part: dict[str, Any] = {}
-    if window:
-        rows, columns = window
-        part["window"] = windows.Window(columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start)
-    size: Shape = shape or ((part["window"].height, part["window"].width) if window else source.shape)
-    _require_room(path, source, size)
-    paletted = source.colorinterp[0].name == "palette"
-    if shape and not paletted:
-        shrinks = shape[1] < part["window"].width
-        part["resampling"] = Resampling.average if shrinks else Resampling.bilinear
-    return _picture(path, source, indices, **part, out_shape=size)
+    """Read a window of an open dataset. With `indices`, no palette or scale is applied.
+
+    With `shape`, the window is resampled: by averaging when it shrinks, and bilinearly when it grows.
+    """
+    height, width = window_shape(window)
+    options = {"window": windows.Window(window[1].start, window[0].start, width, height)}
+    _require_size(path, dataset, shape or (height, width))
+    if shape and dataset.colorinterp[0].name != "palette":
+        options["resampling"] = Resampling.average if shape[1] < width else Resampling.bilinear
+    return _decode(path, dataset, indices, **options, out_shape=shape or (height, width))
 
 
-def _require_room(path: Path, source: Any, shape: Shape) -> None:
-    require_size(str(path), *shape, source.count * np.dtype(source.dtypes[0]).itemsize, source.count)
+def _require_size(path: Path, dataset: Any, shape: Shape) -> None:
+    require_size(str(path), *shape, dataset.count * np.dtype(dataset.dtypes[0]).itemsize, dataset.count)
 
 
-def _picture(path: Path, source: Any, indices: bool, **part: Any) -> RawImage:
-    pixels, names, nodata, palette = np.moveaxis(source.read(**part), 0, 2), _band_names(source), source.nodata, None
-    valid = source.read_masks(1, **part) > 0 if source.mask_flag_enums[0] == [MaskFlags.per_dataset] else None
-    if source.colorinterp[0].name == "palette":
-        palette = np.array(list(source.colormap(1).values()), np.uint8)
-    rescaled = set(source.scales) != {1} or any(source.offsets)
+def _decode(path: Path, dataset: Any, indices: bool, **options: Any) -> RawImage:
+    pixels = np.moveaxis(dataset.read(**options), 0, 2)
+    names, nodata, palette = _band_names(dataset), dataset.nodata, None
+    valid = dataset.read_masks(1, **options) > 0 if dataset.mask_flag_enums[0] == [MaskFlags.per_dataset] else None
+    if dataset.colorinterp[0].name == "palette":
+        palette = np.array(list(dataset.colormap(1).values()), np.uint8)
+    rescaled = set(dataset.scales) != {1} or any(dataset.offsets)
     if not indices and (rescaled or palette is not None):
-        if nodata is not None:
-            valid, nodata = (pixels != nodata).any(2) & (True if valid is None else valid), None
+        valid, nodata = combine_valid(valid, differs_from_nodata(pixels, nodata)), None
         if palette is not None:
             pixels, names, palette = palette[pixels[..., 0]], (*bands.RGB, bands.ALPHA), None
         else:
-            pixels = pixels * np.array(source.scales, np.float32) + np.array(source.offsets, np.float32)
-    bits = source.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") if pixels.dtype == np.uint16 else None
+            pixels = pixels * np.array(dataset.scales, np.float32) + np.array(dataset.offsets, np.float32)
+    bits = dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") if pixels.dtype == np.uint16 else None
     return RawImage(
         str(path),
         pixels,
         names,
         valid,
         nodata,
-        grid_of(source),
+        grid_of(dataset),
         palette=None if palette is None else np.resize(palette[:, :3], (256, 3)),
         full_scale=2 ** int(bits) - 1 if bits else None,
     )
 
 
 def read_sample(path: Path, driver: str) -> RawImage:
-    """Strips from top to bottom, by which to judge a raster without decoding it all."""
-    return _sample(path, driver, path.stat().st_mtime_ns)
+    """Read evenly spaced strips of a raster, so that it can be checked without decoding all of it."""
+    with decoding(str(path)):
+        return _read_sample(path, driver, path.stat().st_mtime_ns)
 
 
 @lru_cache(16)
-def _sample(path: Path, driver: str, changed: int) -> RawImage:
-    with opened(path, driver) as source:
-        if max(source.shape) > MAX_SIDE:
-            raise ImageError(f"{path}: it has a side past the limit of {MAX_SIDE:,} pixels. Cut it into parts.")
-        _require_room(path, source, source.block_shapes[0])
-        height, width = min(source.height, STRIP_HEIGHT), min(source.width, STRIP_WIDTH)
-        tops = np.unique(np.linspace(0, source.height - height, STRIPS).astype(int))
-        places = (windows.Window(0, top, source.width, height) for top in tops)
-        strips = [_picture(path, source, False, window=place, out_shape=(height, width)) for place in places]
-    return joined(strips)
-
-
-def joined(strips: list[RawImage]) -> RawImage:
-    """One picture from strips of it, from the top down."""
-    valid = None if strips[0].valid is None else np.concatenate([strip.valid for strip in strips])
-    return replace(strips[0], pixels=np.concatenate([strip.pixels for strip in strips]), valid=valid)
+def _read_sample(path: Path, driver: str, modified: int) -> RawImage:
+    with open_dataset(path, driver) as dataset:
+        if max(dataset.shape) > MAX_SIDE:
+            raise ImageError(f"{path}: one of its sides exceeds the limit of {MAX_SIDE:,} pixels. Cut it into parts.")
+        _require_size(path, dataset, dataset.block_shapes[0])
+        height, width = min(dataset.height, STRIP_HEIGHT), min(dataset.width, STRIP_WIDTH)
+        tops = np.unique(np.linspace(0, dataset.height - height, STRIPS).astype(int))
+        strips = (windows.Window(0, top, dataset.width, height) for top in tops)
+        return join_strips([_decode(path, dataset, False, window=strip, out_shape=(height, width)) for strip in strips])
 
 
 def read_comment(path: Path) -> str | None:
-    with opened(path) as source:
-        return source.tags().get("comment")
+    """Return a TIFF's `comment` tag."""
+    with open_dataset(path) as dataset:
+        return dataset.tags().get("comment")
 
 
-def _band_names(source: rasterio.DatasetReader) -> tuple[str, ...]:
-    """Descriptions come before colour tags, which GDAL gives to the first three bands whatever they are."""
-    described = bands.from_descriptions([text or "" for text in source.descriptions])
+def _band_names(dataset: rasterio.DatasetReader) -> tuple[str, ...]:
+    """Name the bands by their descriptions, or else by their colour tags, or else by number."""
+    described = bands.from_descriptions([text or "" for text in dataset.descriptions])
     if not set(described) & set(bands.KNOWN):
-        tags = [tag.name for tag in source.colorinterp]
-        # A fourth band may be anything, so past that the tags are as likely GDAL's as the author's.
-        colour = set(tags) >= set(bands.RGB) and source.count <= 4
-        described = [tag if tag in bands.RGB else "" for tag in tags] if colour else described
-    names = tuple(name or number for name, number in zip(described, bands.numbered(source.count), strict=True))
-    return names if len(set(names)) == len(names) else bands.numbered(source.count)
+        tags = [tag.name for tag in dataset.colorinterp]
+        # GDAL tags the first three bands as RGB by default, so the tags are unreliable with more than four bands.
+        if set(tags) >= set(bands.RGB) and dataset.count <= 4:
+            described = [tag if tag in bands.RGB else "" for tag in tags]
+    names = tuple(name or number for name, number in zip(described, bands.numbered(dataset.count), strict=True))
+    return names if len(set(names)) == len(names) else bands.numbered(dataset.count)

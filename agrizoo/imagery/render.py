@@ -1,102 +1,84 @@
-"""Pictures of results: a mask, its overlay on the photo, and an enlargement. Each is signed as ours."""
+"""Draw masks and overlays, and write them as PNG or JPEG files."""
 
 import io
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from agrizoo.bands import GRAY, RGB
-from agrizoo.errors import ImageError, OutputError
-from agrizoo.imagery.masks import PALETTE, Mask
-from agrizoo.imagery.photos import decoding, open_photo
-from agrizoo.imagery.preprocess import PreparedImage
+from agrizoo.bands import INDICES, RGB
+from agrizoo.imagery.colours import Colour
+from agrizoo.imagery.image import RawImage
+from agrizoo.imagery.masks import Mask
+from agrizoo.imagery.preprocess import PreparedImage, prepare
 from agrizoo.spec import NODATA
 from agrizoo.writing import replacing
 
 SIGNATURE = "Written by agrizoo"
-_JPEG_SIDE = 65500
-_OPACITY = [0, *[110] * (NODATA - 1), 255]
+"""The comment in every image, GeoPackage and report that `predict` writes."""
+MAX_JPEG_SIDE = 65500
+OPACITY = 160
+"""The opacity of a class's colour in an overlay, from 0 to 255."""
 
 
-def mask_image(mask: Mask) -> Image.Image:
+def mask_image(mask: Mask, colours: Mapping[int, Colour]) -> Image.Image:
+    """Return a mask as a palette image. Values without a colour are black."""
+    palette = bytearray(3 * 256)
+    for value, colour in colours.items():
+        palette[3 * value : 3 * value + 3] = colour
     image = Image.fromarray(mask)
-    image.putpalette(PALETTE)
+    image.putpalette(palette)
     return image
 
 
-def shown_bands(bands: tuple[str, ...]) -> tuple[str, ...]:
-    """True colour if there are the bands for it, and else false colour, or one band in gray."""
+def display_bands(bands: tuple[str, ...]) -> tuple[str, ...]:
+    """Choose the bands to show: true colour if possible, or else false colour, or else one band in gray."""
     usual = (choice for choice in (RGB, ("nir", "red", "green")) if set(choice) <= set(bands))
     return next(usual, bands[:3] if len(bands) > 2 else bands[:1])
 
 
-def as_photo(scene: PreparedImage) -> Image.Image:
-    names = (shown_bands(scene.bands) * 3)[:3]
-    shown = scene.pixels if names == scene.bands else scene.pixels[..., [scene.bands.index(name) for name in names]]
-    if shown.dtype != np.uint8 or scene.full_scale != 255:
-        scaled = np.empty(shown.shape, np.uint8)
-        for row, values in zip(scaled, shown, strict=True):  # by rows, so that no float copy of it all is made
-            row[:] = np.nan_to_num(values).clip(0, scene.full_scale) * (255 / scene.full_scale)
-        shown = scaled
-    return Image.fromarray(shown)
+def display_white(sample: RawImage) -> float:
+    """Return the value to show as white. Rasters with more than 8 bits are stretched, because reflectance is dark."""
+    image = prepare(sample, display_bands(sample.bands), 1)
+    values = image.pixels if image.valid is None else image.pixels[image.valid]
+    if values.dtype == np.uint8 or not values.size or INDICES.keys() & image.bands:
+        return 255
+    return max(1e-6, 1.1 * float(np.percentile(values, 99.5)))
 
 
-def overlay(scene: PreparedImage, mask: Mask) -> Image.Image:
-    return tinted(as_photo(scene), mask)
+def as_photo(image: PreparedImage) -> Image.Image:
+    """Return an image in 8-bit RGB, for display."""
+    names = (display_bands(image.bands) * 3)[:3]
+    pixels = image.pixels if names == image.bands else image.pixels[..., [image.bands.index(name) for name in names]]
+    if pixels.dtype != np.uint8 or image.full_scale != 255:
+        scaled = np.empty(pixels.shape, np.uint8)
+        for row, values in zip(scaled, pixels, strict=True):  # Working by rows avoids a float copy of the full image.
+            row[:] = np.nan_to_num(values).clip(0, image.full_scale) * (255 / image.full_scale)
+        pixels = scaled
+    return Image.fromarray(pixels)
 
 
-def tinted(image: Image.Image, mask: Mask) -> Image.Image:
-    """Tint each class but the first, and make gray what has no data."""
-    image.paste(mask_image(mask), mask=Image.fromarray(mask).point(_OPACITY))
-    return image
-
-
-def write_mask(mask: Mask, path: Path) -> None:
-    write_png(mask_image(mask), path)
-
-
-def fits_png(scene: PreparedImage) -> bool:
-    """Whether a PNG would read back with the same bands and values."""
-    return scene.pixels.dtype == np.uint8 and set(scene.bands) in (set(RGB), set(GRAY))
+def overlay(photo: Image.Image, mask: Mask, colours: Mapping[int, Colour]) -> Image.Image:
+    """Tint each class that has a colour, and cover the nodata pixels. `photo` is changed in place and returned."""
+    opacities = [OPACITY if value in colours else 0 for value in range(NODATA)] + [255]
+    photo.paste(mask_image(mask, colours), mask=Image.fromarray(mask).point(opacities))
+    return photo
 
 
 def write_png(image: Image.Image, path: Path) -> None:
-    notes = PngImagePlugin.PngInfo()
-    notes.add_text("comment", SIGNATURE)
+    """Write a PNG file with agrizoo's signature."""
+    info = PngImagePlugin.PngInfo()
+    info.add_text("comment", SIGNATURE)
     with replacing(path) as partial:
-        image.save(partial, "PNG", pnginfo=notes, compress_level=1)
+        image.save(partial, "PNG", pnginfo=info, compress_level=1)
 
 
 def write_jpeg(image: Image.Image, path: Path) -> None:
-    if max(image.size) > _JPEG_SIDE:
-        image = image.reduce(max(image.size) // _JPEG_SIDE + 1)
-    encoded = io.BytesIO()  # Into a file, Pillow's JPEG writer would not notice that the disk is full.
+    """Write a JPEG file with agrizoo's signature. An image that is too large for the format is reduced."""
+    if max(image.size) > MAX_JPEG_SIDE:
+        image = image.reduce(max(image.size) // MAX_JPEG_SIDE + 1)
+    encoded = io.BytesIO()  # Pillow's JPEG writer does not report a full disk when it writes to a file.
     image.save(encoded, "JPEG", quality=88, comment=SIGNATURE)
     with replacing(path) as partial:
         partial.write_bytes(encoded.getbuffer())
-
-
-def is_ours(path: Path) -> bool:
-    """Whether agrizoo wrote this file. Only then may it be replaced, or passed over as an input."""
-    try:
-        with decoding(str(path)):
-            if path.suffix == ".tif":
-                from agrizoo.imagery.rasters import read_comment
-
-                return read_comment(path) == SIGNATURE
-            if path.suffix == ".gpkg":
-                from agrizoo.imagery import vectors
-
-                return vectors.read_comment(path) == SIGNATURE
-            with open_photo(path) as image:
-                return image.info.get("comment") in (SIGNATURE, SIGNATURE.encode())
-    except ImageError:
-        return False
-
-
-def require_ours(*paths: Path) -> None:
-    """Refuse to go on if writing to `paths` would replace a file of the user's."""
-    for path in paths:
-        if path.exists() and not is_ours(path):
-            raise OutputError(f"{path} exists, and agrizoo did not write it. Choose another --out.")

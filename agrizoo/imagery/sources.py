@@ -1,8 +1,8 @@
-"""Finding and reading images: photos, arrays, rasters, and rasters with a file for each band."""
+"""Find images, and open each as an `ImageSource`: a photo, an array, a raster, or a raster with one file per band."""
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,45 +14,172 @@ from PIL import Image, UnidentifiedImageError
 from agrizoo import bands as band_names
 from agrizoo.errors import ImageError
 from agrizoo.files import FilePath, as_path
-from agrizoo.imagery.image import Array, Grid, RawImage, name_bands
+from agrizoo.imagery.image import (
+    Array,
+    BandLayout,
+    Grid,
+    RawImage,
+    combine_valid,
+    differs_from_nodata,
+    find_band_layout,
+)
 from agrizoo.imagery.photos import decoding, from_pillow, open_photo, orientation
 from agrizoo.imagery.sidecars import TIFF_MAGIC
 from agrizoo.imagery.windows import Shape, Window, full_window
 from agrizoo.spec import MAX_BANDS
 
 type ImageLike = FilePath | Image.Image | Array
-_GIS_TAGS = {34735, 42112, 42113}  # a CRS, band names, nodata
+_GIS_TAGS = {34735, 42112, 42113}  # the TIFF tags for a CRS, band names and nodata
 _PNG_DEPTH = 24  # the offset of the bit depth in a PNG file
-_ALWAYS = dict.fromkeys((".tif", ".tiff", ".gtif", ".gtiff", ".geotiff"), "GTiff") | {".jp2": "JP2OpenJPEG"}
-_WITH_SIDECARS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP"}
+_DRIVERS = dict.fromkeys((".tif", ".tiff", ".gtif", ".gtiff", ".geotiff"), "GTiff") | {".jp2": "JP2OpenJPEG"}
+_SIDECAR_DRIVERS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP"}
 _BAND_FILE = re.compile(r"(?:(.*?)[_ .-]+)?(red[_ -]?edge|blue|green|red|nir|g?ndvi|ndre|lci|osavi)", re.IGNORECASE)
 _READABLE = "jpg jpeg jpe jfif mpo png tif tiff webp avif bmp gif jp2 ppm pgm pnm heic heif hif gtif gtiff geotiff"
-_OTHERS = "jxl ecw sid img"  # found too, so that they are named and not skipped
+_UNREADABLE = "jxl ecw sid img"  # A search finds these too, so that they get an error and are not silently skipped.
 RAW_SUFFIXES = {
     f".{suffix}" for suffix in ["dng", "cr2", "cr3", "nef", "nrw", "arw", "raf", "orf", "rw2", "pef", "iiq", "3fr"]
 }
-_SUFFIXES = {f".{suffix}" for suffix in f"{_READABLE} {_OTHERS}".split()} | RAW_SUFFIXES
+_SUFFIXES = {f".{suffix}" for suffix in f"{_READABLE} {_UNREADABLE}".split()} | RAW_SUFFIXES
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
-def read_image(image: ImageLike, bands: Sequence[str] | None = None, nodata: float | None = None) -> RawImage:
-    """A whole image, with its bands named and its alpha turned into `valid`. The options overrule the file's own."""
+@dataclass(frozen=True)
+class RasterFiles:
+    """The file or files of a georeferenced raster, and what their headers say."""
+
+    files: tuple[Path, ...]
+    driver: str
+    grid: Grid
+    striped: bool
+    """Whether the file is stored in strips, so that reading any window decodes rows of the full width."""
+    file_bands: tuple[str, ...] = ()
+    """The band that each file's name gives, as in `result_NIR.tif`."""
+
+    @property
+    def name(self) -> str:
+        return "; ".join(map(str, self.files))
+
+
+class Reader(Protocol):
+    def __call__(self, window: Window, shape: Shape | None = None) -> RawImage:
+        """Return a window with its bands named. A raster's window is resampled to `shape`, if that is given."""
+
+
+@dataclass(frozen=True)
+class ImageSource:
+    """An image whose windows can be read. It holds no open file, so it can be sent to another thread or machine."""
+
+    sample: RawImage
+    """The pixels that the checks look at: strips from all over a raster, or all of any other image."""
+    layout: BandLayout
+    raster: RasterFiles | None = None
+    """None for a photo or an array, which is held in memory."""
+
+    @property
+    def name(self) -> str:
+        return self.sample.name
+
+    @property
+    def grid(self) -> Grid | None:
+        return self.raster.grid if self.raster else None
+
+    @property
+    def shape(self) -> Shape:
+        return self.raster.grid.shape if self.raster else self.sample.pixels.shape[:2]
+
+    @property
+    def striped(self) -> bool:
+        return self.raster is not None and self.raster.striped
+
+    @property
+    def may_have_nodata(self) -> bool:
+        """Whether the image has a mask, a nodata value, or a type that can hold NaN."""
+        return self.sample.valid is not None or self.sample.nodata is not None or self.sample.pixels.dtype.kind == "f"
+
+    def read(self, window: Window | None = None, shape: Shape | None = None) -> RawImage:
+        """Return one window, by default the full image. Use `reader` for many windows."""
+        with self.reader() as read:
+            return read(window or full_window(self.shape), shape)
+
+    @contextmanager
+    def reader(self) -> Iterator[Reader]:
+        """Yield a function that reads windows. Use it in one thread only."""
+        if self.raster is None:
+            yield lambda window, shape=None: self.sample.crop(window)
+            return
+        from agrizoo.imagery import rasters
+
+        raster = self.raster
+        with ExitStack() as stack:
+            readers = [stack.enter_context(rasters.window_reader(path, raster.driver)) for path in raster.files]
+
+            def read(window: Window, shape: Shape | None = None) -> RawImage:
+                image = _merge_files(raster, [read_window(window, shape) for read_window in readers])
+                return replace(self.layout.apply(image), sample=self.sample)
+
+            yield read
+
+
+def open_image(
+    image: ImageLike | RasterFiles, bands: Sequence[str] | None = None, nodata: float | None = None
+) -> ImageSource:
+    """Open an image. A photo is decoded now, and a georeferenced raster is read later, window by window.
+
+    Args:
+        image: a path, a PIL image, an H x W x C array, or the files of a raster.
+        bands: the names of the bands in order, which override the file's own.
+        nodata: the value of pixels without data, which overrides the file's own.
+    """
+    if isinstance(image, RasterFiles):
+        return _open_raster(image, bands, nodata)
     if isinstance(image, str | os.PathLike):
-        if mosaic := find_mosaic(as_path(image)):
-            with mosaic.open(bands, nodata) as read:
-                return read(full_window(mosaic.grid.shape))
-        picture = read_file(as_path(image))
+        path = as_path(image)
+        if raster := find_raster(path):
+            return _open_raster(raster, bands, nodata)
+        decoded = read_file(path)
+        if decoded.grid and (raster := find_raster(path, "GTiff")):  # a GeoTIFF with an unusual extension
+            return _open_raster(raster, bands, nodata)
     elif isinstance(image, Image.Image):
         name = str(getattr(image, "filename", "") or "The image")
         with decoding(name):
-            picture = from_pillow(image, name)
+            decoded = from_pillow(image, name)
     else:
-        picture = _from_array(image)
-    return name_bands(picture, bands, nodata)
+        decoded = _from_array(image)
+    layout = find_band_layout(decoded, bands, nodata)
+    return ImageSource(layout.apply(decoded), layout)
+
+
+def read_image(image: ImageLike, bands: Sequence[str] | None = None, nodata: float | None = None) -> RawImage:
+    """Read a full image into memory. The arguments are those of `open_image`."""
+    return open_image(image, bands, nodata).read()
+
+
+def _open_raster(raster: RasterFiles, bands: Sequence[str] | None, nodata: float | None) -> ImageSource:
+    from agrizoo.imagery.rasters import read_sample
+
+    if len(raster.files) > 1:  # The names of the files say which band is which.
+        bands = None
+    elif bands is not None:
+        raster = replace(raster, file_bands=())
+    sample = _merge_files(raster, [read_sample(path, raster.driver) for path in raster.files])
+    layout = find_band_layout(sample, bands, nodata)
+    return ImageSource(layout.apply(sample), layout, raster)
+
+
+def _merge_files(raster: RasterFiles, parts: list[RawImage]) -> RawImage:
+    """Make one image from the same window of each file. A pixel is valid only if it is valid in every file."""
+    if not raster.file_bands:
+        return parts[0]
+    valid = None
+    for part in parts:
+        alpha = part.pixels[..., 1] > 0 if len(part.bands) > 1 else None  # A band file's second band is its alpha.
+        valid = combine_valid(valid, part.valid, alpha, differs_from_nodata(part.pixels[..., :1], part.nodata))
+    pixels = np.dstack([part.pixels[..., 0] for part in parts])
+    return replace(parts[0], name=raster.name, pixels=pixels, bands=raster.file_bands, valid=valid, nodata=None)
 
 
 def expected_pixels(image: ImageLike) -> int:
-    """About how many pixels reading it will hold in memory, from its header."""
+    """Estimate from a file's header how many pixels reading it will add to memory."""
     if not isinstance(image, str | os.PathLike):
         return 0
     path = as_path(image)
@@ -66,40 +193,46 @@ def expected_pixels(image: ImageLike) -> int:
 
 
 def read_file(path: Path, indices: bool = False, window: Window | None = None) -> RawImage:
-    """A file's pixels, whatever its extension says. See `from_pillow` for `indices`. A `window` is of a TIFF."""
+    """Decode a file by its contents, whatever its extension is.
+
+    Args:
+        path: the file.
+        indices: keep the stored values, as for a label mask, and apply no palette, scale or colour profile.
+        window: read only this window. The file must then be a TIFF.
+    """
     with decoding(str(path)):
         if window:
-            from agrizoo.imagery.rasters import opened, read_part
+            from agrizoo.imagery.rasters import open_dataset, read_window
 
-            with opened(path) as source:
-                return read_part(path, source, window, indices=indices)
+            with open_dataset(path) as dataset:
+                return read_window(path, dataset, window, indices=indices)
         if path.exists() and not (path.is_file() or path.is_dir()):
             raise ImageError(f"{path}: it is a pipe or a device. Save the image in a file.")
         with path.open("rb") as file:
             header = file.read(_PNG_DEPTH + 1)
-        if path.suffix.lower() in RAW_SUFFIXES:  # Most are TIFFs, whose first picture is a thumbnail.
-            raise ImageError(f"{path}: it is a camera's raw file, which has no colours yet. Export it as JPEG or TIFF.")
+        if path.suffix.lower() in RAW_SUFFIXES:  # Most raw files are TIFFs whose first image is only a thumbnail.
+            raise ImageError(f"{path}: it is a camera's raw file, which is not supported. Export it as JPEG or TIFF.")
         driver = None
         if header.startswith(TIFF_MAGIC):
             driver = "GTiff"
         elif header.startswith(b"\x89PNG") and header[_PNG_DEPTH:] == b"\x10":
             driver = "PNG"
-        turn = 1
+        exif_orientation = 1
         try:
             with open_photo(path) as image:
                 # Only Pillow applies palettes and colour profiles.
-                profiled = image.info.get("icc_profile") and not _GIS_TAGS & set(getattr(image, "tag_v2", ()))
-                if not driver or profiled or image.mode in ("1", "P", "CMYK"):
+                has_profile = image.info.get("icc_profile") and not _GIS_TAGS & set(getattr(image, "tag_v2", ()))
+                if not driver or has_profile or image.mode in ("1", "P", "CMYK"):
                     return from_pillow(image, str(path), indices)
-                turn = orientation(image)
+                exif_orientation = orientation(image)
         except UnidentifiedImageError:
             if not driver:
-                cause = "it is damaged, or in a format that is not read" if header else "the file is empty"
+                cause = "it is damaged, or its format is not supported" if header else "the file is empty"
                 raise ImageError(f"{path}: {cause}. Save it again as JPEG, PNG or TIFF.") from None
 
-        from agrizoo.imagery.rasters import read_raster  # GDAL takes longer to load than a photo to predict
+        from agrizoo.imagery.rasters import read_raster  # Importing GDAL takes longer than predicting on a photo.
 
-        return read_raster(path, driver, turn, indices)
+        return read_raster(path, driver, exif_orientation, indices)
 
 
 def _from_array(array: object) -> RawImage:
@@ -113,110 +246,52 @@ def _from_array(array: object) -> RawImage:
     return RawImage("The array", pixels, band_names.numbered(pixels.shape[2]), valid)
 
 
-class Reader(Protocol):
-    def __call__(self, window: Window, shape: Shape | None = None) -> RawImage:
-        """A window, with its bands named, perhaps resampled to `shape`."""
+def find_raster(path: Path, driver: str | None = None) -> RasterFiles | None:
+    """Read the header of a georeferenced raster.
 
-
-@dataclass(frozen=True)
-class RasterSource:
-    """It holds no open file, so it can go to another thread or machine."""
-
-    files: tuple[Path, ...]
-    driver: str
-    grid: Grid
-    striped: bool
-    """Whether any window costs the decoding of its whole rows."""
-    file_bands: tuple[str, ...] = ()
-    """The band that each file's name gives."""
-
-    @property
-    def name(self) -> str:
-        return "; ".join(map(str, self.files))
-
-    @contextmanager
-    def open(self, bands: Sequence[str] | None = None, nodata: float | None = None) -> Iterator[Reader]:
-        """For one thread. `bands` and `nodata` overrule the file's own."""
-        from agrizoo.imagery import rasters
-
-        def part_reader(path: Path) -> Callable[[Window, Shape | None], RawImage]:
-            with decoding(str(path)):
-                source = stack.enter_context(rasters.opened(path, self.driver))
-                sample = rasters.read_sample(path, self.driver)
-
-            def read(window: Window, shape: Shape | None) -> RawImage:
-                with decoding(str(path)), rasters.as_os_errors():
-                    return replace(rasters.read_part(path, source, window, shape), sample=sample)
-
-            return read
-
-        def read(window: Window, shape: Shape | None = None) -> RawImage:
-            pictures = [part(window, shape) for part in parts]
-            by_name = self.file_bands and (len(parts) > 1 or bands is None)
-            return (
-                name_bands(self._stacked(pictures), None, nodata) if by_name else name_bands(pictures[0], bands, nodata)
-            )
-
-        with ExitStack() as stack:
-            parts = [part_reader(path) for path in self.files]
-            yield read
-
-    def _stacked(self, parts: list[RawImage]) -> RawImage:
-        """A pixel has data only where each file has. A file's second band is its alpha."""
-        valid = np.ones(parts[0].pixels.shape[:2], bool)
-        for part in parts:
-            valid &= (part.pixels[..., 1:] > 0).all(2) & (True if part.valid is None else part.valid)
-            valid &= True if part.nodata is None else part.pixels[..., 0] != part.nodata
-        pixels = np.dstack([part.pixels[..., 0] for part in parts])
-        sample = parts[0].sample and self._stacked([part.sample for part in parts if part.sample])
-        return replace(
-            parts[0], name=self.name, pixels=pixels, bands=self.file_bands, valid=valid, nodata=None, sample=sample
-        )
-
-
-def find_mosaic(path: Path) -> RasterSource | None:
-    """None for a photo, and for a file that cannot be opened, whose reading then names the cause."""
+    Return None for a photo, and for a file that cannot be opened: reading that file gives the error message.
+    """
     suffix = path.suffix.lower()
-    if not (driver := _ALWAYS.get(suffix) or (_WITH_SIDECARS.get(suffix) if _has_sidecar(path) else None)):
+    driver = driver or _DRIVERS.get(suffix) or (_SIDECAR_DRIVERS.get(suffix) if _has_sidecar(path) else None)
+    if not driver:
         return None
-    from agrizoo.imagery import rasters  # GDAL takes longer to load than a photo to predict
+    from agrizoo.imagery import rasters  # Importing GDAL takes longer than predicting on a photo.
 
     try:
-        with rasters.opened(path, driver) as source:
-            grid, count, striped = rasters.grid_of(source), source.count, source.block_shapes[0][1] == source.width
+        with rasters.open_dataset(path, driver) as dataset:
+            grid, count, striped = rasters.grid_of(dataset), dataset.count, dataset.block_shapes[0][1] == dataset.width
     except OSError:
         return None
     match = _BAND_FILE.fullmatch(path.stem) if count <= 2 else None
-    return grid and RasterSource((path,), driver, grid, striped, (band_names.canonical(match[2]),) if match else ())
+    return grid and RasterFiles((path,), driver, grid, striped, (band_names.canonical(match[2]),) if match else ())
 
 
 def _has_sidecar(path: Path) -> bool:
-    return any(path.with_suffix(ending).exists() for ending in (".prj", ".PRJ", f"{path.suffix}.aux.xml"))
+    return any(path.with_suffix(suffix).exists() for suffix in (".prj", ".PRJ", f"{path.suffix}.aux.xml"))
 
 
 def flight_of(path: Path) -> Path:
-    """What the files of one flight's bands have in common: `a/result` for `a/result_NIR.tif`."""
+    """Return the path that the band files of one flight have in common, such as `a/result` for `a/result_NIR.tif`."""
     match = _BAND_FILE.fullmatch(path.stem)
     return path.with_name((match[1] or "bands") if match else path.stem)
 
 
-def stack(parts: Sequence[RasterSource]) -> RasterSource:
-    """One raster from a file for each band, as Pix4D and DJI Terra write them."""
+def stack_bands(parts: Sequence[RasterFiles]) -> RasterFiles:
+    """Make one raster from files that hold one band each, as Pix4D and DJI Terra write them."""
     first, files = parts[0], tuple(part.files[0] for part in parts)
     stacked = replace(first, files=files, file_bands=tuple(part.file_bands[0] for part in parts))
     for part in parts:
         shift = ~first.grid.transform @ part.grid.transform
-        if (part.grid.shape, part.grid.crs) != (first.grid.shape, first.grid.crs) or not shift.almost_equals(
-            shift.identity(), 0.01
-        ):
+        is_aligned = shift.almost_equals(shift.identity(), 0.01)
+        if not is_aligned or (part.grid.shape, part.grid.crs) != (first.grid.shape, first.grid.crs):
             raise ImageError(f"{part.name}: it is not on the grid of {first.name}. Export all bands at one resolution.")
     if len(set(stacked.file_bands)) < len(parts):
-        raise ImageError(f"{stacked.name}: two of these are the same band. Keep one.")
+        raise ImageError(f"{stacked.name}: two of these files hold the same band. Keep one.")
     return replace(stacked, striped=any(part.striped for part in parts))
 
 
 def find_images(folder: Path) -> list[Path]:
-    """A camera's raw file is passed over where its JPEG lies beside it."""
+    """Return the images under a folder. A camera's raw file is skipped if its JPEG is beside it."""
     found = find_files(folder, _SUFFIXES)
     raw = {path for path in found if path.suffix.lower() in RAW_SUFFIXES}
     developed = {path.with_suffix("") for path in found if path not in raw} if raw else set()
@@ -224,16 +299,19 @@ def find_images(folder: Path) -> list[Path]:
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """Those under `folder` that have a suffix in any case, in order, without hidden ones. A link is followed once."""
+    """Return the sorted files under a folder that have one of the suffixes, in any letter case.
+
+    Hidden files and model folders are skipped, and each linked folder is searched once.
+    """
     found: list[Path] = []
     seen = set()
 
     def keep_unreadable(error: OSError) -> None:
-        found.append(Path(error.filename))  # reading it then names the cause
+        found.append(Path(error.filename))  # Reading it later gives the error message.
 
     for parent, folders, files in os.walk(folder, onerror=keep_unreadable, followlinks=True):
         real = os.path.realpath(parent)
-        if real in seen or ("model.safetensors" in files and parent != str(folder)):  # A run's charts are no data.
+        if real in seen or ("model.safetensors" in files and parent != str(folder)):
             folders.clear()
             continue
         seen.add(real)

@@ -1,4 +1,4 @@
-"""Reading and writing files of polygons, and finding the pixels that a polygon covers."""
+"""Read and write files of polygons, and find the pixels that a polygon covers."""
 
 import json
 import math
@@ -17,32 +17,35 @@ from affine import Affine
 from rasterio.features import rasterize
 
 from agrizoo.errors import ImageError, UsageError, first_line
-from agrizoo.imagery.image import Array
-from agrizoo.imagery.windows import Shape, Window
+from agrizoo.imagery.image import Array, Grid
+from agrizoo.imagery.windows import Shape, Window, window_shape
 from agrizoo.writing import remove_abandoned, replacing, require_new, require_unclaimed
 
 WGS84 = "EPSG:4326"
 MAX_FEATURES = 1_000_000
 _JSON, _XML = rb"(\xef\xbb\xbf)?\s*\{(?!.*gdal_streamed_alg)", rb"(?!.*<OGR).*<kml"
-_OPENINGS = {".geojson": _JSON, ".json": _JSON, ".gpkg": b"SQLite format 3", ".shp": b"\0\0\x27\x0a", ".kml": _XML}
-"""GDAL goes by a file's contents, and some formats point it at other files or hosts. So the contents are checked."""
+_HEADERS = {".geojson": _JSON, ".json": _JSON, ".gpkg": b"SQLite format 3", ".shp": b"\0\0\x27\x0a", ".kml": _XML}
+"""How each format starts. GDAL chooses a driver by the contents, and some drivers can read other files or hosts."""
 _ZIPPED = {".zip": ".shp", ".kmz": ".kml"}
-VECTOR_SUFFIXES = {*_OPENINGS, *_ZIPPED}
+VECTOR_SUFFIXES = {*_HEADERS, *_ZIPPED}
 _KML_STYLE = {"id", "tessellate", "extrude", "visibility", "altitudeMode", "drawOrder", "icon"}
 _DRIVERS = {".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".kml": "LIBKML"}
 _SHAPEFILE = (".shp", ".shx", ".dbf", ".prj", ".cpg")
-_DATED = 4
-"""The first bytes of a .dbf give the day on which it was written."""
+_DBF_DATE_BYTES = 4
+"""The number of bytes at the start of a .dbf file that hold the date when it was written."""
 
 
 class Features(NamedTuple):
+    """Polygons with their attributes."""
+
     path: Path
     geometries: Array
     attributes: Mapping[str, Any]
-    """A value, or None, for each geometry."""
+    """For each attribute, a value or None for each geometry."""
     crs: Any
 
     def to(self, crs: Any) -> Self:
+        """Return the features in another CRS."""
         import pyproj
 
         source, target = pyproj.CRS(self.crs), pyproj.CRS(crs)
@@ -52,20 +55,24 @@ class Features(NamedTuple):
             transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
         except pyproj.exceptions.ProjError:
             raise ImageError(
-                f"{self.path}: '{source.name}' cannot be turned into '{target.name}'. Georeference both."
+                f"{self.path}: '{source.name}' cannot be transformed to '{target.name}'. Georeference both."
             ) from None
         geometries = shapely.transform(self.geometries, lambda xy: np.column_stack(transformer.transform(*xy.T)))
-        beyond = source.is_geographic and np.abs(shapely.total_bounds(self.geometries)).max() > 360
-        if beyond or not np.isfinite(shapely.get_coordinates(geometries)).all():
+        out_of_range = source.is_geographic and np.abs(shapely.total_bounds(self.geometries)).max() > 360
+        if out_of_range or not np.isfinite(shapely.get_coordinates(geometries)).all():
             raise ImageError(
-                f"{self.path}: its coordinates are not in {source.name}, as it says. Export it again with its CRS."
+                f"{self.path}: its coordinates are not in {source.name}, its stated CRS. Export it with the right CRS."
             )
         return self._replace(geometries=geometries, crs=crs)
 
+    def in_pixels(self, grid: Grid) -> Array:
+        """Return the polygons in the pixel coordinates of a raster, with x as the column and y as the row."""
+        return transformed(self.to(grid.crs).geometries, ~grid.transform)
+
 
 def read_polygons(path: Path) -> Features:
-    """The features of a file's one layer of polygons, or of all a KML file's folders."""
-    import pyogrio  # A second GDAL, which is slow to load.
+    """Read a file's only layer of polygons, or all folders of a KML file."""
+    import pyogrio  # It has its own copy of GDAL, which is slow to load.
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
@@ -81,13 +88,13 @@ def read_polygons(path: Path) -> Features:
         for layer in layers:
             if len(rows) + pyogrio.read_info(source, layer, force_feature_count=True)["features"] > MAX_FEATURES:
                 raise ImageError(f"{path}: it has more than the limit of {MAX_FEATURES:,} features. Split it.")
-            about, _, shapes, columns = pyogrio.raw.read(source, layer=layer, force_2d=True, datetime_as_string=True)
+            metadata, _, shapes, columns = pyogrio.raw.read(source, layer=layer, force_2d=True, datetime_as_string=True)
             for shape, *values in zip(
                 shapely.from_wkb(shapes, on_invalid="fix"), *(each.tolist() for each in columns), strict=True
             ):
-                # Google Earth's pins are notes, and no plots.
+                # The pins in a Google Earth file are notes, not plots.
                 if shape is not None and not shape.is_empty and not (is_kml and shape.geom_type == "Point"):
-                    rows.append((shape, dict(zip(about["fields"], values, strict=True))))
+                    rows.append((shape, dict(zip(metadata["fields"], values, strict=True))))
     except (DataSourceError, DataLayerError, OSError, zipfile.BadZipFile, UnicodeError, shapely.GEOSException) as error:
         raise ImageError(
             f"{path}: cannot read it ({first_line(error)}). Export it again, with all its files."
@@ -95,7 +102,7 @@ def read_polygons(path: Path) -> Features:
     geometries = np.array([shape for shape, _ in rows], object)
     if not rows or (shapely.get_dimensions(geometries) != 2).any():
         raise ImageError(f"{path}: it must hold polygons, and no points or lines. Buffer those, or delete them.")
-    if not about["crs"] or re.search(r'^\w+\["Undefined', about["crs"]):
+    if not metadata["crs"] or re.search(r'^\w+\["Undefined', metadata["crs"]):
         raise ImageError(f"{path}: it has no CRS. Set one in a GIS, or add the shapefile's .prj.")
     names = dict.fromkeys(name for _, values in rows for name in values)
     attributes = {name: [_plain(values.get(name)) for _, values in rows] for name in names}
@@ -105,17 +112,18 @@ def read_polygons(path: Path) -> Features:
             for name, values in attributes.items()
             if name not in _KML_STYLE and any(v not in (None, "") for v in values)
         }
-    return Features(path, geometries, attributes, about["crs"])
+    return Features(path, geometries, attributes, metadata["crs"])
 
 
 def _plain(value: Any) -> Any:
-    """A column of whole numbers comes as floats if one is missing."""
+    """Return an attribute as a plain Python value. An integer column with a missing value is read as floats."""
     if isinstance(value, float):
         return int(value) if value.is_integer() else None if math.isnan(value) else value
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
 def _source(path: Path) -> str:
+    """Check that a file has the format that its suffix says, and return the path to give to GDAL."""
     suffix, source = path.suffix.lower(), str(path.absolute())
     if suffix in _ZIPPED:
         suffix = _ZIPPED[suffix]
@@ -124,13 +132,13 @@ def _source(path: Path) -> str:
             if len(inside) != 1:
                 raise ImageError(f"{path}: it holds {len(inside)} {suffix} files. Zip one, or unpack it.")
             with archive.open(inside[0]) as file:
-                source, opening = f"/vsizip/{source}/{inside[0]}", file.read(4096)
+                source, header = f"/vsizip/{source}/{inside[0]}", file.read(4096)
     else:
         with path.open("rb") as file:
-            opening = file.read(4096)
-    if suffix not in _OPENINGS or not re.match(_OPENINGS[suffix], opening, re.DOTALL):
+            header = file.read(4096)
+    if suffix not in _HEADERS or not re.match(_HEADERS[suffix], header, re.DOTALL):
         raise ImageError(f"{path}: it is not GeoJSON, a GeoPackage, a shapefile or KML. Export it as one of those.")
-    if _OPENINGS[suffix] is _JSON:
+    if _HEADERS[suffix] is _JSON:
         try:
             json.loads(path.read_bytes().decode("utf-8-sig", "replace"), object_pairs_hook=_refuse_links, strict=False)
         except (ValueError, RecursionError) as error:
@@ -139,13 +147,14 @@ def _source(path: Path) -> str:
 
 
 def _refuse_links(members: list[tuple[str, Any]]) -> bool:
-    """For each object in GeoJSON, whether its type is a link. GDAL would fetch a CRS that is."""
+    """Return whether a GeoJSON object is a link, and raise if its CRS is one, because GDAL would fetch that."""
     if any(key.lower() == "crs" and value is True for key, value in members):
         raise ValueError("its CRS is a link to a web page")
     return any(key.lower() == "type" and str(value).lower().startswith(("link", "url")) for key, value in members)
 
 
 def read_comment(path: Path) -> str | None:
+    """Return the `comment` in a GeoPackage's metadata."""
     import pyogrio
 
     try:
@@ -155,43 +164,46 @@ def read_comment(path: Path) -> str | None:
 
 
 def files_of(path: Path) -> list[Path]:
-    """All that `write_features` writes."""
+    """Return all the files that `write_features` writes for a path."""
     if path.suffix.lower() not in (*_DRIVERS, ".zip"):
-        raise UsageError(f"{path}: its ending must be one of {', '.join(_DRIVERS)} and .zip.")
+        raise UsageError(f"{path}: its extension must be one of {', '.join(_DRIVERS)} and .zip.")
     return [path, *map(path.with_suffix, _SHAPEFILE[1:])] if path.suffix.lower() == ".shp" else [path]
 
 
 def write_features(path: Path, features: Features) -> None:
-    """A new file, whole or not at all. A `.zip` holds a shapefile."""
+    """Write a new file, completely or not at all. A `.zip` holds a shapefile."""
     files, suffix = files_of(path), path.suffix.lower()
     require_new(path)
     remove_abandoned(path.parent)
     features = features.to(WGS84) if suffix in (".geojson", ".json", ".kml") else features
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:  # The .shp is the last to get its name.
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:  # The .shp file is renamed last.
         partials = [stack.enter_context(replacing(file)) for file in files]
         draft = Path(folder, path.stem + (".shp" if suffix == ".zip" else suffix))
         write_layer(draft, features)
-        _require_whole(draft, features)
+        _require_complete(draft, features)
         if suffix == ".zip":
             with zipfile.ZipFile(partials[0], "w", zipfile.ZIP_DEFLATED) as archive:
                 for file in files_of(draft):
                     archive.write(file, file.name)
         else:
             for file, partial in zip(files_of(draft), partials, strict=True):
-                require_unclaimed(path.with_name(file.name), file.read_bytes(), _DATED * (file.suffix == ".dbf"))
+                require_unclaimed(
+                    path.with_name(file.name), file.read_bytes(), _DBF_DATE_BYTES * (file.suffix == ".dbf")
+                )
                 partial.write_bytes(file.read_bytes())
 
 
-def _require_whole(draft: Path, features: Features) -> None:
-    """GDAL may only log a failure to write."""
+def _require_complete(draft: Path, features: Features) -> None:
+    """Raise an OSError if a file cannot be read back, because GDAL may only log a failure to write."""
     with suppress(ImageError):
-        whole = all(file.stat().st_size for file in files_of(draft))
-        if whole and len(read_polygons(draft).geometries) == len(features.geometries):
+        is_complete = all(file.stat().st_size for file in files_of(draft))
+        if is_complete and len(read_polygons(draft).geometries) == len(features.geometries):
             return
     raise OSError(f"the disk of {draft.parent.parent} may be full")
 
 
 def write_layer(path: Path, features: Features, **options: Any) -> None:
+    """Write features directly to a path. The options are passed to pyogrio."""
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -201,18 +213,19 @@ def write_layer(path: Path, features: Features, **options: Any) -> None:
     options |= {"driver": _DRIVERS[path.suffix.lower()], "geometry_type": "Polygon", "crs": features.crs}
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Normalized/laundered field name")  # A shapefile's have ten letters.
+            warnings.filterwarnings("ignore", "Normalized/laundered field name")  # Shapefiles allow ten letters.
             pyogrio.raw.write(str(path.absolute()), shapes, columns, list(features.attributes), **options)
     except (DataSourceError, DataLayerError) as error:
         raise OSError(first_line(error)) from error
 
 
-def moved(geometries: Array, transform: Affine) -> Array:
+def transformed(geometries: Array, transform: Affine) -> Array:
+    """Apply an affine transform to geometries."""
     return shapely.transform(geometries, lambda xy: np.column_stack(transform @ tuple(xy.T)))
 
 
-def span_of(bounds: Any, shape: Shape) -> Window | None:
-    """The pixels of a raster that a box in its pixels reaches, if any."""
+def window_of(bounds: Any, shape: Shape) -> Window | None:
+    """Return the window of a raster that a box in pixel coordinates touches, or None if the box is outside it."""
     left, top, right, bottom = np.round(bounds, 3)
     rows, columns = (
         slice(max(0, math.floor(start)), min(length, math.ceil(stop)))
@@ -222,12 +235,8 @@ def span_of(bounds: Any, shape: Shape) -> Window | None:
 
 
 def covered(polygon: Any, window: Window, to_polygon: Affine | None = None, **options: Any) -> Array:
-    """Whether the centre of each pixel of a window is in a polygon."""
-    rows, columns = window
-    shape, transform = (
-        (rows.stop - rows.start, columns.stop - columns.start),
-        Affine.translation(columns.start, rows.start),
-    )
+    """Return whether the centre of each pixel of a window is inside a polygon."""
+    shape, transform = window_shape(window), Affine.translation(window[1].start, window[0].start)
     transform = to_polygon @ transform if to_polygon else transform
     if polygon.is_empty:
         return np.zeros(shape, bool)

@@ -1,4 +1,4 @@
-"""Windows of an image: plain blocks, and tiles that overlap so that no pixel is decided at the edge of one."""
+"""Cut an image into windows: blocks that do not overlap, and tiles that overlap to give a network context."""
 
 import math
 from collections.abc import Iterator
@@ -6,53 +6,101 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 type Shape = tuple[int, int]
+"""A height and a width, in pixels."""
 type Window = tuple[slice, slice]
+"""A range of rows and a range of columns."""
 FULL_WINDOW = (slice(None), slice(None))
 MARGIN = 32
-"""The context on each inner side of a tile, whose own prediction is thrown away."""
-GRID = 32
-"""Tiles start at multiples of this, so that a network's strides fall as they would on the whole image."""
+"""The pixels of context on each inner side of a tile. The predictions for them are discarded."""
+TILE_ALIGNMENT = 32
+"""Tiles start at multiples of this, so that a network's strides fall as they would on the full image."""
 
 
 def full_window(shape: Shape) -> Window:
+    """Return the window that covers an image of this shape."""
     return slice(0, shape[0]), slice(0, shape[1])
 
 
-def spans(span: slice, longest: int) -> list[slice]:
-    return [slice(start, min(span.stop, start + longest)) for start in range(span.start, span.stop, longest)]
+def window_shape(window: Window) -> Shape:
+    """Return the height and width of a window."""
+    rows, columns = window
+    return rows.stop - rows.start, columns.stop - columns.start
 
 
-def blocks(window: Window, side: int) -> Iterator[Window]:
-    return product(spans(window[0], side), spans(window[1], side))
-
-
-class Tile(NamedTuple):
-    read: Window
-    """What the network sees, in the image."""
-    write: Window
-    """What is kept, in the image."""
-    keep: Window
-    """What is kept, in the tile."""
-
-
-def tiles(shape: tuple[int, int], size: int) -> Iterator[Tile]:
-    """The fewest tiles, under `size + GRID` a side, whose kept parts cover `shape` once. All have one shape."""
-    for rows, columns in product(_spans(shape[0], size), _spans(shape[1], size)):
-        yield Tile(*zip(rows, columns, strict=True))
-
-
-def scale_window(window: Window, scale: int) -> Window:
-    """The same window in an image that is `scale` times as large."""
-    rows, columns = (slice(part.start * scale, part.stop * scale) for part in window)
+def scale_window(window: Window, shape: Shape, new_shape: Shape) -> Window:
+    """Return the same area after its image is resized to `new_shape`. It may start and end inside a pixel."""
+    rows, columns = (
+        slice(span.start * new / old, span.stop * new / old)
+        for span, old, new in zip(window, shape, new_shape, strict=True)
+    )
     return rows, columns
 
 
-def _spans(length: int, size: int) -> Iterator[tuple[slice, slice, slice]]:
-    """Counted in cells of the grid. Each span has the same rest as `length`, so that the last ends where that does."""
-    (cells, rest), overlap = divmod(length, GRID), 2 * MARGIN // GRID
-    count = 1 if length <= size else math.ceil((cells - overlap) / (size // GRID - overlap))
-    each = math.ceil((cells + (count - 1) * overlap) / count)
-    starts = [index * (cells - each) // max(1, count - 1) * GRID for index in range(count)]
-    cuts = [0, *(start + MARGIN for start in starts[1:]), length]
-    for start, (first, last) in zip(starts, pairwise(cuts), strict=True):
-        yield slice(start, start + each * GRID + rest), slice(first, last), slice(first - start, last - start)
+def relative_window(window: Window, outer: Window) -> Window:
+    """Return a window in the coordinates of `outer`, which contains it."""
+    (rows, columns), top, left = window, outer[0].start, outer[1].start
+    return slice(rows.start - top, rows.stop - top), slice(columns.start - left, columns.stop - left)
+
+
+def overlaps(first: Window, second: Window) -> bool:
+    """Return whether two windows have a pixel in common."""
+    return all(a.start < b.stop and b.start < a.stop for a, b in zip(first, second, strict=True))
+
+
+def spans(span: slice, step: int) -> list[slice]:
+    """Cut a range at each multiple of `step`."""
+    starts = range(span.start // step * step, span.stop, step)
+    return [slice(max(start, span.start), min(start + step, span.stop)) for start in starts]
+
+
+def blocks(window: Window, height: int, width: int | None = None) -> Iterator[Window]:
+    """Cut a window into blocks at the multiples of `height` and `width`. The blocks are square by default."""
+    return product(spans(window[0], height), spans(window[1], width or height))
+
+
+def equal_blocks(window: Window, max_side: float) -> Iterator[Window]:
+    """Cut a window into the fewest blocks of about equal size whose sides are at most `max_side`."""
+
+    def cut(span: slice) -> list[slice]:
+        length = span.stop - span.start
+        count = math.ceil(length / max_side)
+        return [slice(*ends) for ends in pairwise(span.start + length * index // count for index in range(count + 1))]
+
+    return product(cut(window[0]), cut(window[1]))
+
+
+class Tile(NamedTuple):
+    """One input of a network, and the part of its output that is used."""
+
+    read: Window
+    """The input, in the image's coordinates."""
+    write: Window
+    """The part of the output that is used, in the image's coordinates."""
+    keep: Window
+    """The same part, in the tile's coordinates."""
+
+
+def tiles(shape: Shape, size: int) -> Iterator[Tile]:
+    """Yield the fewest tiles whose `write` windows cover an image exactly once.
+
+    All tiles have the same shape, with sides shorter than `size + TILE_ALIGNMENT`.
+    """
+    for rows, columns in product(_tile_spans(shape[0], size), _tile_spans(shape[1], size)):
+        yield Tile(*zip(rows, columns, strict=True))
+
+
+def _tile_spans(length: int, size: int) -> Iterator[tuple[slice, slice, slice]]:
+    """Yield the `read`, `write` and `keep` ranges of the tiles along one axis.
+
+    Lengths are counted in units of `TILE_ALIGNMENT`. Every tile also gets the remainder of `length`, so that the last
+    one ends where the image does.
+    """
+    units, remainder = divmod(length, TILE_ALIGNMENT)
+    overlap = 2 * MARGIN // TILE_ALIGNMENT
+    count = 1 if length <= size else math.ceil((units - overlap) / (size // TILE_ALIGNMENT - overlap))
+    tile_units = math.ceil((units + (count - 1) * overlap) / count)
+    starts = [index * (units - tile_units) // max(1, count - 1) * TILE_ALIGNMENT for index in range(count)]
+    edges = [0, *(start + MARGIN for start in starts[1:]), length]
+    for start, (first, last) in zip(starts, pairwise(edges), strict=True):
+        read = slice(start, start + tile_units * TILE_ALIGNMENT + remainder)
+        yield read, slice(first, last), slice(first - start, last - start)

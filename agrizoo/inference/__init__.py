@@ -1,1 +1,1 @@
-"""Predicting: one image, a large one in tiles, and folders of them."""
+"""Run a model on images, and write the results. It needs torch only through an engine."""

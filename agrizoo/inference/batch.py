@@ -1,21 +1,21 @@
-"""`predict`: result files, tables and a report, for photos, rasters and folders of them."""
+"""`predict`: write result files, tables and a report for photos, rasters and folders of them."""
 
 import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
-from pathlib import Path
+from itertools import batched
 from typing import TYPE_CHECKING, Any
 
 from agrizoo.engines.factory import find_model
 from agrizoo.errors import AgrizooError, UsageError
 from agrizoo.files import FilePath, as_path
-from agrizoo.inference import report
 from agrizoo.inference.cluster import Cluster, join_cluster
 from agrizoo.inference.jobs import Job, plan
-from agrizoo.inference.manifest import Manifest
+from agrizoo.inference.manifest import PLOT_TABLE, REPORT, TABLE, Manifest
 from agrizoo.inference.predictor import Predictor
-from agrizoo.inference.tables import FIRST_COLUMNS, PLOT_COLUMNS, Row, empty_row, require_replaceable, write_table
-from agrizoo.inference.writers import write_result
+from agrizoo.inference.report import write_report
+from agrizoo.inference.tables import FIRST_COLUMNS, Row, empty_row, write_table
+from agrizoo.inference.writers import run_job
 from agrizoo.log import log, progress
 from agrizoo.store.names import ModelLike
 from agrizoo.writing import remove_abandoned, require_writable
@@ -23,8 +23,7 @@ from agrizoo.writing import remove_abandoned, require_writable
 if TYPE_CHECKING:
     from agrizoo.inference.plot_table import PlotTable
 
-TABLE, PLOT_TABLE, REPORT = "results.csv", "plots.csv", "report.html"
-PHOTOS_A_TASK = 8
+PHOTOS_PER_TASK = 8
 
 
 def predict(
@@ -38,25 +37,25 @@ def predict(
     workers: int | None = None,
     **options: Any,
 ) -> list[Row]:
-    """Write each input's mask or enlargement, `results.csv` and `report.html`. One that fails stops no other.
+    """Write each input's mask or upscaled image, `results.csv` and `report.html`.
 
-    Inputs that an earlier run finished, with the same saved model and options, are skipped.
+    An input that fails does not stop the others. Inputs that an earlier run finished with the same saved model and
+    options are skipped.
 
     Args:
-        model: a `Predictor`, or what one is made from.
+        model: a `Predictor`, or anything that `Predictor` accepts.
         inputs: photos, rasters, and folders to search.
         out: the folder to write in.
-        plots: a file of polygons, each of which gets a row in `plots.csv`.
+        plots: a file of polygons. Each polygon gets a row in `plots.csv`.
         polygons: also write each raster's classes as a GeoPackage.
         ray: `auto`, or the address of a Ray cluster whose machines see the same paths.
-        workers: how many to start there. By default, one for each machine.
-        **options: go to `Predictor`.
+        workers: the number of Ray workers. By default there is one for each machine.
+        **options: passed to `Predictor`.
 
     Returns:
         The rows of the table: `file`, `output` and `error`, then `<class>_percent` and `<class>_m2`, or `label` and
         `score`. An empty cell is None.
     """
-    out = as_path(out)
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     found = model if isinstance(model, Predictor) else find_model(model)
     if isinstance(model, Predictor) and (options or ray):
@@ -64,77 +63,75 @@ def predict(
             "--ray needs a model's name." if ray else f"Give {', '.join(options)} to the Predictor itself."
         )
     if (plots or polygons) and found.spec.task != "segmentation":
-        raise UsageError(f"--plots and --polygons need a segmentation network, and this is for {found.spec.task}.")
-    jobs = plan([as_path(path) for path in paths], out, found.spec, polygons)
+        raise UsageError(f"--plots and --polygons need a segmentation model, but this one is for {found.spec.task}.")
+    manifest = Manifest(as_path(out))
+    jobs = plan([as_path(path) for path in paths], manifest, found.spec, polygons)
     if not any(job.stem for job in jobs):
-        raise UsageError("\n".join(job.problem for job in jobs) or "There are no inputs. Give photos or folders.")
-    table = None
+        raise UsageError("\n".join(job.error for job in jobs) or "There are no inputs. Give photos or folders.")
+    plot_table = None
     if plots is not None:
         from agrizoo.inference.plot_table import PlotTable
 
-        table = PlotTable(as_path(plots), found.spec, [job.mosaic for job in jobs if job.mosaic])
-        require_replaceable(out / PLOT_TABLE, PLOT_COLUMNS)
-    batch = _BatchRun(found if isinstance(found, Predictor) else Predictor(found, **options), jobs, out, table)
+        plot_table = PlotTable(as_path(plots), found.spec, [job.raster for job in jobs if job.raster])
+    run = _BatchRun(found if isinstance(found, Predictor) else Predictor(found, **options), jobs, manifest, plot_table)
     with ExitStack() as stack:
         cluster = None if ray is None else stack.enter_context(join_cluster(ray, workers, model, options))  # type: ignore[arg-type]
-        stack.callback(batch.write_tables)  # After Ctrl-C, they still describe the results that were finished.
-        batch.run(cluster, stack.enter_context(progress("Predicting", len(jobs))))
-    return [row for _, row in batch.finished()]
+        stack.callback(run.write_tables)  # After Ctrl-C, the tables still describe the finished results.
+        run.predict_all(cluster, stack.enter_context(progress("Predicting", len(jobs))))
+    return run.rows
 
 
 class _BatchRun:
-    def __init__(self, predictor: Predictor, jobs: list[Job], out: Path, plots: PlotTable | None) -> None:
+    """The state of one call to `predict`."""
+
+    def __init__(self, predictor: Predictor, jobs: list[Job], manifest: Manifest, plots: PlotTable | None) -> None:
+        out = manifest.out
         require_writable(out)
-        require_replaceable(out / TABLE, FIRST_COLUMNS)
-        report.require_replaceable(out / REPORT)
+        summaries = [out / TABLE, out / REPORT, *([out / PLOT_TABLE] if plots else [])]
+        manifest.require_may_write(*summaries)
+        manifest.add_paths(summaries + [path for job in jobs for path in job.outputs])
         for folder in {job.stem.parent for job in jobs if job.stem} - {out}:
             remove_abandoned(folder)
-        self.predictor, self.jobs, self.out, self.plots = predictor, jobs, out, plots
-        self.manifest = Manifest(out, predictor.fingerprint)
-        self.empty = dict.fromkeys(FIRST_COLUMNS) | empty_row(predictor.spec, any(job.mosaic for job in jobs))
-        self.rows: dict[int, Row] = {}
+        self.predictor, self.jobs, self.manifest, self.plots = predictor, jobs, manifest, plots
+        self.empty = dict.fromkeys(FIRST_COLUMNS) | empty_row(predictor.spec, any(job.raster for job in jobs))
+        self.rows: list[Row] = []
+        """The rows of the jobs that are done, in the order of `jobs`."""
 
-    def run(self, cluster: Cluster | None, show: Callable[[float], None]) -> None:
-        known = [{"error": job.problem} if job.problem else self.manifest.find(job) for job in self.jobs]
+    def predict_all(self, cluster: Cluster | None, show: Callable[[float], None]) -> None:
+        """Run the jobs that are not finished yet: several photos at a time, and one raster at a time."""
+        fingerprint = self.predictor.fingerprint
+        known = [
+            {"error": job.error} if job.error else self.manifest.find_finished(job, fingerprint) for job in self.jobs
+        ]
         if skipped := sum(bool(row and "error" not in row) for row in known):
             log.info("Skipping %d inputs that were finished with this model and these options.", skipped)
-        photos = [job for job, row in zip(self.jobs, known, strict=True) if row is None and not job.mosaic]
+        photos = [job for job, row in zip(self.jobs, known, strict=True) if row is None and not job.raster]
         if cluster:
-            tasks = (photos[start : start + PHOTOS_A_TASK] for start in range(0, len(photos), PHOTOS_A_TASK))
-            done = (row for rows in cluster.map(some_photos, tasks) for row in rows)
+            tasks = batched(photos, PHOTOS_PER_TASK, strict=False)
+            photo_rows = (row for rows in cluster.map(_run_photo_task, tasks) for row in rows)
         else:
-            done = predict_photos(self.predictor, photos)
-        with closing(done):
-            for index, (job, row) in enumerate(zip(self.jobs, known, strict=True)):
+            photo_rows = _run_photos(self.predictor, photos)
+        with closing(photo_rows):
+            for job, row in zip(self.jobs, known, strict=True):
                 if row is None:
-                    row = (
-                        self._map(job, cluster, lambda share: show(len(self.rows) + share))
-                        if job.mosaic
-                        else next(done)
-                    )
+                    if job.raster:
+                        row = run_job(self.predictor, job, cluster, lambda fraction: show(len(self.rows) + fraction))
+                    else:
+                        row = next(photo_rows)
                     if "error" not in row:
-                        self.manifest.add(job, row)
+                        self.manifest.add_finished(job, fingerprint, row)
                 row = row | self._measure_plots(job, row)
                 if "error" in row:
                     log.error("%s", row["error"])
-                self.rows[index] = self.empty | {"file": job.name} | row
+                self.rows.append(self.empty | {"file": job.name} | row)
                 show(len(self.rows))
 
-    def _map(self, job: Job, cluster: Cluster | None, show: Callable[[float], None]) -> Row:
-        from agrizoo.inference.raster_writer import predict_map
-
-        try:
-            return predict_map(self.predictor, job, cluster, show)
-        except AgrizooError as error:
-            return {"error": str(error)}
-        except OSError as error:  # of a temporary file
-            return {"error": f"{job.name}: {error}. Make room in the temporary folder, or name another in TMPDIR."}
-
     def _measure_plots(self, job: Job, row: Row) -> Row:
+        """Add a job's rows to the plot table. Return a row with an `error` if that fails, or else an empty one."""
         if self.plots:
             try:
-                if job.mosaic and "error" not in row:
-                    self.plots.add(job.mosaic, job.outputs[0], self.predictor)
+                if job.raster and "error" not in row:
+                    self.plots.add(job.raster, job.outputs[0], self.predictor)
             except AgrizooError as error:
                 return {"error": str(error)}
             finally:
@@ -142,33 +139,21 @@ class _BatchRun:
                     self.plots.add_empty(job.name)
         return {}
 
-    def finished(self) -> list[tuple[Job, Row]]:
-        return [(self.jobs[index], row) for index, row in self.rows.items()]
-
     def write_tables(self) -> None:
+        """Write the tables and the report for the jobs that are done."""
         if self.rows:
-            write_table(list(self.rows.values()), self.out / TABLE)
+            out = self.manifest.out
+            write_table(self.rows, out / TABLE)
             if self.plots:
-                self.plots.write(self.out / PLOT_TABLE)
-            report.write_report(self.out / REPORT, self.predictor, self.finished(), self.plots)
+                self.plots.write(out / PLOT_TABLE)
+            write_report(out / REPORT, self.predictor, list(zip(self.jobs, self.rows, strict=False)), self.plots)
 
 
-def predict_photos(predictor: Predictor, jobs: Sequence[Job]) -> Generator[Row]:
-    """Each one's cells, or its `error`. While some are in the network, others are read and written."""
-
-    def finish(predictor: Predictor, job: Job) -> Row:
-        assert job.stem
-        try:
-            scene = predictor.read(job.source)
-            return write_result(predictor.spec, predictor.run(scene), scene, job.stem)
-        except AgrizooError as error:
-            return {"error": str(error)}
-        except MemoryError:
-            return {"error": f"{job.source}: there is not enough memory for it. Cut it into parts."}
-
-    return predictor.each(finish, jobs, lambda job: job.source)
+def _run_photos(predictor: Predictor, jobs: Sequence[Job]) -> Generator[Row]:
+    """Yield each photo's row. While the model runs on some photos, others are read and written."""
+    return predictor.map(run_job, jobs, lambda job: job.path)
 
 
-def some_photos(predictor: Predictor, jobs: Sequence[Job]) -> list[Row]:
-    """For a worker in a cluster."""
-    return list(predict_photos(predictor, jobs))
+def _run_photo_task(predictor: Predictor, jobs: Sequence[Job]) -> list[Row]:
+    """Return the rows of a few photos, in a worker of a cluster."""
+    return list(_run_photos(predictor, jobs))

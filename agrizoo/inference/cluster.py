@@ -1,4 +1,4 @@
-"""Workers on a Ray cluster that the user has started, each with its own `Predictor`."""
+"""Run work on a Ray cluster that the user has started. Each worker has its own `Predictor`."""
 
 import os
 import sys
@@ -20,39 +20,41 @@ class _Worker:
         self.predictor: Predictor | None = None
 
     def run[Result](self, work: Callable[..., Result], item: object) -> Result:
-        if self.predictor is None:  # here, so that its errors come back as they are
+        if self.predictor is None:  # Ray would hide the type of an error that is raised in __init__.
             os.chdir(self.folder)
             self.predictor = Predictor(self.model, **self.options)
         return work(self.predictor, item)
 
 
 class Cluster:
+    """The workers that `join_cluster` started."""
+
     def __init__(self, ray: Any, workers: list[Any]) -> None:
         self._ray, self._workers = ray, workers
 
     def map[Item, Result](self, work: Callable[[Predictor, Item], Result], items: Iterable[Item]) -> Generator[Result]:
-        """`work(predictor, item)` for each, in order. Few are under way at once, so results do not pile up."""
-        waiting: deque[Any] = deque()
+        """Yield `work(predictor, item)` for each item, in order. Each worker has at most two tasks, to limit memory."""
+        pending: deque[Any] = deque()
         for worker, item in zip(cycle(self._workers), items):
-            waiting.append(worker.run.remote(work, item))
-            if len(waiting) >= 2 * len(self._workers):
-                yield self._result(waiting.popleft())
-        yield from map(self._result, waiting)
+            pending.append(worker.run.remote(work, item))
+            if len(pending) >= 2 * len(self._workers):
+                yield self._result(pending.popleft())
+        yield from map(self._result, pending)
 
-    def _result(self, promise: Any) -> Any:
+    def _result(self, reference: Any) -> Any:
         try:
-            return self._ray.get(promise)
+            return self._ray.get(reference)
         except self._ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except self._ray.exceptions.RayError as error:
             raise UsageError(
-                f"A Ray worker was lost ({first_line(error)}). Run it again to do what is left."
+                f"A Ray worker was lost ({first_line(error)}). Run the command again to finish."
             ) from error
 
 
 @contextmanager
 def join_cluster(address: str, count: int | None, model: ModelLike, options: dict[str, Any]) -> Iterator[Cluster]:
-    """It never starts a cluster: a new Ray head asks the clouds' metadata addresses where it is."""
+    """Start workers on a running cluster. It starts no cluster, because a new head contacts cloud metadata hosts."""
     if address in ("", "local") or (count is not None and count < 1):
         raise UsageError("--ray takes `auto` or the address of a running cluster, and --workers 1 or more.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -62,7 +64,7 @@ def join_cluster(address: str, count: int | None, model: ModelLike, options: dic
         if sys.version_info >= (3, 15):
             raise UsageError("--ray needs Ray, which has no build for Python 3.15 yet. Use Python 3.14.") from None
         raise UsageError("--ray needs Ray. Install it with: pip install 'agrizoo[ray]'") from None
-    if ours := not ray.is_initialized():
+    if connected_here := not ray.is_initialized():
         try:
             ray.init(address, log_to_driver=False, logging_level="ERROR")
         except (OSError, ValueError) as error:
@@ -70,13 +72,13 @@ def join_cluster(address: str, count: int | None, model: ModelLike, options: dic
                 f"No Ray cluster answers at {address} ({first_line(error)}). Start one with `ray start`."
             ) from error
     machines = sum(node["Alive"] and node["Resources"].get("CPU", 0) > 0 for node in ray.nodes())
-    # Each worker uses all its machine's cores. One that reserved none could never wait for room.
-    kind = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Worker)
-    workers = [kind.remote(Path.cwd(), model, options) for _ in range(count or max(1, machines))]
+    # Each worker uses all its machine's cores. It reserves none, so it never has to wait for free ones.
+    actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Worker)
+    workers = [actor.remote(Path.cwd(), model, options) for _ in range(count or max(1, machines))]
     try:
         yield Cluster(ray, workers)
     finally:
         for worker in workers:
             ray.kill(worker)
-        if ours:
+        if connected_here:
             ray.shutdown()

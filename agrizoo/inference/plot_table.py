@@ -1,4 +1,4 @@
-"""`plots.csv`: a row for each input and plot."""
+"""Build `plots.csv`, which has a row for each input and plot."""
 
 from decimal import Decimal
 from pathlib import Path
@@ -11,10 +11,8 @@ from agrizoo.errors import ImageError, UsageError
 from agrizoo.fields.areas import PixelAreas
 from agrizoo.fields.plots import index_names, measure_plots
 from agrizoo.imagery.geotiffs import open_mask
-from agrizoo.imagery.image import Array
-from agrizoo.imagery.sources import RasterSource
-from agrizoo.imagery.vectors import moved, read_polygons
-from agrizoo.imagery.windows import full_window
+from agrizoo.imagery.sources import RasterFiles, open_image
+from agrizoo.imagery.vectors import read_polygons
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tables import Row, cover_row, empty_row, write_table
 from agrizoo.log import log
@@ -22,12 +20,14 @@ from agrizoo.spec import ModelSpec
 
 
 class PlotTable:
-    def __init__(self, path: Path, spec: ModelSpec, mosaics: list[RasterSource]) -> None:
-        """Plots that lie on none of the rasters are refused before any is predicted."""
+    """The plots in a file of polygons, and their measurements in each raster."""
+
+    def __init__(self, path: Path, spec: ModelSpec, rasters: list[RasterFiles]) -> None:
+        """Read the plots. Raise an error, before any prediction, if none of them lies on any of the rasters."""
         self.path, self.spec, self.features = path, spec, read_polygons(path)
-        self.empty = {"valid_percent": None} | empty_row(spec, on_map=True)
+        self.empty = {"valid_percent": None} | empty_row(spec, with_areas=True)
         self.rows: dict[str, list[Row]] = {}
-        """By input."""
+        """The rows of each input, by its name."""
         taken = {
             "file",
             "feature",
@@ -39,28 +39,29 @@ class PlotTable:
             while name in taken or name in self.attributes:
                 name = f"plot_{name}"
             self.attributes[name] = values
-        if not mosaics:
+        if not rasters:
             raise UsageError(f"{path}: plots need a georeferenced raster, and no input has both a CRS and a transform.")
-        if not any(self._lies_on(mosaic) for mosaic in mosaics):
+        if not any(self._lies_on(raster) for raster in rasters):
+            others = " or the other rasters" if len(rasters) > 1 else ""
             raise ImageError(
-                f"{path}: none of its plots lies on {mosaics[0].name}{' or the other rasters' * (len(mosaics) > 1)}. "
-                "Check its CRS, and that longitude and latitude are not exchanged."
+                f"{path}: none of its plots lies on {rasters[0].name}{others}. "
+                "Check its CRS, and that longitude and latitude are not swapped."
             )
 
-    def in_pixels(self, mosaic: RasterSource) -> Array:
-        return moved(self.features.to(mosaic.grid.crs).geometries, ~mosaic.grid.transform)
-
-    def _lies_on(self, mosaic: RasterSource) -> bool:
-        return bool(shapely.intersects(self.in_pixels(mosaic), shapely.box(0, 0, *mosaic.grid.shape[::-1])).any())
+    def _lies_on(self, raster: RasterFiles) -> bool:
+        return bool(
+            shapely.intersects(self.features.in_pixels(raster.grid), shapely.box(0, 0, *raster.grid.shape[::-1])).any()
+        )
 
     def name_of(self, index: int) -> str:
-        """The first attribute that it has, or else its number."""
+        """Return a plot's first attribute that is not empty, or else its number."""
         return next(
             (str(values[index]) for values in self.attributes.values() if values[index] not in (None, "")),
             str(index + 1),
         )
 
     def add_empty(self, file: str) -> list[Row]:
+        """Add and return an input's rows, with the plots' attributes but no measurements."""
         self.rows[file] = [
             {"file": file, "feature": index + 1}
             | {name: values[index] for name, values in self.attributes.items()}
@@ -69,20 +70,24 @@ class PlotTable:
         ]
         return self.rows[file]
 
-    def add(self, mosaic: RasterSource, mask_path: Path, predictor: Predictor) -> None:
-        with open_mask(mask_path) as mask, mosaic.open(predictor.bands, predictor.nodata) as read:
-            measured = measure_plots(self.in_pixels(mosaic), mask, PixelAreas(mosaic.grid, mosaic.name), read)
-            indices = index_names(read(full_window((1, 1))).bands)
-        for row, figures in zip(self.add_empty(mosaic.name), measured, strict=True):
-            row |= {f"{name}_mean": figures and figures.indices.get(name) for name in indices}
-            if figures:
-                row |= {"valid_percent": 100 * figures.valid_fraction} | cover_row(self.spec, *figures.tally)
-        if missed := [self.name_of(index) for index, figures in enumerate(measured) if not figures]:
+    def add(self, raster: RasterFiles, mask_path: Path, predictor: Predictor) -> None:
+        """Measure the plots in a raster and its mask."""
+        source = open_image(raster, predictor.bands, predictor.nodata)
+        indices = index_names(source.sample.bands)
+        with open_mask(mask_path) as mask, source.reader() as read:
+            measured = measure_plots(
+                self.features.in_pixels(raster.grid), mask, PixelAreas(raster.grid, raster.name), read
+            )
+        for row, statistics in zip(self.add_empty(raster.name), measured, strict=True):
+            row |= {f"{name}_mean": statistics and statistics.indices.get(name) for name in indices}
+            if statistics:
+                row |= {"valid_percent": 100 * statistics.valid_fraction} | cover_row(self.spec, *statistics.totals)
+        if missed := [self.name_of(index) for index, statistics in enumerate(measured) if not statistics]:
             names = shorten(", ".join(missed), 200)
-            log.warning("%s: %d of its plots hold no pixel of %s: %s", self.path, len(missed), mosaic.name, names)
+            log.warning("%s: %d of its plots hold no pixel of %s: %s", self.path, len(missed), raster.name, names)
 
     def write(self, path: Path) -> None:
-        """Attributes keep all their digits."""
+        """Write the table. Attributes keep all their digits, unlike measurements."""
         rows = [row for rows in self.rows.values() for row in rows]
         columns = dict.fromkeys(name for rows in self.rows.values() for name in rows[0])
         exact = [

@@ -1,4 +1,4 @@
-"""What a `Predictor` returns for each task."""
+"""The results that a `Predictor` returns for each task."""
 
 import math
 from collections.abc import Mapping
@@ -14,47 +14,55 @@ from agrizoo.imagery.masks import Mask, count_values
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
+    """The result of a segmentation model."""
+
     mask: Mask = field(repr=False)
     """H x W class indices, with 255 where the image has no data."""
     classes: tuple[str, ...]
     cover_of: Mapping[str, str] = field(default_factory=dict)
-    """The class that each part, such as a lesion, is a part of."""
+    """For each class that is a part of another class, that other class, as in {"lesion": "leaf"}."""
 
     @cached_property
     def cover(self) -> dict[str, float]:
-        """Each class's share, from 0 to 1, of the pixels that have data. NaN if none has."""
+        """The fraction of the valid pixels that each class covers, from 0 to 1. It is NaN if no pixel is valid."""
         return cover_of_counts(count_values(self.mask), self.classes)
 
     @cached_property
     def severity(self) -> dict[str, float]:
-        """Each part's share, from 0 to 1, of its whole: of the leaf with its lesions, for a lesion. NaN if none."""
+        """Each part's fraction of the class that holds it, such as lesion / (leaf + lesion). It is NaN with no leaf."""
         return severity_of_cover(self.cover, self.cover_of)
 
 
 def cover_of_counts(counts: Array, classes: tuple[str, ...]) -> dict[str, float]:
+    """Return each class's fraction of the valid pixels, from the pixel count of each mask value."""
     total = float(counts[: len(classes)].sum()) or math.nan
     return {name: count / total for name, count in zip(classes, counts.tolist(), strict=False)}
 
 
 def severity_of_cover(cover: Mapping[str, float], cover_of: Mapping[str, str]) -> dict[str, float]:
-    things = {thing: cover[thing] for thing in cover_of.values()}
-    for part, thing in cover_of.items():
-        things[thing] += cover[part]
-    return {part: cover[part] / (things[thing] or math.nan) for part, thing in cover_of.items()}
+    """Return each part's fraction of its parent class, whose area includes all its parts."""
+    totals = {parent: cover[parent] for parent in cover_of.values()}
+    for part, parent in cover_of.items():
+        totals[parent] += cover[part]
+    return {part: cover[part] / (totals[parent] or math.nan) for part, parent in cover_of.items()}
 
 
 @dataclass(frozen=True, eq=False)
 class Classification:
+    """The result of a classifier."""
+
     label: str
-    """The likeliest class."""
+    """The most likely class."""
     scores: dict[str, float] = field(repr=False)
     """Each class's probability, in the model's order."""
 
 
 @dataclass(frozen=True, eq=False)
 class Enlargement:
+    """The result of a super-resolution model."""
+
     image: Array = field(repr=False)
-    """The model's bands as H x W x C, in the type and scale of the input. It is 0 where that has no data."""
+    """The model's bands as H x W x C, in the type and scale of the input. It is 0 where the input has no data."""
     valid: NDArray[np.bool_] | None = field(repr=False)
     """H x W, False where the input has no data. None if it has data everywhere."""
 

@@ -1,138 +1,275 @@
-"""Predicting on a raster of any size, a row of tiles at a time."""
+"""The tile loop: read each tile, run the model on it, and join the results into rows.
 
+`Predictor` joins the rows, `predict` writes them and `eval` counts them, so all three get the same mask.
+"""
+
+import math
 import pickle
 import tempfile
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from agrizoo.imagery.geotiffs import small_cache
-from agrizoo.imagery.image import Array, RawImage
-from agrizoo.imagery.preprocess import PreparedImage, prepare
-from agrizoo.imagery.rasters import joined
-from agrizoo.imagery.render import as_photo, shown_bands
-from agrizoo.imagery.sources import RasterSource, Reader
-from agrizoo.imagery.windows import Shape, Tile, Window, scale_window, tiles
-from agrizoo.inference.predictor import Predictor
+from agrizoo.engines.base import Engine
+from agrizoo.imagery.image import Array, RawImage, Valid, join_strips
+from agrizoo.imagery.masks import Mask, resize_mask
+from agrizoo.imagery.preprocess import PreparedImage, prepare, resize_longer_side
+from agrizoo.imagery.render import as_photo, display_bands
+from agrizoo.imagery.sources import Reader
+from agrizoo.imagery.windows import (
+    Shape,
+    Tile,
+    Window,
+    blocks,
+    full_window,
+    overlaps,
+    relative_window,
+    spans,
+    tiles,
+    window_shape,
+)
+from agrizoo.inference.checks import ModelInput
 from agrizoo.prefetch import in_parallel, prefetch
+from agrizoo.spec import NODATA, ModelSpec
 
-PREVIEW = 1600
-SLAB_PIXELS = 1_000_000
+PREVIEW_SIDE = 1600
+READ_PIXELS = 1_000_000
+"""The number of pixels to read at once from a striped file."""
+RESIZE_BLOCK = (512, 2048)
+"""A mask is resized in blocks of this shape. They are the same for every caller, so that rounding is too."""
+RESIZE_CONTEXT = 3
+"""The pixels around such a block that the bilinear filter can reach."""
+MAX_CACHED_TILES = 256
 
 
-class TileRow(NamedTuple):
-    """The result of a tile, or of a row of them."""
+class Prediction(NamedTuple):
+    """The result for one tile, or for one row of tiles, without the margins."""
 
     pixels: Array
-    """A mask; or an enlargement, with one more band that is 0 where it has no data."""
-    preview: Array
-    """The raster there, small and in 8-bit colour."""
-    preview_mask: Array | None
+    """A mask, or an upscaled image."""
+    valid: Valid = None
+    """The valid pixels of an upscaled image. A mask uses the value 255 instead."""
+    preview: Array | None = None
+    """The input at a small size and in 8-bit RGB, if it was asked for."""
 
 
-@dataclass(frozen=True)
 class TiledPredictor:
-    """All that a worker needs to do any row."""
+    """Runs a segmentation or super-resolution model on one image of any size.
 
-    mosaic: RasterSource
-    shape: Shape
-    """Of the raster as the network sees it."""
-    white: float
-    """The value that the preview shows as white."""
+    Args:
+        spec: the model's spec.
+        engine: the engine that runs the model.
+        image: the checked image.
+        throughput: whether other threads use the engine at the same time.
+        preview_white: the value to show as white in previews. With None, no previews are made.
+    """
 
-    def rows(self, predictor: Predictor) -> list[list[Tile]]:
-        size = max(self.shape) + 128 if predictor.spec.whole else predictor.spec.tile
-        return [list(row) for _, row in groupby(tiles(self.shape, size), lambda tile: tile.write[0].start)]
+    def __init__(
+        self, spec: ModelSpec, engine: Engine, image: ModelInput, throughput: bool, preview_white: float | None = None
+    ) -> None:
+        self.spec, self.engine, self.image = spec, engine, image
+        self._throughput, self._preview_white = throughput, preview_white
+        self._cache: dict[Tile, Prediction] = {}
 
-    def tile_rows(self, predictor: Predictor, rows: Sequence[list[Tile]]) -> Generator[TileRow]:
-        """One thread reads, and others run the network, while the caller writes."""
-        bulk = predictor.for_throughput()
+    @cached_property
+    def tile_rows(self) -> list[list[Tile]]:
+        """The tiles, row by row. A model that resizes the full image gets one tile."""
+        size = max(self.image.shape) if self.spec.whole else self.spec.tile
+        return [list(row) for _, row in groupby(tiles(self.image.shape, size), lambda tile: tile.write[0].start)]
 
-        def results() -> Generator[TileRow]:
-            with closing(prefetch(self._scenes(predictor, rows))) as scenes:
-                yield from in_parallel(lambda scene: self._result(bulk, *scene), scenes, bulk.engine.streams)
-
-        with closing(prefetch(results())) as parts:
+    def predict_rows(self, rows: Sequence[list[Tile]]) -> Generator[Prediction]:
+        """Yield the result of each row of tiles, at the model's ground resolution."""
+        with closing(self._predict_tiles(rows)) as predictions:
             for row in rows:
-                yield self._tile_row(predictor.spec.scale, row, parts)
+                yield self._join_row(row, predictions)
 
-    def _tile_row(self, scale: int, row: list[Tile], parts: Iterator[TileRow]) -> TileRow:
-        pixels, previews, masks = None, [], []
-        for tile, part in zip(row, parts, strict=False):
-            if pixels is None:
-                pixels = np.empty((len(part.pixels), self.shape[1] * scale, *part.pixels.shape[2:]), part.pixels.dtype)
-            pixels[:, scale_window(tile.write, scale)[1]] = part.pixels
-            previews.append(part.preview)
-            masks += [] if part.preview_mask is None else [part.preview_mask.copy()]
-        assert pixels is not None
-        return TileRow(pixels, np.hstack(previews), np.hstack(masks) if masks else None)
+    def _predict_tiles(self, rows: Sequence[list[Tile]]) -> Generator[Prediction]:
+        """Yield the result of each tile. One thread reads and others run the model, while the caller writes."""
+        if sum(map(len, rows)) == 1:  # Starting threads would only add to the time for a small image.
+            [item] = self._read_tiles(rows)
+            yield self._predict_tile(item, self._throughput)
+            return
+        with closing(prefetch(self._read_tiles(rows))) as items:
+            yield from in_parallel(partial(self._predict_tile, throughput=True), items, self.engine.streams + 1)
 
-    def _result(self, predictor: Predictor, tile: Tile, scene: PreparedImage, preview: Array) -> TileRow:
-        if scene.valid is not None and not scene.valid[tile.keep].any():
-            scene = replace(scene, valid=np.zeros_like(scene.valid))  # so that the network is not run for its margin
-        if predictor.spec.task == "segmentation":
-            mask = predictor.segment(scene).mask
-            return TileRow(mask[tile.keep], preview, mask[self._sampled(tile)])
-        result = predictor.enlarge(scene)
-        valid = np.ones(result.image.shape[:2], bool) if result.valid is None else result.valid
-        return TileRow(np.dstack([result.image, valid])[scale_window(tile.keep, predictor.spec.scale)], preview, None)
+    def _predict_tile(self, item: tuple[Tile, RawImage], throughput: bool) -> Prediction:
+        tile, raw = item
+        image, preview = self.image.prepare(raw), self._preview(tile, raw)
+        # This is the one place that decides whether the model sees a tile. A tile that it does not see is nodata.
+        if not image.has_data(tile.keep):
+            return self._nodata(tile, image)._replace(preview=preview)
+        run = self._segment if self.spec.task == "segmentation" else self._upscale
+        return run(tile, image, throughput)._replace(preview=preview)
 
-    def _sampled(self, tile: Tile) -> Window:
-        """The pixels of a tile that are in the preview."""
-        step = -(-max(self.shape) // PREVIEW)
+    def _segment(self, tile: Tile, image: PreparedImage, throughput: bool) -> Prediction:
+        resized = resize_longer_side(image, self.spec.whole, self.spec.neutral) if self.spec.whole else image
+        mask = resize_mask(self.engine(resized.as_batch(self.spec.neutral), throughput)[0], image.shape)
+        mask = mask[tile.keep]
+        if image.valid is not None:
+            mask[~image.valid[tile.keep]] = NODATA
+        return Prediction(mask)
+
+    def _upscale(self, tile: Tile, image: PreparedImage, throughput: bool) -> Prediction:
+        scale, dtype = self.spec.scale, image.pixels.dtype
+        rows, columns = (slice(span.start * scale, span.stop * scale) for span in tile.keep)
+        values = self.engine(image.as_batch(None), throughput)[0][rows, columns]
+        values = values.clip(0, 1) * np.float32(image.full_scale)
+        pixels = (values if dtype.kind == "f" else values.round()).astype(dtype)
+        if image.valid is None:
+            return Prediction(pixels)
+        valid = image.valid[tile.keep].repeat(scale, 0).repeat(scale, 1)
+        pixels[~valid] = 0
+        return Prediction(pixels, valid)
+
+    def _nodata(self, tile: Tile, image: PreparedImage) -> Prediction:
+        shape = tuple(side * self.spec.scale for side in window_shape(tile.keep))
+        if self.spec.task == "segmentation":
+            return Prediction(np.full(shape, NODATA, np.uint8))
+        return Prediction(np.zeros((*shape, len(image.bands)), image.pixels.dtype), np.zeros(shape, bool))
+
+    def _join_row(self, row: list[Tile], predictions: Iterator[Prediction]) -> Prediction:
+        """Take one prediction for each tile of a row, and copy it into place as soon as it arrives."""
+        part = next(predictions)
+        if len(row) == 1:
+            return part
+        width = (row[-1].write[1].stop - row[0].write[1].start) * self.spec.scale
+        pixels = np.empty((len(part.pixels), width, *part.pixels.shape[2:]), part.pixels.dtype)
+        valid, previews, left = None, [], 0
+        while True:
+            columns = slice(left, left + part.pixels.shape[1])
+            pixels[:, columns] = part.pixels
+            if part.valid is not None:
+                valid = np.ones(pixels.shape[:2], bool) if valid is None else valid
+                valid[:, columns] = part.valid
+            if part.preview is not None:
+                previews.append(part.preview)
+            if columns.stop == width:
+                return Prediction(pixels, valid, np.hstack(previews) if previews else None)
+            part, left = next(predictions), columns.stop
+
+    def _read_tiles(self, rows: Sequence[list[Tile]]) -> Generator[tuple[Tile, RawImage]]:
+        with self.image.source.reader() as read:
+            for row in rows:
+                images: Iterator[RawImage]
+                if self.image.is_resampled:
+                    images = (read(self.image.to_source(tile.read), window_shape(tile.read)) for tile in row)
+                elif self.image.source.striped and len(row) > 2:
+                    images = _read_striped_row(read, row)
+                else:
+                    images = (read(tile.read) for tile in row)
+                yield from zip(row, images, strict=True)
+
+    @property
+    def preview_step(self) -> int:
+        """The preview shows one in this many rows and columns."""
+        return math.ceil(max(self.image.shape) / PREVIEW_SIDE)
+
+    def _preview(self, tile: Tile, raw: RawImage) -> Array | None:
+        if self._preview_white is None:
+            return None
         rows, columns = (
-            slice(keep.start + -write.start % step, keep.stop, step)
+            slice(keep.start + -write.start % self.preview_step, keep.stop, self.preview_step)
             for keep, write in zip(tile.keep, tile.write, strict=True)
+        )
+        small = raw.crop((rows, columns))
+        if not small.pixels.size:
+            return np.zeros((*small.pixels.shape[:2], 3), np.uint8)
+        return np.asarray(as_photo(prepare(small, display_bands(small.bands), self._preview_white)))
+
+    def predict_window(self, window: Window) -> Mask:
+        """Return one window of the mask, on the source's grid. Only the tiles that it needs are run, each once."""
+        needed = self._with_context(self._whole_blocks(window)) if self.image.is_resampled else window
+        rows = [found for row in self.tile_rows if (found := [tile for tile in row if overlaps(tile.write, needed)])]
+        if missing := [found for row in rows if (found := [tile for tile in row if tile not in self._cache])]:
+            self._cache.update(
+                zip((tile for row in missing for tile in row), self._predict_tiles(missing), strict=True)
+            )
+        mask = np.block([[self._cache[tile].pixels for tile in row] for row in rows])
+        for oldest in list(self._cache)[:-MAX_CACHED_TILES]:
+            del self._cache[oldest]
+        mask = mask[relative_window(needed, rows[0][0].write)]
+        return np.concatenate(list(self.to_source_grid([mask], window)))
+
+    def to_source_grid(self, masks: Iterable[Mask], window: Window | None = None) -> Generator[Mask]:
+        """Resize rows of a mask from the model's ground resolution back to the source's grid, and yield them in strips.
+
+        The masks must cover the full image, or else exactly the pixels that `window` needs.
+        """
+        if not self.image.is_resampled:
+            yield from masks
+            return
+        window = window or full_window(self.image.source.shape)
+        area = self._whole_blocks(window)
+        masks, (needed_rows, needed_columns) = iter(masks), self._with_context(area)
+        held, top = next(masks), needed_rows.start
+        with self.image.source.reader() as read:
+            for rows in spans(area[0], RESIZE_BLOCK[0]):
+                context = self._with_context((rows, area[1]))[0]
+                while top + len(held) < context.stop:
+                    used = min(len(held), context.start - top)
+                    held, top = np.concatenate([held[used:], next(masks)]), top + used
+                origin = slice(top, None), needed_columns
+                strip = np.hstack(
+                    [self._resize(held, origin, block) for block in blocks((rows, area[1]), *RESIZE_BLOCK)]
+                )
+                wanted = slice(max(rows.start, window[0].start), min(rows.stop, window[0].stop)), window[1]
+                yield self._mark_nodata(strip[relative_window(wanted, (rows, area[1]))], wanted, read)
+
+    def _whole_blocks(self, window: Window) -> Window:
+        """Grow a window of the source to the edges of the blocks that the mask is resized in."""
+        rows, columns = (
+            slice(span.start // step * step, min(length, math.ceil(span.stop / step) * step))
+            for span, step, length in zip(window, RESIZE_BLOCK, self.image.source.shape, strict=True)
         )
         return rows, columns
 
-    def _scenes(self, predictor: Predictor, rows: Sequence[list[Tile]]) -> Generator[tuple[Tile, PreparedImage, Array]]:
-        with self.mosaic.open(predictor.bands, predictor.nodata) as read:
-            for row in rows:
-                for tile, picture in zip(row, self._pictures(read, row), strict=True):
-                    small = picture.part(self._sampled(tile))
-                    preview = np.zeros((*small.pixels.shape[:2], 3), np.uint8)
-                    if preview.size:
-                        preview = np.asarray(as_photo(prepare(small, shown_bands(small.bands), self.white)))
-                    yield tile, predictor.prepare(replace(picture, grid=None)), preview
-
-    def _pictures(self, read: Reader, row: list[Tile]) -> Iterator[RawImage]:
-        if self.shape != self.mosaic.grid.shape:
-            return (read(*self._before_resampling(tile.read)) for tile in row)
-        return _by_slabs(read, row) if self.mosaic.striped and len(row) > 2 else (read(tile.read) for tile in row)
-
-    def _before_resampling(self, window: Window) -> tuple[Window, Shape]:
-        """A window in the raster's own pixels, which may end within one, and its shape."""
+    def _with_context(self, window: Window) -> Window:
+        """Return the model's pixels that are needed to resize the mask to a window of the source."""
         rows, columns = (
-            slice(span.start * own / seen, span.stop * own / seen)
-            for span, own, seen in zip(window, self.mosaic.grid.shape, self.shape, strict=True)
+            slice(max(0, math.floor(span.start) - RESIZE_CONTEXT), min(length, math.ceil(span.stop) + RESIZE_CONTEXT))
+            for span, length in zip(self.image.to_model(window), self.image.shape, strict=True)
         )
-        return (rows, columns), (window[0].stop - window[0].start, window[1].stop - window[1].start)
+        return rows, columns
+
+    def _resize(self, mask: Mask, origin: Window, block: Window) -> Mask:
+        """Return one block on the source's grid, from a part of the model's mask that starts at `origin`."""
+        context = self._with_context(block)
+        rows, columns = relative_window(self.image.to_model(block), context)
+        box = columns.start, rows.start, columns.stop, rows.stop
+        return resize_mask(mask[relative_window(context, origin)], window_shape(block), box, prefer_classes=True)
+
+    def _mark_nodata(self, mask: Mask, window: Window, read: Reader) -> Mask:
+        """Set the pixels that have no data in the source, whose edges are finer than those of the resampled image."""
+        source = self.image.source
+        if source.may_have_nodata:
+            shape: Shape = (max(1, READ_PIXELS // source.shape[1]), source.shape[1]) if source.striped else RESIZE_BLOCK
+            for block in blocks(window, *shape):
+                part = mask[relative_window(block, window)]
+                if part.min() < NODATA and (valid := self.image.prepare(read(block)).valid) is not None:
+                    part[~valid] = NODATA
+        return mask
 
 
-def _by_slabs(read: Reader, row: list[Tile]) -> Iterator[RawImage]:
-    """Decode each strip of a striped file once, and sort it into tiles on disk, since a row may not fit in memory."""
+def _read_striped_row(read: Reader, row: list[Tile]) -> Iterator[RawImage]:
+    """Yield a row of tiles from a striped file, and decode each strip only once.
+
+    The strips are sorted into tiles in a temporary file, because a row of tiles may not fit in memory.
+    """
     rows, width = row[0].read[0], row[-1].read[1].stop
-    step, places = max(1, SLAB_PIXELS // width), defaultdict(list)
+    offsets = defaultdict(list)
     with tempfile.TemporaryFile() as file:
-        for top in range(rows.start, rows.stop, step):
-            slab = read((slice(top, min(rows.stop, top + step)), slice(0, width)))
-            for number, tile in enumerate(row):
-                part = slab.part((slice(None), tile.read[1]))
-                places[number].append(file.tell())
+        for span in spans(rows, max(1, READ_PIXELS // width)):
+            strip = read((span, slice(0, width)))
+            for tile in row:
+                part = strip.crop((slice(None), tile.read[1]))
+                offsets[tile].append(file.tell())
                 pickle.dump((part.pixels, part.valid), file, 5)
-        for number in range(len(row)):
-            stored = (pickle.load(file) for _ in map(file.seek, places[number]))
-            yield joined([replace(slab, pixels=pixels, valid=valid) for pixels, valid in stored])
-
-
-def predict_tile_row(predictor: Predictor, row: list[Tile], stream: TiledPredictor) -> TileRow:
-    """For a worker in a cluster."""
-    with small_cache():
-        [band] = stream.tile_rows(predictor, [row])
-    return band
+        for tile in row:
+            stored = (pickle.load(file) for _ in map(file.seek, offsets[tile]))
+            yield join_strips([replace(strip, pixels=pixels, valid=valid) for pixels, valid in stored])

@@ -1,60 +1,184 @@
-"""The files that each task's result gives."""
+"""Predict on one input of `predict`, write its files, and return its row of the table.
 
+A photo's result is held in memory, and a raster's is written row by row. GDAL is imported only if a file needs it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
-from agrizoo.bands import RGB
-from agrizoo.imagery.image import Grid
-from agrizoo.imagery.masks import count_values
-from agrizoo.imagery.preprocess import PreparedImage
-from agrizoo.imagery.render import fits_png, overlay, write_jpeg, write_mask, write_png
-from agrizoo.imagery.windows import full_window, spans
-from agrizoo.inference.results import Classification, Result, Segmentation
+from agrizoo.bands import GRAY, RGB
+from agrizoo.errors import AgrizooError
+from agrizoo.imagery.colours import Colour, class_colours
+from agrizoo.imagery.image import Array, Grid, Valid
+from agrizoo.imagery.masks import Mask, count_values
+from agrizoo.imagery.render import as_photo, display_white, mask_image, overlay, write_jpeg, write_png
+from agrizoo.imagery.windows import Tile, spans
+from agrizoo.inference.checks import ModelInput
+from agrizoo.inference.cluster import Cluster
+from agrizoo.inference.jobs import Job
+from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tables import Row, class_row, cover_row
+from agrizoo.inference.tiled import Prediction, TiledPredictor
+from agrizoo.log import log
 from agrizoo.spec import ModelSpec
 
-PHOTO_ENDINGS = {"segmentation": (".png", ".overlay.jpg"), "classification": (), "superres": (".png", ".tif")}
-"""Of the files that an input may give."""
-MAP_ENDINGS = dict.fromkeys(PHOTO_ENDINGS, (".tif", ".preview.jpg")) | {"classification": ()}
-POLYGONS = ".gpkg"
+if TYPE_CHECKING:
+    from agrizoo.fields.areas import PixelAreas
 
 
-def endings(task: str, on_map: bool) -> tuple[str, ...]:
-    return (MAP_ENDINGS if on_map else PHOTO_ENDINGS)[task]
+def run_job(
+    predictor: Predictor, job: Job, cluster: Cluster | None = None, show: Callable[[float], None] = lambda _: None
+) -> Row:
+    """Write a job's files and return its row, or return a row with its `error`.
+
+    A raster's rows of tiles run on the `cluster`, if there is one. `show` is called with the fraction that is done.
+    """
+    try:
+        image = predictor.open(job.raster or job.path)
+        if job.raster:
+            for assumption in image.source.layout.assumptions:
+                log.warning("%s: %s", job.name, assumption)
+        if predictor.spec.task == "classification":
+            return class_row(predictor.classify(image))
+        if job.raster:
+            return _write_raster(predictor, image, job.outputs, cluster, show)
+        write = _write_photo_mask if predictor.spec.task == "segmentation" else _write_upscaled_photo
+        return write(predictor, image, *job.outputs)
+    except AgrizooError as error:
+        return {"error": str(error)}
+    except MemoryError:
+        return {"error": f"{job.name}: there is not enough memory for it. Cut it into parts."}
+    except OSError as error:  # Errors in reading and writing are AgrizooErrors, so this is from a temporary file.
+        return {"error": f"{job.name}: {error}. Make room in the temporary folder, or name another in TMPDIR."}
 
 
-def paths(stem: Path, endings: tuple[str, ...]) -> list[Path]:
-    return [stem.with_name(stem.name + ending) for ending in endings]
+def colours_of(spec: ModelSpec) -> dict[int, Colour]:
+    """Return the colour of each value in a segmentation model's masks."""
+    return class_colours(spec.classes, spec.cover_of or ())
 
 
-def write_result(spec: ModelSpec, result: Result, scene: PreparedImage, stem: Path) -> Row:
-    """Write a photo's files, and return its cells."""
-    if isinstance(result, Classification):
-        return class_row(result)
-    if isinstance(result, Segmentation):
-        mask_path, overlay_path = paths(stem, PHOTO_ENDINGS[spec.task])
-        write_jpeg(overlay(scene, result.mask), overlay_path)
-        write_mask(result.mask, mask_path)
-        return {"output": str(mask_path)} | cover_row(spec, count_values(result.mask))
-    png, tiff = paths(stem, PHOTO_ENDINGS[spec.task])
-    enlarged = PreparedImage(result.image, scene.bands, scene.full_scale, result.valid)
-    path = png if fits_png(enlarged) else tiff
-    write_enlarged(enlarged, path)
-    return {"output": str(path)}
+def _write_photo_mask(predictor: Predictor, image: ModelInput, mask_path: Path, overlay_path: Path) -> Row:
+    mask, colours = predictor.segment(image).mask, colours_of(predictor.spec)
+    write_jpeg(overlay(as_photo(image.read()), mask, colours), overlay_path)
+    write_png(mask_image(mask, colours), mask_path)
+    return {"output": str(mask_path)} | cover_row(predictor.spec, count_values(mask))
 
 
-def write_enlarged(scene: PreparedImage, path: Path) -> None:
-    """As a PNG if it fits one, and else as a TIFF."""
-    if not fits_png(scene):
-        from agrizoo.imagery.geotiffs import write_image_rows
+def _write_upscaled_photo(predictor: Predictor, image: ModelInput, png_path: Path, tiff_path: Path) -> Row:
+    """Write a PNG if that can hold the bands and values, and otherwise a TIFF."""
+    result, bands = predictor.upscale(image), image.bands
+    pixels, valid = result.image, result.valid
+    if pixels.dtype != np.uint8 or set(bands) not in (set(RGB), set(GRAY)):
+        from agrizoo.imagery.geotiffs import BLOCK, write_image_rows
 
-        valid = np.ones(scene.shape, bool) if scene.valid is None else scene.valid
-        rows = (np.dstack([scene.pixels[span], valid[span]]) for span in spans(full_window(scene.shape)[0], 256))
-        return write_image_rows(path, rows, Grid(scene.shape, None, None), scene.bands)
-    order = [scene.bands.index(band) for band in RGB] if len(scene.bands) == 3 else 0
-    image = Image.fromarray(scene.pixels if scene.bands == RGB else scene.pixels[..., order])
-    if scene.valid is not None:
-        image.putalpha(Image.fromarray(scene.valid))
-    write_png(image, path)
+        strips = spans(slice(0, len(pixels)), BLOCK)
+        rows = (_with_valid_band(pixels[strip], None if valid is None else valid[strip]) for strip in strips)
+        write_image_rows(tiff_path, rows, Grid(pixels.shape[:2], None, None), bands)
+        return {"output": str(tiff_path)}
+    if bands != RGB:
+        pixels = pixels[..., 0] if bands == GRAY else pixels[..., [bands.index(band) for band in RGB]]
+    photo = Image.fromarray(pixels)
+    if valid is not None:
+        photo.putalpha(Image.fromarray(valid))
+    write_png(photo, png_path)
+    return {"output": str(png_path)}
+
+
+def _with_valid_band(pixels: Array, valid: Valid) -> Array:
+    return np.dstack([pixels, np.ones(pixels.shape[:2], bool) if valid is None else valid])
+
+
+def _write_raster(
+    predictor: Predictor, image: ModelInput, outputs: list[Path], cluster: Cluster | None, show: Callable[[float], None]
+) -> Row:
+    from agrizoo.fields.areas import PixelAreas
+    from agrizoo.imagery.geotiffs import open_mask, write_image_rows
+    from agrizoo.imagery.rasters import small_cache
+
+    spec, source, (path, preview_path, *polygon_paths) = predictor.spec, image.source, outputs
+    assert source.grid
+    areas, white = PixelAreas(source.grid, source.name), display_white(source.sample)
+    if image.is_resampled:
+        target = areas.pixel[1] * source.shape[1] / image.shape[1]
+        log.info("%s: resampling from %.3g to %.3g m.", source.name, areas.pixel[1], target)
+    tiled = predictor.tiled(image, white)
+    if cluster:
+        predictions = cluster.map(partial(_predict_row, image=image, white=white), tiled.tile_rows)
+    else:
+        predictions = tiled.predict_rows(tiled.tile_rows)
+
+    preview = _Preview(tiled, show)
+    with small_cache(), closing(predictions):
+        rows = map(preview.add, predictions)
+        if spec.task == "segmentation":
+            colours = colours_of(spec)
+            with closing(tiled.to_source_grid(row.pixels for row in rows)) as masks:
+                row = _write_raster_mask(path, masks, source.grid, spec, colours, areas)
+            photo = overlay(preview.photo(), np.vstack(preview.masks), colours)
+        else:
+            pixels = (_with_valid_band(row.pixels, row.valid) for row in rows)
+            write_image_rows(path, pixels, source.grid.upscaled(spec.scale), spec.bands)
+            row, photo = {}, preview.photo()
+    write_jpeg(photo, preview_path)
+    for polygon_path in polygon_paths:
+        from agrizoo.fields.polygons import write_polygons
+
+        with open_mask(path) as mask:
+            write_polygons(polygon_path, mask, areas)
+    return {"output": str(path)} | row
+
+
+def _write_raster_mask(
+    path: Path, masks: Iterable[Mask], grid: Grid, spec: ModelSpec, colours: Mapping[int, Colour], areas: PixelAreas
+) -> Row:
+    """Write the strips of a mask, and measure each class as they pass."""
+    from agrizoo.imagery.geotiffs import write_mask_rows
+
+    totals = np.zeros((2, 256))
+
+    def measured() -> Iterator[Mask]:
+        top = 0
+        for mask in masks:
+            totals[:] += areas.count(mask, (slice(top, top + len(mask)), slice(0, mask.shape[1])))
+            top += len(mask)
+            yield mask
+
+    write_mask_rows(path, measured(), grid, spec, colours)
+    return cover_row(spec, *totals)
+
+
+def _predict_row(predictor: Predictor, row: list[Tile], image: ModelInput, white: float) -> Prediction:
+    """Predict on one row of tiles, in a worker of a cluster."""
+    from agrizoo.imagery.rasters import small_cache
+
+    with small_cache():
+        [prediction] = predictor.tiled(image, white).predict_rows([row])
+    return prediction
+
+
+class _Preview:
+    """Collects a small copy of a raster and of its mask from the rows of tiles, and reports the progress."""
+
+    def __init__(self, tiled: TiledPredictor, show: Callable[[float], None]) -> None:
+        self._tiled, self._show = tiled, show
+        self._photos: list[Array] = []
+        self.masks: list[Mask] = []
+
+    def add(self, row: Prediction) -> Prediction:
+        assert row.preview is not None
+        tile_rows, step = self._tiled.tile_rows, self._tiled.preview_step
+        if self._tiled.spec.task == "segmentation":
+            top = tile_rows[len(self._photos)][0].write[0].start
+            self.masks.append(row.pixels[-top % step :: step, ::step].copy())
+        self._photos.append(row.preview)
+        self._show(len(self._photos) / len(tile_rows))
+        return row
+
+    def photo(self) -> Image.Image:
+        return Image.fromarray(np.vstack(self._photos))

@@ -92,7 +92,7 @@ class TrainingSet:
             available = all(set(INDICES.get(band, [band])) <= set(raw.bands) for band in self._preferred_bands)
             self.bands = self._preferred_bands if self._preferred_bands and available else raw.bands
         image = prepare(raw, self.bands, self._reading.full_scale)
-        self.reflectance = self.reflectance or is_reflectance(raw, image, self._reading.full_scale)
+        self.reflectance = self.reflectance or is_reflectance(raw, self.bands, self._reading.full_scale)
         label = self.labels.read(example, image)
         if label is None:
             require_scorable(example, image.shape, self._scale)
@@ -127,10 +127,10 @@ class TrainingSet:
 
     def pixel_sizes(self) -> list[float]:
         """Return the pixel sizes of the training rasters in metres, or an empty list if any is a photo."""
-        mosaics = {example.image: example.mosaic for example in self.train}
-        if not all(mosaics.values()):
+        rasters = {example.image: example.raster for example in self.train}
+        if not all(rasters.values()):
             return []
-        return [side for mosaic in mosaics.values() if mosaic for side in PixelAreas(mosaic.grid, mosaic.name).pixel]
+        return [side for raster in rasters.values() if raster for side in PixelAreas(raster.grid, raster.name).pixel]
 
     def band_means(self) -> tuple[float, ...]:
         """Return the mean of each band over the training split, on a scale from 0 to 1."""

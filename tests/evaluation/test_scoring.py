@@ -24,7 +24,7 @@ def with_palette(mask, colours=(150, 110, 70, 0, 128, 0)):
 
 @pytest.fixture(scope="module")
 def plant_iou(write_set, predictor, tmp_path_factory):
-    """Pooled over a clean set's pixels, without the product's metrics."""
+    """Return the IoU over all pixels of a clean dataset, computed without agrizoo's metrics."""
     folder = write_set(tmp_path_factory.mktemp("clean"), {"": 3})
     predicted = np.stack([predictor(folder / f"images/{index}.png").mask for index in range(3)])
     truth = np.stack([Image.open(folder / f"masks/{index}.png") for index in range(3)])
@@ -50,7 +50,7 @@ def plant_iou(write_set, predictor, tmp_path_factory):
         ({"": 3}, {"mask": lambda mask: with_palette(1 - mask, (1, 1, 1, 0, 0, 0))}),
     ],
 )
-def test_each_form_of_a_set_scores_the_same(splits, options, write_set, plant_iou, cli, tmp_path):
+def test_each_form_of_a_dataset_scores_the_same(splits, options, write_set, plant_iou, cli, tmp_path):
     done = cli("eval", CANOPY, write_set(tmp_path, splits, **options), "--device", "cpu", "--json")
     report = json.loads(done.stdout)
     assert report["iou"]["plant"] == pytest.approx(plant_iou)
@@ -85,7 +85,7 @@ def test_scores_follow_their_definition(seed, classes):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("damage", "message"),
     [
         (lambda path: path.unlink(), "no mask"),
         (lambda path: path.rename(path.with_name("x1.png")), "no image"),
@@ -96,20 +96,20 @@ def test_scores_follow_their_definition(seed, classes):
         (lambda path: Image.new("L", (72, 64)).save(path.with_suffix(".bmp")), "share a name"),
     ],
 )
-def test_a_bad_mask_is_named(spoil, message, write_set, cli, tmp_path):
-    spoil(write_set(tmp_path, {"": 2}) / "masks/1.png")
+def test_a_bad_mask_gets_an_error(damage, message, write_set, cli, tmp_path):
+    damage(write_set(tmp_path, {"": 2}) / "masks/1.png")
     done = cli("eval", CANOPY, tmp_path)
     assert done.exit_code == 2 and done.stdout == ""
     assert any("1.png" in line and message in line for line in done.stderr.splitlines())
 
 
-def test_other_classes_than_the_models_are_named(write_set, tmp_path):
+def test_classes_that_the_model_lacks_get_an_error(write_set, tmp_path):
     with pytest.raises(DatasetError, match="lists leaf, lesion, but the model knows soil, plant"):
         agrizoo.evaluate(CANOPY, write_set(tmp_path, {"": 1}, classes="leaf\nlesion"))
 
 
 @given(st.integers(0, 2**16), st.integers(2, 6))
-def test_classification_scores_are_those_of_torchmetrics(seed, classes):
+def test_classification_scores_match_torchmetrics(seed, classes):
     pairs = np.random.default_rng(seed).integers(classes, size=(2, 1, 200), dtype=np.uint8)
     found = classification_scores(confusion(*pairs, classes), range(classes))
     truth, predicted = torch.tensor(pairs[:, 0]).long()
@@ -120,7 +120,7 @@ def test_classification_scores_are_those_of_torchmetrics(seed, classes):
         assert list(found[name].values()) == pytest.approx(getattr(reference, name)(**given, average=None).tolist())
 
 
-def test_fidelity_is_that_of_torchmetrics_on_luminance(field):
+def test_upscaling_scores_match_torchmetrics_on_luminance(field):
     truth = np.tile(field[0], (2, 1, 1)) / np.float32(255)
     image = truth + np.random.default_rng(0).normal(0.01, 0.05, truth.shape).astype(np.float32)
     found = upscaling_scores(image, truth, ("red", "green", "blue"), border=4)

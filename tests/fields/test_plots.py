@@ -72,7 +72,7 @@ def test_each_plot_has_its_attributes_cover_area_and_indices(name, crs, exg, ort
     ("plots", "options", "message"),
     [(PLOTS[3:], {}, "none of its plots lies on"), (PLOTS, {"declared": False}, "has no CRS")],
 )
-def test_plots_that_cannot_be_placed_are_named_before_any_work(plots, options, message, exg, ortho, tmp_path):
+def test_plots_that_cannot_be_placed_are_refused_before_any_work(plots, options, message, exg, ortho, tmp_path):
     with pytest.raises(AgrizooError, match=f"a.shp: .*{message}"):
         agrizoo.predict(exg, ortho, tmp_path / "out", plots=write_polygons(tmp_path / "a.shp", plots, **options))
     assert not (tmp_path / "out").exists()
@@ -81,15 +81,15 @@ def test_plots_that_cannot_be_placed_are_named_before_any_work(plots, options, m
 CORNERS = [(500_000, 5_300_020), (500_030, 5_300_020), (500_030, 5_300_000), (500_000, 5_300_000)]
 
 
-@pytest.mark.parametrize("ending", ["geojson", "gpkg", "shp", "kml"])
-def test_a_trial_is_laid_out_and_joined_with_its_field_book(ending, tmp_path):
+@pytest.mark.parametrize("suffix", ["geojson", "gpkg", "shp", "kml"])
+def test_a_trial_is_laid_out_and_joined_with_its_field_book(suffix, tmp_path):
     lines = [f"{plot};00{plot};Söhne, Inc." for plot in (6, 5, 4, 3, 2, 1)]
     (tmp_path / "book.csv").write_text(
         "\r\n".join(["Trial 2027;;", "Plot ID;entry;breeder", *lines, ";;"]), "utf-8-sig"
     )
     options = {"crs": UTM, "serpentine": True, "inset": 1, "field_book": tmp_path / "book.csv"}
-    agrizoo.lay_out_plots(CORNERS, 2, 3, tmp_path / f"plots.{ending}", **options)
-    shapes, fields, _ = read_polygons(tmp_path / f"plots.{ending}")
+    agrizoo.lay_out_plots(CORNERS, 2, 3, tmp_path / f"plots.{suffix}", **options)
+    shapes, fields, _ = read_polygons(tmp_path / f"plots.{suffix}")
     starts = [(0, 10), (10, 10), (20, 10), (20, 0), (10, 0), (0, 0)]
     expected = [(x + 1, y + 1, x + 9, y + 9) for x, y in starts]
     np.testing.assert_allclose(shapely.bounds(shapes) - [500_000, 5_300_000] * 2, expected, atol=0.002)
@@ -98,13 +98,13 @@ def test_a_trial_is_laid_out_and_joined_with_its_field_book(ending, tmp_path):
     }
     assert list(map(int, fields["column"])) == [1, 2, 3, 3, 2, 1]
     with pytest.raises(AgrizooError, match="not overwritten"):
-        agrizoo.lay_out_plots(CORNERS, 2, 3, tmp_path / f"plots.{ending}", crs=UTM)
+        agrizoo.lay_out_plots(CORNERS, 2, 3, tmp_path / f"plots.{suffix}", crs=UTM)
 
 
 @pytest.mark.parametrize(
     "join", [lambda pairs: pairs, lambda pairs: [" ".join(pairs)], lambda pairs: ",".join(pairs).split(",")]
 )
-def test_corners_in_the_south_west_are_taken_however_they_are_typed(join, cli, tmp_path):
+def test_corners_in_the_south_west_are_accepted_however_they_are_typed(join, cli, tmp_path):
     (tmp_path / "book.csv").write_text("plot,row,col\n102,1,2\n101,1,1\n")
     corners = join(["-53.7,-29.7", "-53.699,-29.7", "-53.699,-29.701", "-53.7,-29.701"])
     options = [
@@ -137,7 +137,7 @@ def test_corners_in_the_south_west_are_taken_however_they_are_typed(join, cli, t
         (CORNERS, "parcelle\n1\n2", "no column 'plot'"),
     ],
 )
-def test_a_doubtful_trial_is_refused(corners, book, message, tmp_path):
+def test_an_invalid_trial_is_refused(corners, book, message, tmp_path):
     (tmp_path / "book.csv").write_text(book)
     with pytest.raises(AgrizooError, match=message):
         agrizoo.lay_out_plots(corners, 1, 2, tmp_path / "a.gpkg", crs=UTM, field_book=tmp_path / "book.csv")
@@ -153,7 +153,7 @@ def report(exg, ortho, tmp_path):
     return shutil.copy(tmp_path / "out/report.html", tmp_path / "alone.html")
 
 
-def test_the_report_stands_alone_and_keeps_names_as_text(report, exg):
+def test_the_report_is_self_contained_and_keeps_names_as_text(report, exg):
     page = report.read_text("utf-8")
     assert exg.spec.about.limits in page and "Süd &lt;b&gt;2&lt;/b&gt;" in page and "<img src=x" not in page
     assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"} and page.count("<path") == 3

@@ -18,7 +18,7 @@ RATE = {"cell": 2, "rate": 150, "unit": "L/ha"}
 
 
 def treated(path, on=ON):
-    """In pixels."""
+    """Return the treated area, in pixel coordinates."""
     shapes, fields, crs = read_polygons(path, on["crs"])
     assert crs == "EPSG:4326" and set(fields["rate"]) <= {0, 150} and shapely.is_valid(shapes).all()
     return shapely.transform(
@@ -66,9 +66,9 @@ def test_the_threshold_and_the_buffer(options, boxes, tmp_path, monkeypatch):
     assert same(treated(tmp_path / "rx.shp"), *boxes)
 
 
-def test_ground_that_was_not_seen_is_never_clean_unless_the_user_says_so(tmp_path):
+def test_an_area_without_data_is_never_clean_unless_the_user_says_so(tmp_path):
     mask = np.zeros_like(WEEDS)
-    mask[:, :40], mask[100:105, 100:105] = 255, 255  # a collar, and a hole
+    mask[:, :40], mask[100:105, 100:105] = 255, 255  # a border, and a hole
     path = write_raster(tmp_path / "a.tif", mask, nodata=255, **ON)
     done = agrizoo.prescribe(path, "1", tmp_path / "a.shp", **RATE)
     assert same(treated(tmp_path / "a.shp"), (100, 100, 120, 120))
@@ -106,10 +106,10 @@ def test_every_weed_and_its_buffer_are_treated_and_little_else(tmp_path_factory,
         ({"cell": 0.01}, "smaller than a pixel"),
         ({"rate": -1}, "above 0"),
         ({"classes": "weed"}, "no class 'weed'"),
-        ({"out": "rx.txt"}, "its ending"),
+        ({"out": "rx.txt"}, "its extension"),
     ],
 )
-def test_a_mistake_writes_nothing(options, message, tmp_path, monkeypatch):
+def test_an_invalid_option_writes_nothing(options, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(AgrizooError, match=message):
         agrizoo.prescribe(

@@ -18,13 +18,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreference
 
 PIXELS = np.random.default_rng(0).integers(1, 256, (40, 56, 3), np.uint8)
 PHOTO = Image.fromarray(PIXELS)
-COLLAR = np.add.outer(range(40), range(56)) < 20
-ALPHA = np.where(COLLAR, 0, 255).astype(np.uint8)
+BORDER = np.add.outer(range(40), range(56)) < 20
+ALPHA = np.where(BORDER, 0, 255).astype(np.uint8)
+BLACK_BORDER = np.where(BORDER[..., None], np.uint8(0), PIXELS)
 NIR = 255 - PIXELS[..., 1]
 
 
-def seen(image, bands=None, full_scale=None):
-    """What a colour model is given, on the 8-bit scale, with -255 where there is no data."""
+def model_input(image, bands=None, full_scale=None):
+    """Return an RGB model's input, on the 8-bit scale, with -255 where there is no data."""
     return 255 * prepare(read_image(image, bands), RGB, full_scale).values(np.s_[:, :], (-1, -1, -1))
 
 
@@ -74,46 +75,47 @@ FORMS = {
     "float.tif": lambda path: raster(path, PIXELS / np.float32(255)),
     "tagged_bgr.tif": lambda path: raster(path, PIXELS[..., ::-1], tags=RGB[::-1], photometric="MINISBLACK"),
     "described.tif": lambda path: raster(path, np.dstack([NIR, PIXELS[..., ::-1]]), ("NIR", "Blue", "Green", "Red")),
-    "nir_tagged_as_alpha.tif": lambda path: raster(path, np.dstack([PIXELS, NIR * ~COLLAR])),
+    "nir_tagged_as_alpha.tif": lambda path: raster(path, np.dstack([PIXELS, np.where(BORDER, np.uint8(0), NIR)])),
 }
-WITH_COLLAR = {
+WITH_BORDER = {
     "alpha.png": Image.fromarray(np.dstack([PIXELS, ALPHA])).save,
-    "keyed.png": lambda path: Image.fromarray(PIXELS * ~COLLAR[..., None]).save(path, transparency=(0, 0, 0)),
+    "keyed.png": lambda path: Image.fromarray(BLACK_BORDER).save(path, transparency=(0, 0, 0)),
     "alpha.tif": lambda path: raster(path, np.dstack([PIXELS, ALPHA])),
     "alpha_of_five.tif": lambda path: raster(path, np.dstack([PIXELS, NIR, ALPHA]), (*RGB, "NIR", "")),
-    "nodata.tif": lambda path: raster(path, PIXELS * ~COLLAR[..., None], nodata=0),
-    "float_nodata.tif": lambda path: raster(path, np.where(COLLAR[..., None], -1e4, PIXELS / 255), nodata=-1e4),
-    "nan.tif": lambda path: raster(path, np.where(COLLAR[..., None], np.nan, PIXELS / 255)),
+    "nodata.tif": lambda path: raster(path, BLACK_BORDER, nodata=0),
+    "float_nodata.tif": lambda path: raster(path, np.where(BORDER[..., None], -1e4, PIXELS / 255), nodata=-1e4),
+    "nan.tif": lambda path: raster(path, np.where(BORDER[..., None], np.nan, PIXELS / 255)),
     "mask_band.tif": lambda path: raster(path, PIXELS, mask=ALPHA),
 }
 
 
-@pytest.mark.parametrize("name", FORMS | WITH_COLLAR)
+@pytest.mark.parametrize("name", FORMS | WITH_BORDER)
 def test_each_form_gives_the_same_pixels(name, tmp_path):
-    (FORMS | WITH_COLLAR)[name](tmp_path / name)
-    expected = np.where(COLLAR[..., None] & (name in WITH_COLLAR), -255.0, PIXELS)
-    rounding = 0.07 if name in ("twelve_bits.tif", "half_floats.tif") else 0.01
-    np.testing.assert_allclose(seen(tmp_path / name), expected, atol=rounding * (1 + (name == "half_floats.tif")))
+    (FORMS | WITH_BORDER)[name](tmp_path / name)
+    expected = np.where(BORDER[..., None] & (name in WITH_BORDER), -255.0, PIXELS)
+    rounding = {"twelve_bits.tif": 0.07, "half_floats.tif": 0.14}.get(name, 0.01)
+    np.testing.assert_allclose(model_input(tmp_path / name), expected, atol=rounding)
 
 
 @pytest.mark.parametrize("name", ["a.avif", "a.mpo", "progressive.jpg", "cmyk.jpg", "motion.jpg", "ycbcr.tif", "a.gif"])
-def test_lossy_forms_are_near(name, tmp_path):
+def test_lossy_forms_give_nearly_the_same_pixels(name, tmp_path):
     smooth, path = PHOTO.resize((7, 5)).resize(PHOTO.size), tmp_path / name
     if name == "ycbcr.tif":
         raster(path, np.asarray(smooth), compress="JPEG", photometric="YCBCR")
     else:
         more = {"save_all": True, "append_images": [PHOTO.reduce(2)]} if name == "a.mpo" else {}
         smooth.convert("CMYK" if "cmyk" in name else "RGB").save(path, progressive="prog" in name, **more)
-    with path.open("ab") as file:
-        file.write(b"\0\0\0\x18ftypmp42 a phone's video" * (name == "motion.jpg"))
-    assert np.abs(seen(path) - smooth).mean() < 3
+    if name == "motion.jpg":
+        with path.open("ab") as file:
+            file.write(b"\0\0\0\x18ftypmp42 a phone's video")
+    assert np.abs(model_input(path) - smooth).mean() < 3
 
 
-def test_a_phones_heic_is_turned_once(tmp_path):
+def test_a_phones_heic_is_rotated_once(tmp_path):
     exif = Image.Exif()
     exif[274] = 6
     heic(tmp_path / "a.heic", exif=exif.tobytes())
-    np.testing.assert_allclose(seen(tmp_path / "a.heic"), np.rot90(PIXELS, -1), atol=0.01)
+    np.testing.assert_allclose(model_input(tmp_path / "a.heic"), np.rot90(PIXELS, -1), atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -125,10 +127,10 @@ def test_a_phones_heic_is_turned_once(tmp_path):
         ("pipe.jpg", os.mkfifo, "pipe"),
     ],
 )
-def test_a_doubtful_file_is_named(name, write, message, tmp_path):
+def test_an_ambiguous_file_gets_an_error(name, write, message, tmp_path):
     write(tmp_path / name)
     with pytest.raises(ImageError, match=f"{name}.*{message}"):
-        seen(tmp_path / name)
+        model_input(tmp_path / name)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
@@ -140,17 +142,17 @@ def test_photos_are_upright(orientation, suffix, tmp_path):
     with Image.open(path) as opened, Image.open(path) as reference:
         expected = np.asarray(ImageOps.exif_transpose(reference))
         assert expected.shape[0] == (56 if orientation > 4 else 40)
-        np.testing.assert_allclose(seen(path), expected, atol=0.01)
-        np.testing.assert_allclose(seen(opened), expected, atol=0.01)
+        np.testing.assert_allclose(model_input(path), expected, atol=0.01)
+        np.testing.assert_allclose(model_input(opened), expected, atol=0.01)
 
 
 def test_a_colour_profile_is_applied(tmp_path):
-    """The profile is sRGB's with its red and blue primaries exchanged, so the right answer is known."""
+    """The profile is sRGB's with its red and blue primaries swapped, so the right answer is known."""
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     profile = profile.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
     profile = profile.replace("sRGB".encode("utf-16-be"), "BGR!".encode("utf-16-be"))
     Image.fromarray(PIXELS[..., ::-1]).save(tmp_path / "wide.png", icc_profile=profile)
-    np.testing.assert_allclose(seen(tmp_path / "wide.png"), PIXELS, atol=1.01)
+    np.testing.assert_allclose(model_input(tmp_path / "wide.png"), PIXELS, atol=1.01)
 
 
 @pytest.mark.parametrize(
@@ -165,8 +167,8 @@ def test_a_colour_profile_is_applied(tmp_path):
         (PIXELS, {"full_scale": 4080}),
     ],
 )
-def test_arrays(array, options):
-    np.testing.assert_allclose(seen(array, **options), PIXELS, atol=0.01)
+def test_each_form_of_array_gives_the_same_pixels(array, options):
+    np.testing.assert_allclose(model_input(array, **options), PIXELS, atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -184,36 +186,36 @@ def test_arrays(array, options):
         (None, "NoneType"),
     ],
 )
-def test_doubtful_arrays_are_refused(array, message):
+def test_ambiguous_arrays_are_refused(array, message):
     with pytest.raises(ImageError, match=message):
-        seen(array)
+        model_input(array)
 
 
 def test_unnamed_bands_are_never_taken_for_colours(tmp_path):
     raster(tmp_path / "five.tif", np.dstack([PIXELS, NIR, NIR]), photometric="RGB")
     with pytest.raises(ImageError, match=r"five\.tif.*--bands"):
-        seen(tmp_path / "five.tif")
+        model_input(tmp_path / "five.tif")
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "bmp", "heic"])
-@pytest.mark.parametrize("share", [0, 0.005, 0.5])
-def test_a_file_cut_short_is_named(suffix, share, tmp_path):
+@pytest.mark.parametrize("fraction", [0, 0.005, 0.5])
+def test_a_truncated_file_gets_an_error(suffix, fraction, tmp_path):
     path = tmp_path / f"cut.{suffix}"
     (heic if suffix == "heic" else PHOTO.save)(path)
-    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    path.write_bytes(path.read_bytes()[: int(fraction * path.stat().st_size)])
     with pytest.raises(ImageError, match=path.name):
-        seen(path)
+        model_input(path)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp", "a.bmp", "a.gif", "deep.png", "described.tif"])
-def test_a_file_with_bad_bytes_is_read_or_named(name, tmp_path, capfd):
+def test_a_file_with_bad_bytes_is_read_or_gets_an_error(name, tmp_path, capfd):
     path, rng, exif = tmp_path / name, np.random.default_rng(0), Image.Exif()
     exif[274] = 6
     FORMS.get(name, lambda path: PHOTO.save(path, exif=exif))(path)
-    whole, refused = np.frombuffer(path.read_bytes(), np.uint8), 0
+    original, refused = np.frombuffer(path.read_bytes(), np.uint8), 0
     for _ in range(100):
-        data = whole.copy()
+        data = original.copy()
         data[rng.integers(200, size=2)] = rng.integers(256, size=2)
         path.write_bytes(data)
         try:
@@ -230,5 +232,5 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
     header = b"IHDR" + struct.pack(">II", 30_000, 30_000) + data[24:29]
     path.write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
     with pytest.raises(ImageError, match="400 megapixels"):
-        seen(path)
+        model_input(path)
     assert limit == Image.MAX_IMAGE_PIXELS

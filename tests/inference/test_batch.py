@@ -9,7 +9,7 @@ from PIL import Image
 import agrizoo
 
 CANOPY = "reslmffnet.canopy"
-TABLES = {"results.csv", "report.html"}
+TABLES = {"results.csv", "report.html", ".agrizoo-manifest"}
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +69,7 @@ def test_a_folder_gives_masks_overlays_and_a_table(cli, photos, predictor, field
     assert json.loads(done.stdout)["results"][0]["plant_percent"] == pytest.approx(100 * expected.mean())
 
 
-def test_bad_inputs_are_named_and_the_rest_written(cli, photos):
+def test_bad_inputs_get_errors_and_the_others_are_written(cli, photos):
     photos("photos/a.jpg", "photos/z.jpg")
     Path("photos/cut.jpg").write_bytes(Path("photos/a.jpg").read_bytes()[:3000])
     Path("photos/phone.heic").write_bytes(b"\0\0\0\x18ftypheic")
@@ -93,7 +93,7 @@ def test_bad_inputs_are_named_and_the_rest_written(cli, photos):
         (["empty", "a.jpg", "--out", "out"], "no config.json"),
     ],
 )
-def test_nothing_done_is_status_2(args, message, cli, photos):
+def test_the_exit_status_is_2_if_nothing_was_done(args, message, cli, photos):
     photos("a.jpg")
     Path("empty").mkdir()
     done = cli("predict", *args)
@@ -124,7 +124,7 @@ def test_the_users_files_survive_and_results_are_not_inputs(given, out, photos, 
     assert files("p").items() >= before.items()
 
 
-def test_a_table_of_the_users_is_kept(cli, photos):
+def test_the_users_own_table_is_not_replaced(cli, photos):
     photos("out/x.jpg")
     Path("out/results.csv").write_text("plot,yield\n")
     assert cli("predict", CANOPY, "out/x.jpg", "--out", "out").exit_code == 2
@@ -139,7 +139,7 @@ def test_names_stay_text_in_a_spreadsheet(photos):
     assert (row["file"], list(row)[3:]) == ("'=2+2.png", ["'@a_percent", "b,c_percent"])
 
 
-def test_demo(cli):
+def test_the_demo_finds_the_drawn_cover_and_can_run_twice(cli):
     report = json.loads(cli("demo", "--json").stdout)
     assert report["cover"]["plant"] == pytest.approx(report["drawn_plant_cover"], abs=0.04)
     assert Path(report["overlay"]).is_file()
@@ -147,7 +147,7 @@ def test_demo(cli):
     assert again.exit_code == 0 and "drawn in code" in again.stdout
 
 
-def test_a_raw_file_is_named_unless_its_jpeg_is_there(field, tmp_path):
+def test_a_raw_file_gets_an_error_unless_its_jpeg_is_beside_it(field, tmp_path):
     for name, kind in [("a.JPG", "JPEG"), ("a.DNG", "TIFF"), ("b.DNG", "TIFF")]:
         Image.fromarray(field[0]).save(tmp_path / name, kind)
     rows = agrizoo.predict("threshold.exg", tmp_path, tmp_path / "out")

@@ -23,7 +23,7 @@ finally:
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 15), reason="no Ray on Python 3.15")
-def test_two_workers_give_what_one_process_gives(predictor, python, tmp_path):
+def test_two_workers_give_the_same_results_as_one_process(predictor, python, tmp_path):
     pixels = draw_field(120, 100)[0]
     write_raster(tmp_path / "in/map.tif", np.tile(pixels, (18, 1, 1)))  # three rows of tiles
     for index in range(9):
@@ -31,7 +31,7 @@ def test_two_workers_give_what_one_process_gives(predictor, python, tmp_path):
     (tmp_path / "in/broken.jpg").write_bytes(b"junk")
     alone = agrizoo.predict(predictor, tmp_path / "in", tmp_path / "alone")
 
-    # Without this file, a Ray head asks the clouds' metadata addresses where it is, even with its statistics off.
+    # Without this file, a Ray head contacts cloud metadata hosts, even with its usage statistics off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     env = {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # loopback
     shared = json.loads(python("-c", ON_A_CLUSTER, env=env).splitlines()[-1])

@@ -23,8 +23,8 @@ def test_the_released_weights_find_drawn_plants(predictor, field):
     result = predictor(pixels)
     assert (result.mask.shape, result.mask.dtype, predictor.engine.name) == (plants.shape, np.uint8, "openvino")
     assert result.cover == pytest.approx({"soil": 1 - result.mask.mean(), "plant": result.mask.mean()})
-    scenes = [draw_field(203, 251, seed) for seed in (1, 2, 3)]
-    ious = [(mask & true).sum() / (mask | true).sum() for mask, true in ((predictor(x).mask, y) for x, y in scenes)]
+    fields = [draw_field(203, 251, seed) for seed in (1, 2, 3)]
+    ious = [(mask & true).sum() / (mask | true).sum() for mask, true in ((predictor(x).mask, y) for x, y in fields)]
     assert np.mean(ious) > 0.8 and min(ious) > 0.78
 
 
@@ -45,14 +45,14 @@ def test_engines_agree_with_eager_torch(options, agreement, eager):
 
 
 @pytest.mark.parametrize("size", [(1, 1), (8, 8), (8, 9), (9, 8), (1, 1500), (1500, 1)])
-def test_slivers_of_soil_are_soil(size, predictor):
+def test_tiny_and_thin_images_of_soil_are_soil(size, predictor):
     mask = predictor(np.full((*size, 3), (138, 116, 96), np.uint8)).mask
     np.testing.assert_array_equal(mask, np.zeros(size))
 
 
 @pytest.mark.parametrize("engine", ["openvino", "torch"])
 @pytest.mark.parametrize("num_classes", [1, 4])
-def test_a_module_is_used_as_it_is_now(engine, num_classes, field, eager):
+def test_a_module_is_copied_when_the_predictor_is_made(engine, num_classes, field, eager):
     model, pixels = agrizoo.create_model("lmffnet", num_classes=num_classes, depths=(1, 1)), field[0]
     for _ in range(30):
         model(torch.tensor(pixels[:64, :64]).permute(2, 0, 1)[None] / 64 - 2)  # realistic BatchNorm statistics
@@ -122,7 +122,7 @@ def test_a_tiled_photo_has_no_seams(predictor):
         ({"full_scale": 0}, "above 0"),
     ],
 )
-def test_bad_options(options, message):
+def test_bad_options_are_refused(options, message):
     with pytest.raises(UsageError, match=message):
         agrizoo.Predictor(CANOPY, **options)
 
@@ -132,7 +132,7 @@ def test_a_module_needs_a_spec():
         agrizoo.Predictor(torch.nn.Conv2d(3, 2, 1))
 
 
-def test_the_cache_follows_the_weights(field, predictor, tmp_path):
+def test_changed_weights_do_not_reuse_a_cached_graph(field, predictor, tmp_path):
     model = agrizoo.create_model(CANOPY)
     model.decoder.score.weight.data *= -1
     swapped = agrizoo.Predictor(agrizoo.save_model(model, tmp_path), "cpu")

@@ -26,8 +26,8 @@ PLANTS = np.random.default_rng(0).random((35, 45)).repeat(10, 0).repeat(10, 1) <
 PIXELS = painted(PLANTS)
 RED, GREEN, BLUE = PIXELS.transpose(2, 0, 1)
 NIR = np.uint8(np.where(PLANTS, 200, 130))
-COLLAR = np.add.outer(range(350), range(450)) < 220
-ALPHA = np.uint8(~COLLAR) * 255
+BORDER = np.add.outer(range(350), range(450)) < 220
+ALPHA = np.uint8(~BORDER) * 255
 
 
 def small_tiles(name, **changes):
@@ -41,8 +41,8 @@ def exg():
     return small_tiles("threshold.exg")
 
 
-def collared(value, pixels=PIXELS):
-    return np.where(COLLAR[..., None], value, pixels).astype(pixels.dtype)
+def with_border(value, pixels=PIXELS):
+    return np.where(BORDER[..., None], value, pixels).astype(pixels.dtype)
 
 
 FORMS = {
@@ -53,22 +53,22 @@ FORMS = {
     "scale and offset": (PIXELS * np.int16(10) + 1000, {"scales": ([1 / 2550] * 3, [-1000 / 2550] * 3)}),
     "described": (np.dstack([BLUE, NIR, GREEN, RED]), {"names": "Blue,NIR,Green,Red"}),
 }
-WITH_COLLAR = {
-    "alpha": (np.dstack([collared(255), ALPHA]), {}),
+WITH_BORDER = {
+    "alpha": (np.dstack([with_border(255), ALPHA]), {}),
     "alpha of five floats": (np.dstack([PIXELS / 255, NIR / 255, ALPHA]), {"names": "red,green,blue,nir,"}),
-    "nodata": (collared(7), {"nodata": 7}),
-    "nan": (collared(np.nan, PIXELS / 255), {}),
+    "nodata": (with_border(7), {"nodata": 7}),
+    "nan": (with_border(np.nan, PIXELS / 255), {}),
     "mask band": (PIXELS, {"mask": ALPHA}),
-    "untagged black": (collared(0), {}),
-    "untagged white": (collared(255), {"tiled": True}),
+    "untagged black": (with_border(0), {}),
+    "untagged white": (with_border(255), {"tiled": True}),
 }
 
 
-@pytest.mark.parametrize("form", FORMS | WITH_COLLAR)
+@pytest.mark.parametrize("form", FORMS | WITH_BORDER)
 def test_each_form_streams_to_the_same_mask(form, exg, tmp_path):
-    pixels, options = (FORMS | WITH_COLLAR)[form]
+    pixels, options = (FORMS | WITH_BORDER)[form]
     [row] = agrizoo.predict(exg, write_raster(tmp_path / "a.tif", pixels, **options), tmp_path / "out")
-    expected = np.where(COLLAR & (form in WITH_COLLAR), 255, PLANTS)
+    expected = np.where(BORDER & (form in WITH_BORDER), 255, PLANTS)
     assert np.array_equal(read(row["output"]), expected) and np.array_equal(exg(tmp_path / "a.tif").mask, expected)
     assert row["plant_percent"] == pytest.approx(100 * (expected == 1).sum() / (expected != 255).sum())
 
@@ -77,7 +77,7 @@ def test_the_mask_is_ready_for_a_gis_and_empty_tiles_are_skipped(tmp_path):
     predictor, seen = small_tiles("threshold.exg"), []
     engine, predictor.engine = predictor.engine, lambda batch, throughput: seen.append(batch) or engine(batch)
     predictor.engine.name, predictor.engine.precision, predictor.engine.streams = "", "", 1
-    agrizoo.predict(predictor, write_raster(tmp_path / "a.tif", collared(7), nodata=7), tmp_path)
+    agrizoo.predict(predictor, write_raster(tmp_path / "a.tif", with_border(7), nodata=7), tmp_path)
     with rasterio.open(tmp_path / "a.tif.tif") as mask:
         assert {"crs": mask.crs, "transform": mask.transform} == grid()
         assert (mask.nodata, mask.compression.name, mask.block_shapes, mask.overviews(1)) == (
@@ -86,7 +86,7 @@ def test_the_mask_is_ready_for_a_gis_and_empty_tiles_are_skipped(tmp_path):
             [(256, 256)],
             [2],
         )
-        assert mask.colormap(1)[1][:3] == (255, 0, 255) and mask.tags(1)["CLASS_1"] == "plant"
+        assert mask.colormap(1)[1][:3] == (0, 255, 0) and mask.tags(1)["CLASS_1"] == "plant"
         assert json.loads(mask.tags()["model"])["classes"] == ["soil", "plant"]
     assert len(seen) == 4 * 6 - 1 and not any(
         np.isclose(batch, 7 if batch.dtype == np.uint8 else 7 / 255).any() for batch in seen
@@ -99,7 +99,7 @@ def test_a_network_gives_a_raster_the_mask_of_its_array(predictor, tmp_path):
     assert np.array_equal(read(row["output"]), predictor(pixels).mask)
 
 
-def test_a_photo_with_a_world_file_is_a_map_and_a_plain_tiff_is_a_photo(exg, tmp_path):
+def test_a_photo_with_a_world_file_is_a_raster_and_a_plain_tiff_is_a_photo(exg, tmp_path):
     for name in ("a.png", "b.tif"):
         Image.fromarray(PIXELS).save(tmp_path / name)
     (tmp_path / "a.pgw").write_text("0.5\n0\n0\n-0.5\n500000.25\n5299999.75\n")
@@ -122,20 +122,20 @@ def test_a_photo_with_a_world_file_is_a_map_and_a_plain_tiff_is_a_photo(exg, tmp
     ],
 )
 def test_a_file_for_each_band_is_one_input(names, tmp_path):
-    for name, band in zip(names, (RED, np.where(COLLAR, np.nan, NIR), NIR), strict=False):
+    for name, band in zip(names, (RED, np.where(BORDER, np.nan, NIR), NIR), strict=False):
         write_raster(tmp_path / "in" / name, np.nan_to_num(band / 1000, nan=-10000).astype(np.float32), nodata=-10000)
     for name in names[3:]:
         write_raster(tmp_path / "in" / name, PIXELS)
     ndvi = small_tiles("threshold.ndvi")
     [row] = agrizoo.predict(ndvi, tmp_path / "in", tmp_path / "out")
     assert row["output"].endswith(f"{names[0][:-8]}.tif")
-    assert np.array_equal(read(row["output"]), np.where(COLLAR, 255, PLANTS))
+    assert np.array_equal(read(row["output"]), np.where(BORDER, 255, PLANTS))
     write_raster(tmp_path / "in" / names[0], RED, **grid(width=0.06))
     with pytest.raises(agrizoo.AgrizooError, match="not on the grid"):
         agrizoo.predict(ndvi, tmp_path / "in", tmp_path / "out")
 
 
-def test_ndvi_needs_no_scale_and_may_be_ready(tmp_path):
+def test_ndvi_needs_no_scale_and_may_come_from_a_file(tmp_path):
     write_raster(tmp_path / "in/dark.tif", np.dstack([RED, NIR]) * np.uint16(3), "red,nir")
     write_raster(tmp_path / "in/field_ndvi.tif", np.float32((NIR - 1.0 * RED) / (NIR + 1.0 * RED)))
     rows = agrizoo.predict(small_tiles("threshold.ndvi"), tmp_path / "in", tmp_path / "out")
@@ -151,15 +151,15 @@ def test_ndvi_needs_no_scale_and_may_be_ready(tmp_path):
         (PIXELS, {"crs": "EPSG:4326"}, "do not lie on the Earth"),
     ],
 )
-def test_a_doubtful_raster_is_named(pixels, options, message, exg, tmp_path):
+def test_an_unsuitable_raster_gets_an_error(pixels, options, message, exg, tmp_path):
     [row] = agrizoo.predict(exg, write_raster(tmp_path / "a.tif", pixels, **options), tmp_path / "out")
     assert row["plant_percent"] is None and not list(tmp_path.glob("out/*.tif"))
     assert re.search(f"a.tif: .*{message}", row["error"])
 
 
-@pytest.mark.parametrize(("holds", "width"), [((0.08, 0.125), 225), ((0.01, 0.025), 900)])
-def test_a_raster_is_resampled_to_the_weights_and_the_mask_is_on_its_own_grid(holds, width, tmp_path):
-    predictor, widths = small_tiles("threshold.exg", ground_resolution_m=holds), []
+@pytest.mark.parametrize(("resolutions", "width"), [((0.08, 0.125), 225), ((0.01, 0.025), 900)])
+def test_a_raster_is_resampled_to_the_weights_and_the_mask_is_on_its_own_grid(resolutions, width, tmp_path):
+    predictor, widths = small_tiles("threshold.exg", ground_resolution_m=resolutions), []
     path = write_raster(tmp_path / "a.tif", np.dstack([PIXELS, ALPHA]), **grid(width=0.04998))
     [row] = agrizoo.predict(predictor, path, tmp_path / "out")
     engine, predictor.engine = (
@@ -168,23 +168,23 @@ def test_a_raster_is_resampled_to_the_weights_and_the_mask_is_on_its_own_grid(ho
     )
     predictor.engine.streams = 1
     for mask in (read(row["output"]), predictor(path).mask):
-        assert np.array_equal(mask == 255, COLLAR) and (mask == PLANTS)[~COLLAR].mean() > 0.93
+        assert np.array_equal(mask == 255, BORDER) and (mask == PLANTS)[~BORDER].mean() > 0.93
     assert (
-        read(row["output"])[5::10, 5::10][~COLLAR[5::10, 5::10]].tolist()
-        == PLANTS[5::10, 5::10][~COLLAR[5::10, 5::10]].tolist()
+        read(row["output"])[5::10, 5::10][~BORDER[5::10, 5::10]].tolist()
+        == PLANTS[5::10, 5::10][~BORDER[5::10, 5::10]].tolist()
     )
     [seen] = set(widths)
     assert seen % 32 == width % 32 and len(widths) >= (width - 64) / (seen - 64)
 
 
-@pytest.mark.parametrize("holds", [(0.001, 0.002), (5, 10)])
-def test_a_resolution_that_resampling_cannot_mend_is_refused(holds, tmp_path):
-    predictor = small_tiles("threshold.exg", ground_resolution_m=holds)
+@pytest.mark.parametrize("resolutions", [(0.001, 0.002), (5, 10)])
+def test_a_resolution_that_resampling_cannot_correct_is_refused(resolutions, tmp_path):
+    predictor = small_tiles("threshold.exg", ground_resolution_m=resolutions)
     [row] = agrizoo.predict(predictor, write_raster(tmp_path / "a.tif", PIXELS), tmp_path / "out")
-    assert "a.tif: its pixels are 0.05 m, and the model holds for" in row["error"]
+    assert "a.tif: its pixels are 0.05 m, but the model is valid for" in row["error"]
 
 
-def test_an_enlargement_streams_and_a_classifier_refuses_a_map(tmp_path):
+def test_upscaling_streams_and_a_classifier_refuses_a_large_raster(tmp_path):
     model = agrizoo.create_model("srcnn", scale=2)
     model.spec = replace(model.spec, tile=128)
     predictor, pixels = agrizoo.Predictor(model, engine="torch"), np.dstack([PIXELS, ALPHA])[130:270, :140]
@@ -196,7 +196,7 @@ def test_an_enlargement_streams_and_a_classifier_refuses_a_map(tmp_path):
     classifier = agrizoo.Predictor(agrizoo.create_model("resnet18", num_classes=2), engine="torch")
     wide = write_raster(tmp_path / "wide.tif", np.tile(PIXELS[:9], (1, 5, 1)))
     small, large = agrizoo.predict(classifier, [tmp_path / "a.tif", wide], tmp_path / "labels")
-    assert small["label"] and "takes one whole picture" in large["error"]
+    assert small["label"] and "resizes the full image" in large["error"]
 
 
 GRIDS = [
@@ -216,7 +216,7 @@ def test_areas_are_true_in_any_crs(system, latitude, size, angle, cut):
     on["transform"] @= Affine.rotation(angle)
     mask = np.zeros((100, 120), np.uint8)
     mask[:cut, :70] = 1
-    _, areas = PixelAreas(Grid(mask.shape, on["crs"], on["transform"]), "").tally(mask, full_window(mask.shape))
+    _, areas = PixelAreas(Grid(mask.shape, on["crs"], on["transform"]), "").count(mask, full_window(mask.shape))
     assert areas[1] == pytest.approx(true_area((0, 0, 70, cut), on), rel=1e-3)
 
 
@@ -233,13 +233,13 @@ def test_polygons_are_joined_across_blocks(exg, tmp_path, monkeypatch):
     assert fields["area_m2"].sum() == pytest.approx(row["plant_m2"]) and len(list(tmp_path.glob("out/*.gpkg"))) == 1
 
 
-def test_a_raster_that_breaks_half_way_leaves_no_mask(exg, tmp_path, monkeypatch):
+def test_a_raster_that_is_damaged_half_way_leaves_no_mask(exg, tmp_path, monkeypatch):
     monkeypatch.setattr("agrizoo.imagery.rasters.STRIPS", 1)  # so that the damage is found only while streaming
     path = write_raster(tmp_path / "a.tif", PIXELS)
     os.truncate(path, path.stat().st_size * 9 // 10)
     [row] = agrizoo.predict(exg, path, tmp_path / "out")
     assert "a.tif: it is damaged or cut short" in row["error"]
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"results.csv", "report.html"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"results.csv", "report.html", ".agrizoo-manifest"}
 
 
 def test_a_full_disk_or_a_kill_leaves_no_mask_and_the_next_run_finishes(python, tmp_path):
@@ -251,20 +251,20 @@ import agrizoo, os, resource, signal
 from agrizoo.imagery import geotiffs
 predictor = agrizoo.Predictor("threshold.exg", device="cpu")
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-size = os.path.getsize(agrizoo.predict(predictor, "a.tif", "whole")[0]["output"])
+size = os.path.getsize(agrizoo.predict(predictor, "a.tif", "complete")[0]["output"])
 for room in (size // 4, size * 3 // 4, size - 100):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, -1))
     [row] = agrizoo.predict(predictor, "a.tif", "out")
     print("cannot write" in row["error"], os.path.exists("out/a.tif"), flush=True)
 resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
-geotiffs._require_whole = lambda *_: os._exit(0)
+geotiffs._require_complete = lambda *_: os._exit(0)
 agrizoo.predict(predictor, "a.tif", "out")
 """,
     )
     assert found.split() == ["True", "False"] * 3 and len(list(tmp_path.glob("out/.*.partial"))) == 1
     assert not (tmp_path / "out/a.tif").exists()
     agrizoo.predict("threshold.exg", tmp_path / "a.tif", tmp_path / "out", engine="torch")
-    assert np.array_equal(read(tmp_path / "out/a.tif"), read(tmp_path / "whole/a.tif"))
+    assert np.array_equal(read(tmp_path / "out/a.tif"), read(tmp_path / "complete/a.tif"))
     assert not list(tmp_path.glob("out/.*.partial"))
 
 

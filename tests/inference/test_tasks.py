@@ -42,7 +42,7 @@ def test_black_is_soil_and_ndvi_needs_its_bands():
         agrizoo.Predictor("threshold.ndvi")(NOISE[..., :3])
 
 
-def test_the_cut_and_the_band_are_arguments():
+def test_the_threshold_and_the_band_are_arguments():
     pixels = NOISE[..., :2].astype(int)
     lower = agrizoo.save_model(agrizoo.create_model("threshold.ndvi", cut=0.2), "lower")
     found = agrizoo.Predictor(lower, bands="red,nir")(NOISE[..., :2]).mask
@@ -60,14 +60,14 @@ def test_the_cut_and_the_band_are_arguments():
         (["predict", "edsr", "data", "--out", "run"], "no released weights"),
     ],
 )
-def test_what_cannot_be_done_is_said(args, message, cli, write_set):
+def test_an_impossible_command_says_why(args, message, cli, write_set):
     write_set(Path("data"), {"train": 1, "val": 1})
     done = cli(*args)
     assert done.exit_code == 2 and message in done.stderr
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.sampled_from([0.5, 0.875, 1]))
-def test_resizing_is_torchvisions(height, width, crop):
+def test_resizing_matches_torchvision(height, width, crop):
     pixels = NOISE[:height, :width, :3]
     steps = transforms.Compose([transforms.Resize(int(32 / crop)), transforms.CenterCrop(32)])
     found = resized(prepare(read_image(Image.fromarray(pixels)), RGB), Resize(32, crop, "bilinear"), (0, 0, 0))
@@ -81,7 +81,7 @@ def classifier(**options):
 
 
 @pytest.mark.parametrize("options", [{"classes": ["rust", "=blight", "sain"]}, {"num_classes": 1}])
-def test_a_classifier_sees_the_whole_photo_in_any_form(options, field):
+def test_a_classifier_sees_the_full_photo_in_any_type(options, field):
     model, pixels = classifier(**options), field[0]
     small = np.asarray(Image.fromarray(pixels).resize((64, 64), Image.Resampling.BICUBIC)) / 255
     logits = model(torch.tensor((small - model.spec.mean) / model.spec.std).float().permute(2, 0, 1)[None])[0].detach()
@@ -109,8 +109,8 @@ def test_a_folder_is_classified(cli, field):
     assert sorted(path.name for path in Path("out").glob("[!.]*")) == ["report.html", "results.csv"]
 
 
-def enlarger(**options):
-    """An SRCNN that passes its bicubic enlargement through."""
+def upscaler(**options):
+    """An SRCNN that passes its bicubic upscaling through."""
     model = agrizoo.srcnn(scale=2, **options)
     for layer in (model.extract, model.map, model.reconstruct):
         torch.nn.init.dirac_(layer.weight)
@@ -123,8 +123,8 @@ def bicubic(pixels):
     return torch.nn.functional.interpolate(batch, scale_factor=2, mode="bicubic")[0].permute(1, 2, 0).numpy()
 
 
-def test_an_enlargement_has_no_seams_and_keeps_its_type():
-    predictor, pixels = agrizoo.Predictor(enlarger()), NOISE[:270, :, :3]
+def test_an_upscaled_image_has_no_seams_and_keeps_its_type():
+    predictor, pixels = agrizoo.Predictor(upscaler()), NOISE[:270, :, :3]
     expected = bicubic(pixels).clip(0, 255)
     for image, unit, tolerance in [
         (pixels, 1, 0.51),
@@ -134,22 +134,22 @@ def test_an_enlargement_has_no_seams_and_keeps_its_type():
         found = predictor(image).image
         assert found.dtype == image.dtype
         np.testing.assert_allclose(found / unit, expected, atol=tolerance)
-    with pytest.raises(ImageError, match=r"enlarged.*past the limit"):
+    with pytest.raises(ImageError, match=r"upscaled.*exceeds the limit"):
         predictor(np.broadcast_to(pixels[:1, :1], (11_000, 10_000, 3)))
 
 
-@pytest.mark.parametrize(("bands", "ending"), [("blue,green,red", "png"), ("red,blue", "tif")])
-def test_enlargements_read_back_with_their_bands_and_gaps(bands, ending, cli):
-    agrizoo.save_model(enlarger(bands=bands), "model")
+@pytest.mark.parametrize(("bands", "suffix"), [("blue,green,red", "png"), ("red,blue", "tif")])
+def test_upscaled_images_are_saved_with_their_bands_and_nodata(bands, suffix, cli):
+    agrizoo.save_model(upscaler(bands=bands), "model")
     pixels = np.full((20, 30, 4), (200, 100, 50, 255), np.uint8)
     pixels[:, :10] = 0
     Image.fromarray(pixels).save("a.webp", lossless=True)
     for _ in range(2):  # The second run replaces the first's file.
         assert cli("predict", "model", "a.webp", "--out", "out", "--engine", "torch").exit_code == 0
-    assert sorted(path.name for path in Path("out").glob("[!.]*")) == [f"a.{ending}", "report.html", "results.csv"]
-    scene = prepare(read_image(f"out/a.{ending}"), ("red", "blue"))
-    assert (scene.pixels[:, 20:] == (200, 50)).all()
-    np.testing.assert_array_equal(scene.valid, np.broadcast_to(np.arange(60) >= 20, (40, 60)))
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == [f"a.{suffix}", "report.html", "results.csv"]
+    image = prepare(read_image(f"out/a.{suffix}"), ("red", "blue"))
+    assert (image.pixels[:, 20:] == (200, 50)).all()
+    np.testing.assert_array_equal(image.valid, np.broadcast_to(np.arange(60) >= 20, (40, 60)))
 
 
 def test_unpooling_stays_in_float32():
