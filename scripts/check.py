@@ -14,7 +14,7 @@ COMMANDS = [
     ["ruff", "format", "--check", "."],
     ["mypy"],
     ["lint-imports"],
-    ["pytest", "--numprocesses", "2", "--dist", "loadfile", *sys.argv[1:]],
+    ["pytest", "--numprocesses", "2", "--dist", "worksteal", *sys.argv[1:]],
 ]
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import agrizoo
 from agrizoo.cli import app
+from agrizoo.engines.convert import ConvertibleModel
 from agrizoo.imagery.demo_field import draw_field
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -20,13 +21,41 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_finish():
-    gc.freeze()  # The collector would otherwise walk all of torch again and again.
+    # The garbage collector would otherwise scan all of torch again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
+    """All workers of a run share one conversion cache, so each saved model is converted once."""
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AGRIZOO_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("AGRIZOO_CACHE", str(folder / "cache"))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _trace_each_architecture_once():
+    """Tracing takes seconds and does not depend on the weights, so later conversions put their weights in the trace."""
+    export, programs = torch.export.export, {}
+
+    def export_once(module, inputs, **options):
+        # A user's own network, and a threshold, can differ in ways that neither their layers nor their weights show.
+        if not (isinstance(module, ConvertibleModel) and module.network.traces_exactly and module.network.head()):
+            return export(module, inputs, **options)
+        spec = module.network.spec
+        key = repr((module, inputs[0].shape, spec.architecture, spec.arch_args, spec.bands, spec.neutral, spec.gain))
+        if key not in programs:
+            programs[key] = export(module, inputs, **options)
+        for name, tensor in module.state_dict().items():
+            programs[key].state_dict[name].data = tensor
+        return programs[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.export, "export", export_once)
         yield
 
 
