@@ -1,4 +1,4 @@
-"""The runs of docs/claims.md: the papers' claims at equal budgets, over three seeds or folds.
+"""Tests the papers' claims at equal budgets, over three seeds or folds, for docs/claims.md.
 
 python benchmarks/claims.py {beet_weeds,five_crops} DATA OUT
 
@@ -32,12 +32,12 @@ STUDIES = {
 def main(study: str, data: str, out: str) -> None:
     for title, (model, options) in STUDIES[study].items():
         summary = agrizoo.cross_validate(model, data, Path(out, title), resume=True, **options)
-        figures = (
+        scores = (
             f"{row['metric']} {row['class_name'] or ''} {row['mean']:.3f} ± {row['deviation']:.3f}"
             for row in summary["scores"]
             if row["metric"] in ("iou", "miou", "accuracy", "macro_f1")
         )
-        print(title, *figures, sep=" | ", flush=True)
+        print(title, *scores, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

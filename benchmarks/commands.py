@@ -1,6 +1,6 @@
-"""Whole commands, from start to exit, on drawn pictures: their time and peak memory. Needs Linux.
+"""Measures the time and peak memory of whole commands, from start to exit, on synthetic images. It needs Linux.
 
-python benchmarks/commands.py [PATTERN...]    # of the names, such as "*scoutnet*"
+python benchmarks/commands.py [PATTERN...]    # PATTERN selects rows by name, such as "*scoutnet*"
 """
 
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from agrizoo.engines.base import device_name
 
-# From a small process of its own, since a command's peak memory starts from its parent's.
+# A small process starts each command, because a command's peak memory starts at its parent's.
 LAUNCH = """
 import os, subprocess, sys, time
 start = time.perf_counter()
@@ -21,7 +21,7 @@ _, status, usage = os.wait4(subprocess.Popen(sys.argv[2:], stdout=subprocess.DEV
 figures = f"{time.perf_counter() - start:7.2f} s{usage.ru_maxrss * 1024 / 1e6:7.0f} MB"
 print(f"{sys.argv[1]:64}{'failed' if status else figures}")
 """
-DRAW = """
+WRITE_INPUTS = """
 import os, numpy as np, rasterio, agrizoo
 from PIL import Image
 from agrizoo.imagery.demo_field import draw_field
@@ -54,12 +54,12 @@ INPUTS = {
 }
 SEGMENTED = INPUTS | {"1,000 photos of 312 to 712 px": "mixed", "a raster of 100 megapixels": "ortho.tif"}
 MORE = {"10,000 photos": "10000", "12 megapixels": "12.jpg", "204 megapixels": "204.jpg"}
-ENLARGED = {"one 64 px photo, converting": "tiny.jpg", "one 64 px photo": "tiny.jpg", "1,000 of 64 px": "tiny"}
+UPSCALED = {"one 64 px photo, converting": "tiny.jpg", "one 64 px photo": "tiny.jpg", "1,000 of 64 px": "tiny"}
 PREDICTIONS = {
     "scoutnet.canopy": SEGMENTED | MORE | {"that raster and 10,000 plots": "ortho.tif --plots plots.gpkg"},
     "reslmffnet.canopy": SEGMENTED,
     "mobilenetv3.bean_diseases": INPUTS,
-    "lapsrn.x2": ENLARGED | {"1 megapixel": "1.jpg", "a raster of 1 megapixel": "patch.tif"},
+    "lapsrn.x2": UPSCALED | {"1 megapixel": "1.jpg", "a raster of 1 megapixel": "patch.tif"},
 }
 CORNERS = "8.6820,47.4490 8.6846,47.4490 8.6846,47.4470 8.6820,47.4470"
 COMMANDS = {
@@ -89,11 +89,11 @@ def main(patterns: list[str]) -> None:
     print(f"{device_name('cpu')}, {os.cpu_count()} cores", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["AGRIZOO_CACHE"] = str(Path(folder, "cache"))
-        subprocess.run([sys.executable, "-c", DRAW], cwd=folder, check=True)
-        measure("import torch, for scale", "-c", "import torch")
+        subprocess.run([sys.executable, "-c", WRITE_INPUTS], cwd=folder, check=True)
+        measure("import torch, for comparison", "-c", "import torch")
         for name, words in COMMANDS.items():
             if any(fnmatch(name, pattern) for pattern in patterns):
-                shutil.rmtree(Path(folder, "out"), ignore_errors=True)  # or it would skip what is finished
+                shutil.rmtree(Path(folder, "out"), ignore_errors=True)  # Otherwise `predict` skips finished files.
                 measure(name, "-m", "agrizoo", *words.split(), folder=folder)
 
 

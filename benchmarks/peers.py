@@ -1,4 +1,4 @@
-"""Train the fast segmenters that a user could install instead of ScoutNet, and ScoutNet itself, all alike.
+"""Train the fast segmenters that a user could install instead of ScoutNet, and ScoutNet, with one recipe.
 
 python benchmarks/peers.py DATA RUNS [NAME...]
 
@@ -27,19 +27,20 @@ class LRASPP(nn.Module):
         return self.whole(image)["out"]
 
 
-def start(name: str) -> nn.Module:
+def initial_model(name: str) -> nn.Module:
+    """Return a segmentation network with the ImageNet backbone."""
     if name == "scoutnet":
         return agrizoo.create_model("scoutnet.imagenet", num_classes=2)
     if name == "lraspp":
         model = agrizoo.create_model("lraspp", num_classes=2)
-        body = model.module.whole.backbone
+        backbone = model.module.whole.backbone
     else:
         model = agrizoo.create_model("unet_resnet18", num_classes=2, encoder="tu-mobilenetv3_large_100")
-        body = model.body.encoder
+        backbone = model.body.encoder
     classifier = agrizoo.create_model("mobilenetv3.imagenet")
     # The three libraries name the layers differently, but have them in the same order.
-    body.load_state_dict(dict(zip(body.state_dict(), classifier.body.state_dict().values(), strict=False)))
-    for layer in body.modules():
+    backbone.load_state_dict(dict(zip(backbone.state_dict(), classifier.body.state_dict().values(), strict=False)))
+    for layer in backbone.modules():
         if isinstance(layer, nn.BatchNorm2d):
             layer.momentum = 0.1  # torchvision's 0.01 is for runs a hundred times as long
     model.spec = replace(model.spec, about=classifier.spec.about)
@@ -53,4 +54,4 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", default=TITLES)
     args = parser.parse_args()
     for name in args.names:
-        agrizoo.train(start(name), args.data, args.runs / name, recipe={"compile": False}, resume=True)
+        agrizoo.train(initial_model(name), args.data, args.runs / name, recipe={"compile": False}, resume=True)

@@ -1,4 +1,4 @@
-"""`Predictor`, from array to mask, beside the bare forward pass of its peers, timed in turns.
+"""Compares `Predictor`, from array to mask, with the forward pass alone of other models and runtimes.
 
 python benchmarks/predictor.py [DATA [--peers RUNS] [--plot FILE]] [--size 512] [--precision float32] [--device cuda]
 
@@ -39,7 +39,7 @@ def normalised(pixels: np.ndarray, spec: agrizoo.ModelSpec) -> torch.Tensor:
 
 
 def plain_openvino(name: str | Path, batch: torch.Tensor) -> Callable[[], object]:
-    """At a fixed size, and without copies, which is the best that it does."""
+    """Return a call to a plain OpenVINO conversion at its fastest: with a static shape, and without copies."""
     program = torch.export.export(agrizoo.create_model(name), (batch,))
     graph = openvino.convert_model(program, input=list(batch.shape))
     compiled = core().compile_model(graph, "CPU")
@@ -51,7 +51,7 @@ def draw(points: dict[str, tuple[float, float]], title: str, path: str) -> None:
     axes = figure.subplots()
     for (name, point), marker in zip(points.items(), "osD^vP*X", strict=False):
         axes.scatter(*point, label=name, marker=marker, s=60, zorder=2)
-    axes.set(xlabel="Images a second", ylabel="Plant IoU on val", title=title, xlim=(0, None))
+    axes.set(xlabel="Images per second", ylabel="Plant IoU on val", title=title, xlim=(0, None))
     axes.grid(color="0.9")
     figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     figure.savefig(path, dpi=110)
@@ -65,7 +65,7 @@ def main(args: argparse.Namespace, scratch: Path) -> None:
     photos = [mirrored(path, args.size) for path in paths] or [draw_field(args.size, args.size)[0]]
     model, on_cpu = agrizoo.create_model(PAPERS).to(args.device), args.device == "cpu"
     batch = normalised(photos[0], model.spec).to(args.device)
-    calls: dict[str, Callable[[], object]] = {EAGER: lambda: model(batch)[0, 0, 0, 0].item()}  # A GPU has finished.
+    calls: dict[str, Callable[[], object]] = {EAGER: lambda: model(batch)[0, 0, 0, 0].item()}  # item() waits for a GPU.
     ours: dict[str, str | Path] = {f"{name}, Predictor": name for name in (PAPERS, OURS)}
     scored: dict[str, str | Path] = {PLAIN: PAPERS}
     if on_cpu:
@@ -81,9 +81,9 @@ def main(args: argparse.Namespace, scratch: Path) -> None:
     predictors = {title: agrizoo.Predictor(name, args.device, precision=args.precision) for title, name in ours.items()}
     calls |= {title: lambda predictor=predictor: predictor(photos[0]) for title, predictor in predictors.items()}
     times: dict[str, list[float]] = {title: [] for title in calls}
-    for _ in range(ROUNDS):  # in turns, so that a slow spell of the machine falls on all alike
+    for _ in range(ROUNDS):  # The variants alternate, so that a slow period of the machine affects them equally.
         for title, call in calls.items():
-            times[title] += time_calls(call, 0.25, fewest=6)[3:]
+            times[title] += time_calls(call, 0.25, min_calls=6)[3:]
 
     first = predictors[f"{PAPERS}, Predictor"]
     machine = f"{device_name(args.device)}, {first.engine.threads} threads, {first.engine.precision}, {args.size} px"

@@ -1,4 +1,4 @@
-"""Streaming beside the usual script, its seams, and its memory, on mosaics that are made of a set's val photos.
+"""Measures tiled prediction on mosaics of a data set's val photos: its speed, its seams and its memory.
 
 python benchmarks/rasters.py speed DATA
 python benchmarks/rasters.py seams DATA
@@ -20,11 +20,11 @@ import agrizoo
 from agrizoo.engines.base import device_name
 from agrizoo.imagery.windows import tiles
 
-PLACE = {"crs": "EPSG:32632", "transform": rasterio.Affine(0.002, 0, 476_000, 0, -0.002, 5_255_000)}
+GEOREFERENCE = {"crs": "EPSG:32632", "transform": rasterio.Affine(0.002, 0, 476_000, 0, -0.002, 5_255_000)}
 
 
 def patchwork(data: Path, across: int) -> tuple[np.ndarray, np.ndarray]:
-    """Photos of one size, edge to edge, and their labels."""
+    """Return a mosaic of val photos, which must have one size, and the mosaic of their labels."""
     photos = sorted((data / "val/images").iterdir())
     masks = [data / "val/masks" / f"{photo.stem}.png" for photo in photos]
     order = np.arange(across**2).reshape(across, across) % len(photos)
@@ -33,16 +33,16 @@ def patchwork(data: Path, across: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def write_mosaic(path: Path, pixels: np.ndarray, side: int, **options: object) -> Path:
-    """`pixels`, repeated to a square."""
-    with rasterio.open(path, "w", height=side, width=side, count=3, dtype="uint8", **PLACE, **options) as target:
+    """Write a square raster that repeats `pixels`."""
+    with rasterio.open(path, "w", height=side, width=side, count=3, dtype="uint8", **GEOREFERENCE, **options) as target:
         for top in range(0, side, 256):
-            band = pixels[np.arange(top, min(side, top + 256)) % len(pixels)][:, np.arange(side) % len(pixels)]
-            target.write(band.transpose(2, 0, 1), window=((top, top + len(band)), (0, side)))
+            rows = pixels[np.arange(top, min(side, top + 256)) % len(pixels)][:, np.arange(side) % len(pixels)]
+            target.write(rows.transpose(2, 0, 1), window=((top, top + len(rows)), (0, side)))
     return path
 
 
 def usual_script(model_name: str, source: Path, out: Path) -> None:
-    """Eager torch on 512 px tiles at half overlap, averaged."""
+    """Predict as a typical script does: eager torch on 512 px tiles that overlap by half, averaged."""
     import torch
 
     model = agrizoo.create_model(model_name)
@@ -60,7 +60,7 @@ def usual_script(model_name: str, source: Path, out: Path) -> None:
 def speed(args: argparse.Namespace, folder: Path) -> None:
     pixels, labels = patchwork(args.data, 8)
     source = write_mosaic(folder / "in.tif", pixels, len(pixels), tiled=True, compress="DEFLATE")
-    agrizoo.Predictor(args.model), agrizoo.create_model(args.model)  # imports, and the conversion
+    agrizoo.Predictor(args.model), agrizoo.create_model(args.model)  # Imports and conversion are not timed.
     runs = {
         "usual.tif": lambda: usual_script(args.model, source, folder / "usual.tif"),
         "ours/in.tif": lambda: agrizoo.predict(args.model, source, folder / "ours"),

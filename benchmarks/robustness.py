@@ -1,4 +1,4 @@
-"""How a model's IoU and cover hold when the val photos are rescaled, relit or made large.
+"""Measures a model's IoU and cover when the val photos are rescaled, brightened, blurred, compressed or tiled.
 
 python benchmarks/robustness.py MODEL DATA
 """

@@ -1,4 +1,4 @@
-"""Lap-FEHRNet beside FEHRNet on the bicubic enlargement, on a set's val pictures reduced to 32 px.
+"""Compares Lap-FEHRNet with FEHRNet after bicubic upscaling, on a data set's val images reduced to 32 px.
 
 python benchmarks/tiny_pictures.py DATA
 """

@@ -1,4 +1,4 @@
-"""A step of `train`, with its data, beside a step of a plain eager float32 loop on batches that are ready.
+"""Compares a step of `train`, including its data loading, with a plain eager float32 step on a ready batch.
 
 python benchmarks/training.py DATA [--model reslmffnet] [--float32]
 """
@@ -66,7 +66,7 @@ def main() -> None:
 
     times: dict[str, list[float]] = {name: [] for name in ("plain eager float32", *objectives)}
     with hardware.sensitive_layers_in_float32(run.model, device):
-        for _ in range(ROUNDS):  # in turns, so that a slow spell of the machine falls on all alike
+        for _ in range(ROUNDS):  # The variants alternate, so that a slow period of the machine affects them equally.
             times["plain eager float32"] += time_calls(plain_step, 0, STEPS)
             for name in objectives:
                 with hardware.reusing_memory():

@@ -175,7 +175,7 @@ def test_an_exported_graph_is_looked_over(kind, folder):
     graph = serialise(openvino.Model([ops.broadcast(np.float32(1), [10**6, 10**6])], [pixels]))
     write_export(folder, ModelFolder.open(folder).spec, graph if kind == "huge" else Graph(b"<net/>", b"0"))
     (folder / "model.safetensors").unlink()
-    with pytest.raises(WeightsError, match="huge map" if kind == "huge" else "cannot read"):
+    with pytest.raises(WeightsError, match="huge tensor" if kind == "huge" else "cannot read"):
         agrizoo.Predictor(folder)
 
 

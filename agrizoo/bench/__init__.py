@@ -1,1 +1,1 @@
-"""What a network costs: parameters, operations, speed and memory."""
+"""Measures what a network costs: parameters, operations, speed and memory."""

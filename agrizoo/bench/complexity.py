@@ -1,4 +1,4 @@
-"""The costs that do not depend on the machine."""
+"""Counts parameters and operations, which do not depend on the machine."""
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -6,14 +6,14 @@ from torch.utils.flop_counter import FlopCounterMode
 from agrizoo.models.base import Network
 
 SIZE = 224
-"""The input of Ulku 2024."""
-ENLARGED_SIZE = 256
-"""What Ji & Yang 2025 enlarge to."""
+"""The input size in Ulku 2024."""
+UPSCALED_SIZE = 256
+"""The output size of super-resolution in Ji & Yang 2025."""
 
 
 def usual_size(model: Network) -> int:
-    """The side of the input at which the papers measure such a network."""
-    return SIZE if model.inner_scale == 1 else ENLARGED_SIZE // model.inner_scale
+    """Return the input size at which the papers measure this kind of network."""
+    return SIZE if model.inner_scale == 1 else UPSCALED_SIZE // model.inner_scale
 
 
 def count_parameters(model: Network) -> int:
@@ -22,7 +22,7 @@ def count_parameters(model: Network) -> int:
 
 @torch.no_grad()
 def count_macs(model: Network, size: int) -> int:
-    """Multiply-accumulates in the convolutions and matrix products, for one square image and a model in eval mode."""
+    """Count the multiply-accumulates in convolutions and matrix products, for one square image, in eval mode."""
     fused = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)  # The counter cannot see into this fused attention.
     try:

@@ -1,4 +1,4 @@
-"""A plot of cost against speed."""
+"""Plots a benchmark's speed against its number of operations."""
 
 from io import BytesIO
 from typing import Any
@@ -11,18 +11,18 @@ from matplotlib.transforms import Bbox
 from agrizoo.bench.tables import Document
 
 _STYLES = {"segmentation": ("#0072b2", "o"), "classification": ("#d55e00", "s"), "superres": ("#009e73", "^")}
-_PLACES = [(dx, dy) for dy in (0, -9, 9, -18, 18, -27, 27) for dx in (7, -7)]
+_LABEL_OFFSETS = [(dx, dy) for dy in (0, -9, 9, -18, 18, -27, 27) for dx in (7, -7)]
 
 
 def plot(document: Document, kind: str) -> bytes:
-    """GMACs against FPS, both on log scales, as a `png`, `svg` or `pdf` file. Rows without either are left out."""
+    """Return a `png`, `svg` or `pdf` plot of FPS against GMACs, on log scales. A row that lacks either is left out."""
     rows = [row for row in document["results"] if row["fps"] and row["gmacs"]]
     figure = Figure((9, 6), dpi=150, layout="constrained")
     FigureCanvasAgg(figure)
     axes = figure.subplots()
     machine = document["machine"]
     engines = ", ".join(sorted({f"{row['engine']} {row['precision']}" for row in rows}))
-    axes.set(xlabel="GMACs for one image", ylabel="Images a second (FPS)", xscale="log", yscale="log")
+    axes.set(xlabel="GMACs for one image", ylabel="Images per second (FPS)", xscale="log", yscale="log")
     axes.set_title(f"{machine['gpu'] or machine['processor']}: {engines}")
     axes.margins(0.15)
     axes.grid(color="0.9")
@@ -43,20 +43,20 @@ def plot(document: Document, kind: str) -> bytes:
 
 
 def _label(axes: Any, rows: list[dict[str, Any]]) -> None:
-    """Put each name in the first place beside its point where it covers the fewest points and other names."""
+    """Put each name beside its point, at the offset where it covers the fewest points and other names."""
     points = [(row["gmacs"], row["fps"]) for row in rows]
     taken = [Bbox(axes.transData.transform([point, point])).padded(6) for point in points]
     for row, point in zip(rows, points, strict=True):
         style = {"textcoords": "offset points", "va": "center", "size": 8, "parse_math": False}
         label = axes.annotate(row["model"], point, (0, 0), **style)
 
-        def overlaps(place: tuple[int, int], label: Any = label) -> int:
-            label.set(position=place, ha="left" if place[0] > 0 else "right")
+        def overlaps(offset: tuple[int, int], label: Any = label) -> int:
+            label.set(position=offset, ha="left" if offset[0] > 0 else "right")
             return label.get_window_extent().count_overlaps(taken)
 
-        place = min(_PLACES, key=overlaps)
-        overlaps(place)
+        offset = min(_LABEL_OFFSETS, key=overlaps)
+        overlaps(offset)
         taken.append(label.get_window_extent())
-        if place[1]:  # A name that is not level with its point could be taken for another's.
+        if offset[1]:  # A name that is not level with its point could be taken for another's.
             line = {"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0}
-            axes.annotate("", point, place, textcoords="offset points", arrowprops=line)
+            axes.annotate("", point, offset, textcoords="offset points", arrowprops=line)

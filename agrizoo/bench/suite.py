@@ -1,4 +1,4 @@
-"""`benchmark`: one row of costs for each model."""
+"""`benchmark` measures models, and returns one row of results for each."""
 
 import copy
 import json
@@ -18,8 +18,8 @@ from torch import nn
 
 from agrizoo.bench.complexity import SIZE, count_macs, count_parameters, usual_size
 from agrizoo.bench.tables import COLUMNS
-from agrizoo.bench.worker import MODULE
-from agrizoo.engines.base import choose_precision, device_name
+from agrizoo.bench.worker import MODULE_FILE
+from agrizoo.engines.base import choose_precision, device_name, fixed_side
 from agrizoo.engines.factory import choose_engine, graph_for
 from agrizoo.errors import AgrizooError, UsageError, first_line
 from agrizoo.log import progress
@@ -48,11 +48,12 @@ def benchmark(
     """Measure models, and return `{"machine": {...}, "results": [...]}`. A model that fails has an `error`.
 
     Args:
-        models: names or modules. An architecture gets fresh weights.
-        size: the side of the square input. By default 224, but for a network that enlarges, what it enlarges to 256.
-        batch: images in each call.
-        in_chans: the number of bands, if not the model's own.
-        num_classes: the number of logits, if not the model's own.
+        models: names or modules. An architecture gets randomly initialised weights.
+        size: the side of the square input. The default is 224. For a network that upscales, it is the input size that
+            gives a 256 px output: 64 px at x4.
+        batch: the number of images in each call.
+        in_chans: the number of bands, if it should differ from the model's own.
+        num_classes: the number of logits, if it should differ from the model's own.
         device: as for `Predictor`.
         engine: as for `Predictor`.
         precision: as for `Predictor`.
@@ -79,8 +80,10 @@ def benchmark(
                 else:
                     model = _prepare(source, in_chans, num_classes)
                     row |= _costs(model, batch, size or usual_size(model))
-                row |= _measure_apart(model, row["input_shape"], device, engine, precision, seconds)
-            except Exception as error:  # A user's network may raise anything, and must not cost the other rows.
+                row |= _measure_in_subprocess(model, row["input_shape"], device, engine, precision, seconds)
+            except (
+                Exception
+            ) as error:  # A user's network may raise anything, and the other rows must still be measured.
                 kind = "" if isinstance(error, AgrizooError) else f"{type(error).__name__}: "
                 row["error"] = kind + first_line(error)
             results.append(row)
@@ -89,6 +92,7 @@ def benchmark(
 
 
 def describe_machine(device: str) -> dict[str, Any]:
+    """Return the hardware and the library versions."""
     return {
         "processor": device_name("cpu"),
         "cores": os.cpu_count(),
@@ -107,7 +111,7 @@ def _name(source: Source | nn.Module) -> str:
 
 
 def _prepare(source: Source | nn.Module, in_chans: int | None, num_classes: int | None) -> Network:
-    """A model of our own to change, in eval mode on the CPU."""
+    """Return a copy of the model with the requested bands and classes, in eval mode on the CPU."""
     model = create_model(source) if isinstance(source, Source) else as_network(copy.deepcopy(source).float().cpu())
     spec = with_bands(model.spec, in_chans, None)
     spec = with_classes(spec, num_classes, None) if spec.classes else spec
@@ -130,30 +134,30 @@ def _costs(model: Network, batch: int, size: int) -> dict[str, Any]:
 def _costs_of_export(
     source: Source, export: ModelFolder, batch: int, size: int | None, changes: tuple[int | None, ...]
 ) -> dict[str, Any]:
-    """The counts are those of the network that it was made from."""
-    fixed = export.spec.resize and export.spec.resize.size
+    """Return the counts of the network that an export was made from, with the size of the export's files."""
+    fixed = fixed_side(export.spec)
     if any(changes) or (fixed and size not in (None, fixed)):
-        raise UsageError("An export keeps its bands and classes, and a classifier's keeps its size.")
+        raise UsageError("The bands and classes of an export cannot be changed, nor can the size of a classifier's.")
     network = create_model(source, pretrained=False).eval()
     costs = _costs(network, batch, fixed or size or usual_size(network))
     return costs | {"size_mb": sum(map(len, export.read_graph())) / 1e6}
 
 
-def _measure_apart(
+def _measure_in_subprocess(
     model: ModelFolder | Network, shape: list[int], device: str, engine: str, precision: str, seconds: float
 ) -> dict[str, Any]:
     if isinstance(model, Network) and model.spec.resize:
         model.spec = replace(model.spec, resize=replace(model.spec.resize, size=shape[-1]))
     with tempfile.TemporaryDirectory() as folder:
         graph = graph_for(model, device, engine)
-        for name, data in zip(GRAPH_FILES, graph, strict=True) if graph else [(MODULE, cloudpickle.dumps(model))]:
+        for name, data in zip(GRAPH_FILES, graph, strict=True) if graph else [(MODULE_FILE, cloudpickle.dumps(model))]:
             Path(folder, name).write_bytes(data)
         engine, precision = "openvino" if graph else "torch", choose_precision(model, precision)
         settings = {"shape": shape, "device": device, "engine": engine, "precision": precision, "seconds": seconds}
         command = [sys.executable, "-P", "-m", "agrizoo.bench.worker", folder, json.dumps(settings)]
         if isinstance(model, Network) and not graph:
             command += {type(layer).__module__ for layer in model.modules()} & sys.modules.keys()
-        # The worker must find this very copy of the package, installed or not, and the user's own modules.
+        # The worker must find this copy of the package, installed or not, and the user's own modules.
         env = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *map(str, sys.path)])}
         done = subprocess.run(command, capture_output=True, text=True, env=env, check=False)
     if done.returncode:

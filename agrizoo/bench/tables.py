@@ -1,4 +1,4 @@
-"""A benchmark's document as a table: for a terminal, a spreadsheet, a page or a paper."""
+"""Formats a benchmark's results as plain text, JSON, CSV, Markdown or LaTeX."""
 
 import json
 import re
@@ -28,7 +28,7 @@ COLUMNS = {
     "threads": ("Threads", ""),
     "error": None,
 }
-"""The keys of a row, with the title and the format of those that a table shows."""
+"""The keys of a row. A key that tables show has a title and a number format."""
 _SETTINGS = ("input_shape", "num_classes", "device", "engine", "precision", "threads")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -39,7 +39,7 @@ def _cell(row: dict[str, Any], key: str, style: str = "") -> str:
 
 
 def _grid(document: Document) -> tuple[list[list[str]], str]:
-    """The cells under their header, and a caption that holds the settings which all measured rows share."""
+    """Return the header and the rows, and a caption with the settings that all measured rows share."""
     rows, machine = document["results"], document["machine"]
     columns = {key: shown for key, shown in COLUMNS.items() if shown}
     measured = [row for row in rows if not row["error"]] or rows
@@ -100,4 +100,4 @@ FORMATS: dict[str, tuple[str, Callable[[Document], str]]] = {
     "markdown": (".md", _markdown),
     "latex": (".tex", _latex),
 }
-"""For each format, the ending of its files and the function that writes it."""
+"""For each format, the file extension and the function that writes it."""

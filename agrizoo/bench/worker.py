@@ -1,7 +1,7 @@
 """Measures one model's speed and memory, in a process of its own so that no other model can affect them.
 
-Its arguments are a folder, a JSON object of settings, and modules to import before memory is counted. It prints a JSON
-object of figures.
+Its arguments are a folder, a JSON object of settings, and modules to import before memory is counted. It prints the
+results as a JSON object.
 """
 
 import json
@@ -23,25 +23,26 @@ from agrizoo.errors import AgrizooError
 from agrizoo.store.folder import GRAPH_FILES, Graph
 
 WARM_UP_CALLS = 3
-MODULE = "module"
-"""The file in which the parent hands a module over, as `multiprocessing` would, in a private folder."""
+MODULE_FILE = "module"
+"""The parent process pickles a module into this file, in a private folder, as `multiprocessing` would."""
 
 
 def measure(folder: Path, shape: list[int], device: str, engine: str, precision: str, seconds: float) -> dict[str, Any]:
+    """Return the speed and the peak memory of the model in `folder`, for an N x C x H x W `shape`."""
     open_engine = _import_engine(folder, device, engine, precision)
     count, bands, height, width = shape
     batch = np.random.default_rng(0).integers(0, 256, (count, height, width, bands), np.uint8)
 
-    watch = _MemoryWatch()
+    monitor = _MemoryMonitor()
     run = open_engine()
-    with watch:
+    with monitor:
         time_calls(lambda: run(batch), 0, WARM_UP_CALLS)
-    peak = watch.rise
+    peak = monitor.peak
     if device != "cpu":
         import torch
 
         peak = torch.cuda.max_memory_allocated(device)
-    durations = time_calls(lambda: run(batch), seconds)  # An engine returns its result, so a GPU has finished.
+    durations = time_calls(lambda: run(batch), seconds)  # An engine waits for its result, even on a GPU.
     median, p95 = np.percentile(durations, [50, 95]).tolist()
     return {
         "engine": run.name,
@@ -55,28 +56,31 @@ def measure(folder: Path, shape: list[int], device: str, engine: str, precision:
 
 
 def _import_engine(folder: Path, device: str, engine: str, precision: str) -> Callable[[], Engine]:
-    """Load the libraries now, so that their memory is not counted as the model's."""
+    """Return a function that starts the engine. The libraries are loaded first, so their memory is not counted."""
     if engine == "openvino":
         from agrizoo.engines.runtime import has_bfloat16
 
-        has_bfloat16()  # loads the CPU plug-in
+        has_bfloat16()  # This loads the CPU plug-in.
         return lambda: start_engine(Graph(*((folder / name).read_bytes() for name in GRAPH_FILES)), device, precision)
 
     from agrizoo.engines.torch_engine import CudaEngine, TorchEngine
 
     def load() -> Any:
-        with (folder / MODULE).open("rb") as file:
+        with (folder / MODULE_FILE).open("rb") as file:
             return pickle.load(file)
 
     return lambda: (TorchEngine if device == "cpu" else CudaEngine)(load(), device, precision)
 
 
-class _MemoryWatch(threading.Thread):
-    """The most resident memory in a block, above that when this was made. The system's own peak includes loading."""
+class _MemoryMonitor(threading.Thread):
+    """Measures how far resident memory rises in a `with` block, above its level when this object was created.
+
+    The operating system's own peak value is of no use here, because it includes loading the model.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.rise = 0
+        self.peak = 0
         self._process, self._done = psutil.Process(), threading.Event()
         self._before = self._process.memory_info().rss
 
@@ -84,9 +88,9 @@ class _MemoryWatch(threading.Thread):
         done = False
         while not done:
             done = self._done.wait(0.0005)
-            self.rise = max(self.rise, self._process.memory_info().rss - self._before)
+            self.peak = max(self.peak, self._process.memory_info().rss - self._before)
 
-    def __enter__(self) -> _MemoryWatch:
+    def __enter__(self) -> _MemoryMonitor:
         self.start()
         return self
 
@@ -95,11 +99,11 @@ class _MemoryWatch(threading.Thread):
         self.join()
 
 
-def time_calls(call: Callable[[], object], seconds: float, fewest: int = 5) -> list[float]:
-    """The duration of each call, in seconds, over at least `seconds` and `fewest` calls. Warm up first."""
+def time_calls(call: Callable[[], object], seconds: float, min_calls: int = 5) -> list[float]:
+    """Return the duration of each call in seconds, over at least `seconds` and `min_calls` calls. Warm up first."""
     durations: list[float] = []
     deadline = time.perf_counter() + seconds
-    while len(durations) < fewest or time.perf_counter() < deadline:
+    while len(durations) < min_calls or time.perf_counter() < deadline:
         start = time.perf_counter()
         call()
         durations.append(time.perf_counter() - start)

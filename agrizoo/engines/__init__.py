@@ -1,1 +1,1 @@
-"""Running a network: torch and OpenVINO behind one small interface."""
+"""Runs a network on a batch, with torch or OpenVINO behind one small interface."""

@@ -1,4 +1,4 @@
-"""What every engine does, and the choice of its device and precision."""
+"""The interface of an engine, and the choice of its device and precision."""
 
 import re
 import sys
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from agrizoo.models.base import Network
 
 type Batch = NDArray[np.uint8] | NDArray[np.float32]
-"""N x H x W x C: uint8 up to 255, or float32 up to 1."""
+"""N x H x W x C pixels: uint8 from 0 to 255, or float32 from 0 to 1."""
 
 
 class CustomNetworkError(ConversionError):
@@ -25,22 +25,24 @@ class CustomNetworkError(ConversionError):
 
 
 class Engine(Protocol):
+    """A network that is ready to run."""
+
     name: str
     device: str
     precision: str
     threads: int
     streams: int
-    """How many calls it works on at once `throughput`."""
+    """The number of calls that it can work on at once in throughput mode."""
 
     def __call__(self, batch: Batch, throughput: bool = False) -> NDArray[Any]:
-        """The task's result. Safe to call from several threads, and `throughput` favours many such calls over one.
+        """Return N x H x W class indices in uint8, N x K logits, or the upscaled batch in float32 from 0 to 1.
 
-        That is N x H x W class indices in uint8, N x K logits, or the enlarged batch in float32 up to 1.
+        Several threads may call it at once. `throughput` makes many parallel calls faster, and a single call slower.
         """
 
 
 def choose_device(device: str) -> str:
-    """`cpu`, `cuda` or `cuda:N`, checked against this machine. `auto` takes a GPU if there is one."""
+    """Return `cpu`, `cuda` or `cuda:N`, after checking that the device exists. `auto` takes a GPU if there is one."""
     device = str(device)
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise UsageError(f"Unknown device '{device}'. Choose auto, cpu, cuda or cuda:N.")
@@ -62,7 +64,7 @@ def _count_gpus() -> int:
 
 
 def device_name(device: str) -> str:
-    """The make of the processor or GPU, to stand beside a figure."""
+    """Return the product name of the processor or GPU, for reports."""
     if device == "cpu":
         from agrizoo.engines.runtime import core
 
@@ -73,7 +75,14 @@ def device_name(device: str) -> str:
 
 
 def choose_precision(model: ModelFolder | Network, precision: str) -> str:
-    """`auto` stays for the engine to settle, unless the result needs float32: bfloat16 has only 8 bits for a pixel."""
+    """Replace `auto` with `float32` if fewer bits would change the model's result. Otherwise the engine chooses."""
     spec: ModelSpec = model.spec
-    exact = spec.task == "superres" or any(a.needs_float32 and a.name == spec.architecture for a in ARCHITECTURES)
-    return "float32" if exact and precision == "auto" else precision
+    needs_float32 = any(arch.needs_float32 and arch.name == spec.architecture for arch in ARCHITECTURES)
+    if precision == "auto" and (needs_float32 or spec.task == "superres"):  # bfloat16 has only 8 bits for a pixel.
+        return "float32"
+    return precision
+
+
+def fixed_side(spec: ModelSpec) -> int | None:
+    """Return the side of a classifier's square input, or None for a model whose graph takes any size."""
+    return spec.resize.size if spec.resize else None

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
 
-from agrizoo.engines.base import CustomNetworkError
+from agrizoo.engines.base import CustomNetworkError, fixed_side
 from agrizoo.engines.checks import check_batches, require_no_size_branch, require_same
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.engines.pixel_io import ops, wrap
@@ -75,7 +75,7 @@ def convert(network: Network, batches: Sequence[NDArray[np.uint8]] = ()) -> Grap
         program = _export(convertible)
         if not network.traces_exactly:
             require_no_size_branch(program, network)
-            batches = [*(batches or check_batches(network, _fixed_side(network))), *_smallest_batches(network)]
+            batches = [*(batches or check_batches(network, fixed_side(network.spec))), *_smallest_batches(network)]
         remainder = openvino.frontend.ConversionExtension(str(operator.mod), _convert_remainder)
         model = openvino.convert_model(program, input=[[-1, len(network.spec.bands), -1, -1]], extension=remainder)
         head = convertible.subpixel_head
@@ -107,12 +107,8 @@ def _cpu_copy(network: Network) -> Network:
     return copy.deepcopy(network).eval().to("cpu", torch.float32)
 
 
-def _fixed_side(network: Network) -> int | None:
-    return network.spec.resize.size if network.spec.resize else None
-
-
 def _export(convertible: ConvertibleModel) -> ExportedProgram:
-    network, side = convertible.network, _fixed_side(convertible.network)
+    network, side = convertible.network, fixed_side(convertible.network.spec)
     size = [length + network.padding_for(length) for length in ((side, side) if side else EXAMPLE_SIZE)]
     example = torch.empty(2, len(network.spec.bands), *size)
     dynamic_axes: dict[int, Any] = {0: Dim.DYNAMIC}
@@ -133,8 +129,8 @@ def _convert_remainder(node: Any) -> Any:
 
 def _smallest_batches(network: Network) -> list[NDArray[np.uint8]]:
     """Return a batch of the smallest size. `torch.export` can assume larger images, and miss a branch for these."""
-    # A network without a size multiple may not run at all on one pixel.
-    if network.spec.resize or network.size_multiple == 1:
+    # A network without a size multiple may fail on one pixel in torch too.
+    if network.spec.task == "classification" or network.size_multiple == 1:
         return []
     return check_batches(network, network.size_multiple)[:1]
 

@@ -1,6 +1,5 @@
-"""Choosing an engine. Each is imported only once it is chosen."""
+"""Chooses and starts an engine. An engine's libraries are imported only once it is chosen."""
 
-import copy
 import os
 from typing import TYPE_CHECKING
 
@@ -19,17 +18,19 @@ PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")
 
 
 def choose_engine(device: str, engine: str, precision: str) -> tuple[str, str]:
-    """Check the three options, and settle the device and the engine: OpenVINO on a CPU, torch on CUDA."""
+    """Check the options, and return the device and the engine. `auto` is OpenVINO on a CPU, and torch on CUDA."""
     require_choice("engine", engine, ENGINES)
     require_choice("precision", precision, PRECISIONS)
     device = choose_device("cpu" if (device, engine) == ("auto", "openvino") else device)
     if engine == "openvino" and device != "cpu":
         raise UsageError(f"The openvino engine runs on the CPU, not on {device}. Use --engine torch.")
-    return device, ("openvino" if device == "cpu" else "torch") if engine == "auto" else engine
+    if engine == "auto":
+        engine = "openvino" if device == "cpu" else "torch"
+    return device, engine
 
 
 def graph_for(model: ModelFolder | Network, device: str, engine: str) -> Graph | None:
-    """The OpenVINO graph to run, or None where torch is to run the model."""
+    """Return the OpenVINO graph to run, or None if torch must run the model."""
     if isinstance(model, ModelFolder) and model.exported:
         if engine == "torch" or str(device).startswith("cuda"):
             raise UsageError(f"{model.path} is an export for OpenVINO on a CPU. Use the model that it was made from.")
@@ -48,15 +49,16 @@ def graph_for(model: ModelFolder | Network, device: str, engine: str) -> Graph |
 
 
 def open_engine(model: ModelFolder | Network, device: str, engine: str, precision: str) -> Engine:
+    """Return the engine that the options ask for, after converting the model if that is needed."""
     chosen, _ = choose_engine(device, engine, precision)
     return start_engine(graph_for(model, device, engine) or model, chosen, choose_precision(model, precision))
 
 
 def start_engine(model: Graph | ModelFolder | Network, device: str, precision: str) -> Engine:
-    """OpenVINO for a graph, and else torch, with a copy of the network."""
+    """Return an OpenVINO engine for a graph, and otherwise a torch engine with its own copy of the network."""
     if precision == "int8" and not (isinstance(model, Graph) and model.quantised):
         raise UsageError(
-            "int8 precision needs calibrating. Make a model with: agrizoo export MODEL --out DIR --int8 DATA"
+            "int8 precision needs a calibrated model. Make one with: agrizoo export MODEL --out DIR --int8 DATA"
         )
     if isinstance(model, Graph):
         from agrizoo.engines.openvino_engine import OpenVinoEngine
@@ -64,18 +66,20 @@ def start_engine(model: Graph | ModelFolder | Network, device: str, precision: s
         return OpenVinoEngine(model, precision)
 
     from agrizoo.engines.torch_engine import CudaEngine, TorchEngine
-    from agrizoo.weights.create import load
+    from agrizoo.weights.create import load_network
 
-    network = load(model) if isinstance(model, ModelFolder) else copy.deepcopy(model)
-    return (TorchEngine if device == "cpu" else CudaEngine)(network, device, precision)
+    return (TorchEngine if device == "cpu" else CudaEngine)(load_network(model), device, precision)
 
 
 def find_model(model: ModelLike | ModelFolder) -> ModelFolder | Network:
-    """The trained weights or the module that is meant. It is quick: nothing is loaded or converted."""
+    """Return the folder of trained weights, or the module, that `model` stands for. Nothing is loaded or converted."""
     if isinstance(model, ModelFolder):
         return model
     if isinstance(model, str | os.PathLike):
-        return trained_folder(resolve(model))
+        source = resolve(model)
+        if source.folder and source.folder.exported:  # It runs without the code of its network.
+            return source.folder
+        return trained_folder(source)
 
     from agrizoo.models.base import require_network
 

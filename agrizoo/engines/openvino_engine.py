@@ -1,4 +1,4 @@
-"""OpenVINO on a CPU. It runs a converted graph, and needs no torch."""
+"""The OpenVINO engine, which runs a converted graph on a CPU and needs no torch."""
 
 import math
 import threading
@@ -8,58 +8,64 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from agrizoo.engines.base import Batch
-from agrizoo.engines.runtime import core, has_bfloat16, read_graph, take_floats
+from agrizoo.engines.base import Batch, fixed_side
+from agrizoo.engines.runtime import core, has_bfloat16, read_graph, set_input_type
 from agrizoo.errors import UsageError, WeightsError, first_line
 from agrizoo.store.folder import Graph, ModelFolder
 
 _HINTS = {"float32": "f32", "bfloat16": "bf16"}
-_KERNELS = 1000  # Each input size leaves its own. At OpenVINO's 5000, photos of mixed sizes take over a gigabyte.
-_TINY = 8  # In bfloat16, OpenVINO 2026.5 crashes on the 1 x 1 maps that such an image gives in LMFFNet.
+MAX_CACHED_KERNELS = 1000
+"""Each input size adds its own kernels. With OpenVINO's default of 5000, photos of mixed sizes take over 1 GB."""
+MAX_FLOAT32_SIDE = 8
+"""Images this small always run in float32. In bfloat16, OpenVINO 2026.5 crashes on LMFFNet's 1 x 1 feature maps."""
 MAX_STREAMS = 4
-"""Each holds the maps of a whole tile."""
-FIXED_SHAPES, FIXED_PIXELS = 3, 1_200_000
-"""A graph for one shape is up to a third quicker, but takes its own memory and a compilation. The first shapes that
-come get one, up to this many, with this many pixels together. A shape never changes graphs, so results repeat."""
-SIDE = 64
-MAX_CHANNELS = 2048
-"""At the size of the largest map that a network makes of its input."""
-MAX_UPSCALE = 8
-_ENDLESS = ("Loop", "TensorIterator", "If")
+"""Each stream holds the feature maps of a whole tile."""
+MAX_STATIC_SHAPES, MAX_STATIC_PIXELS = 3, 1_200_000
+"""A graph with a static shape is up to a third faster, but it needs its own memory and compilation. The first shapes
+that arrive get one, up to this number and this total of pixels. A shape keeps its graph, so its results repeat."""
+
+VALIDATION_SIDE, MAX_CHANNELS, MAX_SCALE = 64, 2048, 8
+"""In an export, no tensor may be larger than this many channels of an image of this side, upscaled by this factor."""
+_CONTROL_FLOW = ("Loop", "TensorIterator", "If")
 
 
 class _Variant(NamedTuple):
+    """The settings for which a graph is compiled. A shape of None is dynamic."""
+
     shape: tuple[int, ...] | None
-    in_bytes: bool
+    dtype: np.dtype[Any]
     hint: str
     streams: int
 
 
 class OpenVinoEngine:
+    """Compiles a graph for each kind of call when that kind first occurs."""
+
     name = "openvino"
     device = "cpu"
 
     def __init__(self, graph: Graph, precision: str) -> None:
-        offered = ["bfloat16", "float32"] if has_bfloat16() else ["float32"]
+        supported = ["bfloat16", "float32"] if has_bfloat16() else ["float32"]
         self._model = read_graph(graph)
-        floats = offered[0] if precision in ("auto", "int8") else precision
-        if floats not in offered:
-            raise UsageError(f"OpenVINO cannot use {precision} on this processor. Choose {' or '.join(offered)}.")
-        self._hint, self.precision = _HINTS[floats], "int8" if graph.quantised else floats
+        float_type = supported[0] if precision in ("auto", "int8") else precision
+        if float_type not in supported:
+            raise UsageError(f"OpenVINO cannot use {precision} on this processor. Choose {' or '.join(supported)}.")
+        self._hint = _HINTS[float_type]
+        self.precision = "int8" if graph.quantised else float_type
         self.streams: int = min(MAX_STREAMS, core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
         self.threads = 0
-        """Known after the first call."""
-        self._fixed: set[tuple[int, ...]] = set()
+        """The number of threads, which is known after the first call."""
+        self._static_shapes: set[tuple[int, ...]] = set()
         self._requests: dict[_Variant, LifoQueue[Any]] = {}
         self._compiling = threading.Lock()
 
     def __call__(self, batch: Batch, throughput: bool = False) -> NDArray[Any]:
-        values = _up_to_255(batch)
-        in_bytes = values.dtype == np.uint8
-        hint = self._hint if max(batch.shape[1:3]) > _TINY else "f32"
+        values = _scaled_to_255(batch)
+        hint = self._hint if max(batch.shape[1:3]) > MAX_FLOAT32_SIDE else "f32"
         with self._compiling:
-            shape = self._fix(batch.shape) if in_bytes else None  # With floats, a fixed graph would round otherwise.
-            variant = _Variant(shape, in_bytes, hint, self.streams if throughput else 1)
+            # On floats, a static graph would round differently from the dynamic one.
+            shape = self._static_shape(batch.shape) if values.dtype == np.uint8 else None
+            variant = _Variant(shape, values.dtype, hint, self.streams if throughput else 1)
             idle = self._requests.get(variant) or self._requests.setdefault(variant, self._compile(variant))
         request = idle.get()
         try:
@@ -67,20 +73,21 @@ class OpenVinoEngine:
         finally:
             idle.put(request)
 
-    def _fix(self, shape: tuple[int, ...]) -> tuple[int, ...] | None:
-        """`shape`, if it has a graph of its own."""
-        shapes = self._fixed | {shape}
+    def _static_shape(self, shape: tuple[int, ...]) -> tuple[int, ...] | None:
+        """Return `shape` if it has a static graph, or there is room for one. Otherwise return None."""
+        shapes = self._static_shapes | {shape}
         pixels = sum(math.prod(each[:3]) for each in shapes)
-        if len(shapes) == 1 or (len(shapes) <= FIXED_SHAPES and pixels <= FIXED_PIXELS):
-            self._fixed = shapes
-        return shape if shape in self._fixed else None
+        if len(shapes) == 1 or (len(shapes) <= MAX_STATIC_SHAPES and pixels <= MAX_STATIC_PIXELS):
+            self._static_shapes = shapes
+        return shape if shape in self._static_shapes else None
 
     def _compile(self, variant: _Variant) -> LifoQueue[Any]:
+        """Compile the graph, and return a queue with one inference request for each stream."""
         model = self._model.clone()
-        take_floats(model, not variant.in_bytes)
+        set_input_type(model, variant.dtype)
         if variant.shape:
             model.reshape(list(variant.shape))
-        settings = {"INFERENCE_PRECISION_HINT": variant.hint, "CPU_RUNTIME_CACHE_CAPACITY": str(_KERNELS)}
+        settings = {"INFERENCE_PRECISION_HINT": variant.hint, "CPU_RUNTIME_CACHE_CAPACITY": str(MAX_CACHED_KERNELS)}
         if variant.streams > 1:
             settings |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(variant.streams)}
         compiled = core().compile_model(model, "CPU", settings)
@@ -91,8 +98,8 @@ class OpenVinoEngine:
         return idle
 
 
-def _up_to_255(batch: Batch) -> NDArray[Any]:
-    """In bytes wherever they hold it, so that an 8-bit picture gives one result in any type."""
+def _scaled_to_255(batch: Batch) -> NDArray[Any]:
+    """Scale a batch to 0 to 255. It becomes uint8 if that loses nothing, so an 8-bit image has one result."""
     if batch.dtype == np.uint8:
         return np.ascontiguousarray(batch)
     values = np.multiply(batch, 255, order="C", dtype=np.float32)
@@ -101,19 +108,21 @@ def _up_to_255(batch: Batch) -> NDArray[Any]:
 
 
 def validated_graph(folder: ModelFolder) -> Graph:
+    """Return an export's graph. The file may come from anyone, so it must have no loop and no huge tensor."""
     graph, spec = folder.read_graph(), folder.spec
-    side = spec.resize.size if spec.resize else SIDE
+    side = fixed_side(spec) or VALIDATION_SIDE
     try:
         model = read_graph(graph)
         model.reshape([1, side, side, len(spec.bands)])
     except RuntimeError as error:
         cause = first_line(str(error).strip().rpartition("\n")[2])
         raise WeightsError(f"{folder.path}: OpenVINO cannot read it ({cause}). Export it again here.") from error
-    most = len(graph.weights) + MAX_CHANNELS * (MAX_UPSCALE * min(side, SIDE)) ** 2
+    max_size = len(graph.weights) + MAX_CHANNELS * (MAX_SCALE * min(side, VALIDATION_SIDE)) ** 2
     for op in model.get_ops():
         shapes = (output.get_partial_shape() for output in op.outputs())
-        if op.get_type_name() in _ENDLESS or any(s.is_static and math.prod(s.to_shape()) > most for s in shapes):
+        too_large = any(shape.is_static and math.prod(shape.to_shape()) > max_size for shape in shapes)
+        if too_large or op.get_type_name() in _CONTROL_FLOW:
             raise WeightsError(
-                f"{folder.path}: its graph has a loop or a huge map, which no export has. Export it again."
+                f"{folder.path}: its graph has a loop or a huge tensor, which agrizoo never exports. Export it again."
             )
     return graph

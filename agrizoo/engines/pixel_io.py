@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from agrizoo.engines.base import choose_precision
+from agrizoo.engines.base import choose_precision, fixed_side
 from agrizoo.engines.runtime import openvino
 from agrizoo.models.base import Network
 
@@ -28,7 +28,7 @@ def wrap(model: Any, network: Network, scale: float, block_side: int | None) -> 
         block_side: if the result comes from a `SubpixelHead`, the side of its blocks.
     """
     spec = network.spec
-    side = spec.resize.size if spec.resize else -1
+    side = fixed_side(spec) or -1
     pixels = ops.parameter([-1, side, side, len(spec.bands)], np.uint8, name=INPUT)
     size = _lengths(pixels, [1, 2])
     padded = _pad(pixels, size, network) if network.pads else pixels

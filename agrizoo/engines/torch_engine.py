@@ -1,4 +1,4 @@
-"""Eager torch. On a GPU it adds half precision, channels-last, and CUDA graphs, which speed up small networks."""
+"""The torch engines, which run a network eagerly on a CPU or a GPU."""
 
 import threading
 from typing import Any, NamedTuple
@@ -12,17 +12,19 @@ from agrizoo.engines.base import Batch
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.models.base import Network
 
-RECORDINGS = 4
-"""The first so many shapes are recorded. Each keeps its maps in the GPU's memory."""
+MAX_RECORDINGS = 4
+"""The first shapes that arrive are recorded as CUDA graphs. Each keeps its feature maps in the GPU's memory."""
 WARM_UP_CALLS = 3
 
 
 class TorchEngine:
+    """Runs a network in eager mode."""
+
     name = "torch"
     streams = 1
 
     def __init__(self, network: Network, device: str, precision: str) -> None:
-        """Take `network` over: its mode and device change."""
+        """Put `network` in eval mode and move it to `device`, in place."""
         self.device = device
         self.precision = "float32" if precision == "auto" else precision
         self.threads = torch.get_num_threads()
@@ -33,20 +35,22 @@ class TorchEngine:
         return self.compute(torch.from_numpy(batch.copy()).to(self.device)).cpu().numpy()
 
     def compute(self, batch: torch.Tensor) -> torch.Tensor:
-        kind = None if self.precision == "float32" else getattr(torch, self.precision)
-        with torch.autocast(batch.device.type, kind, enabled=kind is not None, cache_enabled=False):
+        dtype = None if self.precision == "float32" else getattr(torch, self.precision)
+        with torch.autocast(batch.device.type, dtype, enabled=dtype is not None, cache_enabled=False):
             return self.graph(batch)
 
 
 class _Recording(NamedTuple):
     graph: Any
     staging: Tensor
-    """Pinned memory, from which a copy to the GPU is quickest."""
+    """Pinned memory, from which a copy to the GPU is fastest."""
     batch: Tensor
     result: Tensor
 
 
 class CudaEngine(TorchEngine):
+    """Adds half precision, channels-last and CUDA graphs, which remove most of a small network's run time."""
+
     def __init__(self, network: Network, device: str, precision: str) -> None:
         super().__init__(network, device, "float16" if precision == "auto" else precision)
         self._recordings: dict[tuple[object, ...], _Recording] = {}
@@ -61,7 +65,7 @@ class CudaEngine(TorchEngine):
     def __call__(self, batch: Batch, throughput: bool = False) -> NDArray[Any]:
         key = (batch.shape, batch.dtype)
         with self._busy, torch.cuda.device(self.device):
-            if self._records and key not in self._recordings and len(self._recordings) < RECORDINGS:
+            if self._records and key not in self._recordings and len(self._recordings) < MAX_RECORDINGS:
                 try:
                     self._recordings[key] = self._record(batch)
                 except RuntimeError:  # Some operations cannot be recorded, such as a copy from main memory.
@@ -75,12 +79,12 @@ class CudaEngine(TorchEngine):
 
     def _record(self, example: Batch) -> _Recording:
         staging = torch.from_numpy(example.copy()).pin_memory()
-        batch, aside, graph = staging.to(self.device), torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        aside.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(aside), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        batch, side_stream, graph = staging.to(self.device), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        side_stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side_stream), torch.backends.cudnn.flags(enabled=True, benchmark=True):
             for _ in range(WARM_UP_CALLS):  # cuDNN chooses its kernels, which it must not do while recording.
                 self.compute(batch)
-            with torch.cuda.graph(graph, stream=aside, capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, stream=side_stream, capture_error_mode="thread_local"):
                 result = self.compute(batch)
-        torch.cuda.current_stream().wait_stream(aside)
+        torch.cuda.current_stream().wait_stream(side_stream)
         return _Recording(graph, staging, batch, result)

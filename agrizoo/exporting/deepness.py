@@ -1,4 +1,4 @@
-"""What the QGIS plugin Deepness 0.6.5 reads: probabilities from square tiles, and metadata that is all JSON."""
+"""The ONNX model that the QGIS plugin Deepness 0.6.5 reads: it takes square tiles, and all its metadata is JSON."""
 
 import json
 import math
@@ -6,18 +6,17 @@ import math
 from torch import Tensor, nn
 
 from agrizoo.bands import INDICES
-from agrizoo.engines.graph import Normalise
+from agrizoo.engines.graph import Normalise, for_each_class
 from agrizoo.errors import UsageError
 from agrizoo.imagery.windows import MARGIN
 from agrizoo.models.base import Network
 from agrizoo.spec import ModelSpec
-from agrizoo.training.losses import for_each_class
 
 TILE = 512
 
 
 class ForDeepness(nn.Module):
-    """From N x C x H x W values in 0 to 1 to each class's probability, or to enlarged values."""
+    """Maps N x C x H x W values from 0 to 1 to each class's probability, or to the upscaled image."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -33,17 +32,22 @@ class ForDeepness(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         output = self.network(self.normalise(values))
-        return for_each_class(output).softmax(1) if self.network.spec.classes else self.normalise.undo(output)
+        if self.network.spec.task == "superres":
+            return self.normalise.undo(output)
+        return for_each_class(output).softmax(1)
 
 
 def tile_for(spec: ModelSpec) -> int:
+    """Return the side of the square tiles that Deepness gives the model."""
     return spec.whole or min(TILE, spec.tile)
 
 
 def metadata(spec: ModelSpec) -> dict[str, str]:
+    """Return the settings that Deepness loads as its default parameters."""
     tile = tile_for(spec)
     values: dict[str, object] = {"tile_size": tile, "tiles_overlap": math.ceil(100 * 2 * MARGIN / tile)}
-    if spec.classes:  # With no threshold and no filter it takes the likeliest class, as `predict` does.
+    if spec.task == "segmentation":
+        # With no threshold and no filter, Deepness takes the most probable class, as `predict` does.
         values |= {"model_type": "Segmentor", "class_names": dict(enumerate(spec.classes))}
         values |= {"seg_thresh": 0.0, "seg_small_segment": 0}
     else:

@@ -1,1 +1,1 @@
-"""The networks, a file for each. They know nothing of files or weights."""
+"""The networks, one in each module. They do not read files or load weights."""

@@ -1,4 +1,4 @@
-"""The base class of every network: its spec, its size rule, and where its bands and classes are."""
+"""The base class of every network. It holds the spec, pads the input, and names the layers for bands and classes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
@@ -14,9 +14,9 @@ type Outputs = list[tuple[Tensor, float]]
 
 
 class Channels(NamedTuple):
-    """Names for a layer's channels, by which weights carry over to other bands. None means 0, 1, 2, ...
+    """Names a layer's channels, so that their weights can be copied by name when the bands change.
 
-    A per-channel layer, such as BatchNorm, has outputs alone.
+    None stands for 0, 1, 2 and so on. A per-channel layer, such as BatchNorm, has only outputs.
     """
 
     layer: nn.Module
@@ -27,79 +27,83 @@ class Channels(NamedTuple):
 class Network(nn.Module, ABC):
     """An ordinary module that takes a normalised N x C x H x W batch of any height and width.
 
-    A subclass is given those of `in_chans`, `bands`, `num_classes` and `classes` that it has as parameters. Its
-    other parameters are the architecture's arguments.
+    A subclass's constructor is passed `in_chans`, `bands`, `num_classes` and `classes`, if it has parameters with those
+    names. Its other parameters are the architecture's arguments.
     """
 
     spec: ModelSpec
     size_multiple = 1
-    """`compute` only sees sides that are multiples of this."""
+    """The input of `compute` is padded so that its height and width are multiples of this."""
     smallest_side = 1
-    """`compute` sees no shorter side than this, which is one of those multiples."""
+    """The input of `compute` is padded to at least this side, which must be a multiple of `size_multiple`."""
     scale = 1
-    """How many times larger the output is, in super-resolution."""
+    """The upscaling factor of a super-resolution network."""
     names_every_layer = True
-    """Whether `head` and `band_channels` are sure to be complete, so that reordered classes or bands lose nothing."""
+    """Whether `head` and `band_channels` are known to be complete, so that reordering classes or bands is exact."""
     traces_exactly = True
-    """Whether a trace of it is known to hold at every size. If not, each conversion is checked."""
+    """Whether its converted graph is known to be right at every size. If not, each conversion is checked."""
     fresh_head: str | None = None
-    """A digest of the head's first, random values, which tells later whether anyone has trained it."""
+    """A hash of the randomly initialised head, which later shows whether the head has been trained."""
 
     @abstractmethod
     def compute(self, image: Tensor) -> Tensor:
-        """The network proper, on a padded batch."""
+        """Run the network on a padded batch."""
 
     def compute_all(self, image: Tensor) -> Outputs:
-        """`training_outputs`, on a padded batch. Networks with auxiliary heads or pyramid levels add theirs."""
+        """Return `training_outputs` for a padded batch. Override it to add auxiliary heads or pyramid levels."""
         return [(self.compute(image), 1.0)]
 
     @abstractmethod
     def head(self) -> list[nn.Module]:
-        """The layers that belong to the classes, and are replaced with them."""
+        """Return the layers that are replaced when the classes change."""
 
     def band_channels(self, bands: Sequence[str]) -> list[Channels]:
-        """Every layer that sees the image, or whose channels move with the bands. By default, the first convolution."""
-        first = (layer for layer in self.modules() if isinstance(layer, nn.Conv2d) and layer.in_channels == len(bands))
-        return [Channels(layer, inputs=bands) for layer in [next(first, None)] if layer and layer.groups == 1]
+        """Return every layer whose channels depend on the bands. The default is the first convolution."""
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d) and layer.in_channels == len(bands):
+                return [Channels(layer, inputs=bands)] if layer.groups == 1 else []
+        return []
 
     def stored(self) -> nn.Module:
-        """The module whose tensors are saved. A wrapper gives what it wraps, so that its file suits that one too."""
+        """Return the module whose tensors are saved. A wrapper returns the module that it wraps, to keep its keys."""
         return self
 
     def backbone(self) -> tuple[str, nn.Module] | None:
-        """A classifier's name, and the part of this network that is that classifier's body."""
+        """Return the name of the classifier that serves as this network's backbone, and the backbone itself."""
         return None
 
     def forward(self, image: Tensor) -> Tensor:
         return self._cropped(self.compute(self._padded(image)), image)
 
     def training_outputs(self, image: Tensor) -> Outputs:
-        """Each output that the loss is taken on, with its weight. The first is that of `forward`."""
+        """Return each output that has a loss, with that loss's weight. The first is the output of `forward`."""
         return [(self._cropped(output, image), weight) for output, weight in self.compute_all(self._padded(image))]
 
     @property
     def inner_scale(self) -> int:
-        """How many times larger the image becomes anywhere within."""
+        """The largest factor by which any part of the network upscales the image."""
         return max(part.scale for part in self.modules() if isinstance(part, Network))
 
     @property
     def pads(self) -> bool:
+        """Whether some input sizes need padding."""
         return self.size_multiple > 1 or self.smallest_side > 1
 
     def _padded(self, image: Tensor) -> Tensor:
         if not self.pads:
             return image
         below, right = (self.padding_for(side) for side in image.shape[-2:])
-        # While a graph is traced the sizes are not ints, and the padding must be recorded for other sizes.
+        # While ONNX traces the network, sizes are not ints, and the padding must be recorded for other sizes.
         if isinstance(below, int) and below == right == 0:
             return image
         return F.pad(image, (0, right, 0, below), mode="replicate")
 
     def padding_for(self, side: int) -> int:
-        """How many pixels a side is padded by, with copies of its last."""
+        """Return the number of pixels that are added to a side, as copies of its last row or column."""
         if self.smallest_side == 1:
             return -side % self.size_multiple
-        to_smallest = (self.smallest_side - side + abs(self.smallest_side - side)) // 2  # max(0, ...), but traceable
+        # This is max(0, smallest_side - side), in a form that can be traced.
+        to_smallest = (self.smallest_side - side + abs(self.smallest_side - side)) // 2
         return to_smallest + -(side + to_smallest) % self.size_multiple
 
     def _cropped(self, output: Tensor, image: Tensor) -> Tensor:
@@ -109,7 +113,7 @@ class Network(nn.Module, ABC):
 
 
 def require_network(model: object) -> Network:
-    """`model`, if it carries a spec."""
+    """Return `model`, or raise a UsageError if it has no spec."""
     if not isinstance(model, Network) or not hasattr(model, "spec"):
         raise UsageError(
             f"This {type(model).__name__} has no spec to give its bands and classes. Pass a model's name, or a module "

@@ -1,4 +1,4 @@
-"""A user's own module, made into a `Network`."""
+"""Wraps a user's own module as a `Network`."""
 
 from typing import Any
 
@@ -8,15 +8,15 @@ from torch import Tensor, nn
 from agrizoo.errors import UsageError
 from agrizoo.models.base import Network
 
-PROBE = 224
+PROBE_SIDE = 224
 
 
 class OwnNetwork(Network):
-    """Wraps a module, and runs it once to see what it does.
+    """Wraps a module, and runs it once to find its task.
 
     Attributes:
-        in_chans: as given, or else those of its first convolution.
-        task: what the shape of its output says.
+        in_chans: the given number of bands, or else the input channels of its first convolution.
+        task: the task that the shape of its output implies.
         outputs: the number of logits or bands that it returns.
     """
 
@@ -29,16 +29,19 @@ class OwnNetwork(Network):
         self.module = module
         widths = (layer.in_channels for layer in module.modules() if isinstance(layer, nn.Conv2d))
         self.in_chans = in_chans or next(widths, 0) or 3
-        side = PROBE + -PROBE % (size_multiple or 1)
+        side = PROBE_SIDE + -PROBE_SIDE % (size_multiple or 1)
         output = _probe(module, torch.zeros(1, self.in_chans, side, side))
         shape = tuple(output.shape) if isinstance(output, Tensor) else ()
         self.scale = shape[-1] // side if len(shape) == 4 else 1
         if len(shape) != 2 and shape[2:] != (side * self.scale,) * 2:
             raise UsageError(
                 f"For a {side} px image the network returns {shape or type(output).__name__}. It must return one "
-                "tensor: logits N x K x H x W at the input's size, logits N x K, or the enlarged image."
+                "tensor: logits N x K x H x W at the input's size, logits N x K, or the upscaled image."
             )
-        self.task = "classification" if len(shape) == 2 else "superres" if self.scale > 1 else "segmentation"
+        if len(shape) == 2:
+            self.task = "classification"
+        else:
+            self.task = "superres" if self.scale > 1 else "segmentation"
         self.outputs = shape[1]
         self.size_multiple = size_multiple or (32 if self.task == "segmentation" else 1)
 
@@ -46,7 +49,7 @@ class OwnNetwork(Network):
         return self.module(image)
 
     def head(self) -> list[nn.Module]:
-        """The last layer that is as wide as the output."""
+        """Return the last layer that has as many channels as the output."""
         layers = [layer for layer in self.modules() if not any(layer.children())]
         return [x for x in layers if self.outputs in (vars(x).get("out_channels"), vars(x).get("out_features"))][-1:]
 
@@ -56,6 +59,7 @@ class OwnNetwork(Network):
 
 @torch.no_grad()
 def _probe(module: nn.Module, image: Tensor) -> Any:
+    """Run a module once in eval mode, and restore the mode of each of its layers."""
     modes = {layer: layer.training for layer in module.modules()}
     try:
         return module.eval()(image.to(next(module.parameters(), image).device))

@@ -7,7 +7,7 @@ from segmentation_models_pytorch.losses import DiceLoss
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from agrizoo.engines.graph import Normalise
+from agrizoo.engines.graph import Normalise, for_each_class
 from agrizoo.errors import UsageError
 from agrizoo.models.base import Network
 from agrizoo.spec import NODATA, ModelSpec, class_order
@@ -49,11 +49,6 @@ class Objective(nn.Module):
         if self.task == "classification":
             return F.cross_entropy(for_each_class(output), target, label_smoothing=self.recipe.smoothing)
         return segmentation_loss(output, target.long(), self.recipe.dice, self.recipe.smoothing)
-
-
-def for_each_class(logits: Tensor) -> Tensor:
-    """Two logits in place of a single one. A softmax over (0, x) is the sigmoid of x."""
-    return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
 
 
 def segmentation_loss(logits: Tensor, labels: Tensor, dice: float = 1.0, smoothing: float = 0.0) -> Tensor:

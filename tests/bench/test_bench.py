@@ -45,7 +45,7 @@ def test_all_is_the_whole_registry_and_a_failure_costs_one_row(cli, monkeypatch)
             raise MemoryError("no room")
         return agrizoo.srcnn()
 
-    monkeypatch.setattr("agrizoo.bench.suite._measure_apart", measure)
+    monkeypatch.setattr("agrizoo.bench.suite._measure_in_subprocess", measure)
     monkeypatch.setattr("agrizoo.bench.suite._prepare", prepare)
     done = cli("bench", "--all", "--json")
     errors = {row["model"]: row["error"] for row in json.loads(done.stdout)["results"]}

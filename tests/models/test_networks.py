@@ -8,7 +8,7 @@ from torchvision.transforms.functional import normalize
 import agrizoo
 from agrizoo.errors import UsageError
 from agrizoo.models.layers.resample import quadrant_means
-from agrizoo.models.segmentation.unetformer import extended
+from agrizoo.models.segmentation.unetformer import pad_end
 
 SMALL = agrizoo.create_model("reslmffnet", num_classes=3, depths=(1, 1)).eval()
 
@@ -116,7 +116,7 @@ def test_other_encoders(encoder):
 @given(st.integers(1, 12), st.integers(0, 7))
 def test_unetformer_reflects_unless_the_map_is_too_small(side, extra):
     x = torch.randn(1, 2, side, 3)
-    assert torch.equal(extended(x, 2, extra), F.pad(x, (0, 0, 0, extra), "reflect" if extra < side else "replicate"))
+    assert torch.equal(pad_end(x, 2, extra), F.pad(x, (0, 0, 0, extra), "reflect" if extra < side else "replicate"))
 
 
 def test_unetformer_has_its_auxiliary_head_in_training_alone():

@@ -1,1 +1,1 @@
-"""Exact rewrites of a network, made when it is converted. They compute the same function in quicker operations."""
+"""Rewrites that are applied to a network before conversion. Each computes the same function in other operations."""

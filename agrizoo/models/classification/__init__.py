@@ -1,1 +1,1 @@
-"""Classifiers: N x C x H x W in, logits N x K out."""
+"""Classifiers, which map an N x C x H x W batch to N x K logits."""

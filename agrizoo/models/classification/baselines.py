@@ -10,7 +10,7 @@ from agrizoo.models.base import Network
 
 
 class Baseline(Network):
-    """One of timm's classifiers, with any size of input."""
+    """Wraps one of timm's classifiers. It takes an input of any size."""
 
     timm_name: ClassVar[str]
     options: ClassVar[dict[str, Any]] = {}

@@ -1,8 +1,9 @@
 """FEHRNet and Lap-FEHRNet: Ji & Yang, Computers, Materials & Continua 84(2), 2025, doi 10.32604/cmc.2025.064166.
 
-A reconstruction from the paper's text. HRNet-W18 has four branches, 18 to 144 wide, at 1/4 to 1/32. Each starts with
-a shallow map and ends with a deep one. The shallow map, weighted by spatial attention, is added to the deep one. The
-four sums are joined at 1/4 (270 channels), weighted by channel attention, averaged and classified.
+This is a reconstruction from the paper's text. HRNet-W18 has four branches, of 18 to 144 channels, at 1/4 to 1/32 of
+the input's size. Each branch starts with a shallow feature map and ends with a deep one. The shallow one is weighted by
+spatial attention and added to the deep one. The four sums are concatenated at 1/4 (270 channels), weighted by channel
+attention, averaged and classified.
 """
 
 from collections.abc import Sequence
@@ -47,8 +48,8 @@ class FEHRNet(Network):
     """Feature-enhanced HRNet.
 
     Args:
-        channel_attention: False leaves it out, as in the paper's ablation.
-        spatial_attention: False leaves out the fusion of the shallow maps, as in the paper's ablation.
+        channel_attention: False leaves out the channel attention, as in the paper's ablation.
+        spatial_attention: False leaves out the fusion of the shallow features, as in the paper's ablation.
     """
 
     size_multiple = 32
@@ -63,11 +64,11 @@ class FEHRNet(Network):
         self.classifier = nn.Linear(WIDTH, num_classes)
 
     def branches(self, image: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """The first and the last map of each branch. timm's own `stages` keeps only the last."""
+        """Return the first and the last feature map of each branch. timm's `stages` returns only the last."""
         body = self.body
         x = body.layer1(body.act2(body.bn2(body.conv2(body.act1(body.bn1(body.conv1(image)))))))
         shallow = [start(x) for start in body.transition1]
-        deep = body.stage2(list(shallow))  # a copy, since a stage writes into its list
+        deep = body.stage2(list(shallow))  # A stage overwrites the list that it is given.
         for transition, stage in ((body.transition2, body.stage3), (body.transition3, body.stage4)):
             shallow.append(transition[-1](deep[-1]))
             deep = stage([*deep, shallow[-1]])
@@ -88,9 +89,9 @@ class FEHRNet(Network):
 
 
 class LapFEHRNet(Network):
-    """LapSRN enlarges values from 0 to 1 eight times, such as from 32 px to 256. FEHRNet classifies the result.
+    """LapSRN upscales the image eight times, such as from 32 px to 256 px, and FEHRNet classifies the result.
 
-    Its arguments are FEHRNet's.
+    It takes values from 0 to 1, and has the same arguments as FEHRNet.
     """
 
     mean: Tensor

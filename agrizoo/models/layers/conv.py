@@ -20,7 +20,7 @@ def conv(
     groups: int = 1,
     bias: bool = False,
 ) -> nn.Conv2d:
-    """A convolution that is padded to keep the size at stride 1. A kernel's side of 1 is not dilated."""
+    """Return a convolution with "same" padding. It is not dilated along an axis where the kernel size is 1."""
     height, width = (kernel_size, kernel_size) if isinstance(kernel_size, int) else kernel_size
     rates = (dilation if height > 1 else 1, dilation if width > 1 else 1)
     padding = (dilation * (height - 1) // 2, dilation * (width - 1) // 2)
@@ -28,12 +28,12 @@ def conv(
 
 
 def doubling(in_chans: int, out_chans: int, *, bias: bool = False) -> nn.ConvTranspose2d:
-    """A transposed 3x3 convolution that doubles the size."""
+    """Return a transposed 3x3 convolution that doubles the height and width."""
     return nn.ConvTranspose2d(in_chans, out_chans, 3, stride=2, padding=1, output_padding=1, bias=bias)
 
 
 class ConvBn(nn.Sequential):
-    """`conv`, then batch normalisation."""
+    """A convolution followed by batch normalisation."""
 
     conv: nn.Conv2d
     bn: nn.BatchNorm2d
@@ -46,7 +46,7 @@ class ConvBn(nn.Sequential):
 
 
 class ConvBnRelu(ConvBn):
-    """`ConvBn`, then ReLU."""
+    """A convolution followed by batch normalisation and ReLU."""
 
     def __init__(self, in_chans: int, out_chans: int, kernel_size: Kernel = 3, **options: Any) -> None:
         super().__init__(in_chans, out_chans, kernel_size, **options)
@@ -54,19 +54,19 @@ class ConvBnRelu(ConvBn):
 
 
 def conv_chain(*widths: int) -> nn.Sequential:
-    """A 3x3 `ConvBnRelu` with a bias from each width to the next, as in SegNet and U-Net."""
+    """Return a chain of 3x3 `ConvBnRelu` layers with biases, from each width to the next, as in SegNet and U-Net."""
     return nn.Sequential(*(ConvBnRelu(before, after, bias=True) for before, after in pairwise(widths)))
 
 
 class BnPrelu(nn.Sequential):
-    """Batch normalisation, then a PReLU with a slope for each channel."""
+    """Batch normalisation followed by a PReLU with a slope for each channel."""
 
     def __init__(self, width: int) -> None:
         super().__init__(OrderedDict(bn=nn.BatchNorm2d(width, eps=1e-3), prelu=nn.PReLU(width)))
 
 
 class ConvBnPrelu(nn.Sequential):
-    """`conv`, then `BnPrelu`."""
+    """A convolution followed by batch normalisation and PReLU."""
 
     conv: nn.Conv2d
 
@@ -75,7 +75,7 @@ class ConvBnPrelu(nn.Sequential):
 
 
 def initialise(network: nn.Module, draw: Callable[..., object], kinds: Any = nn.Conv2d) -> None:
-    """Draw the weights of every layer of some kinds again, and zero their biases."""
+    """Call the initialiser `draw` on the weight of every layer of the types `kinds`, and set their biases to zero."""
     for layer in network.modules():
         if isinstance(layer, kinds):
             draw(layer.weight)

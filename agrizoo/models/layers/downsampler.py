@@ -1,4 +1,4 @@
-"""The downsampler of ENet, which LEDNet and ESNet took over."""
+"""The downsampling block of ENet, which LEDNet and ESNet also use."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from agrizoo.models.layers.conv import conv
 
 
 class Downsampler(nn.Module):
-    """Halves an even size: a strided convolution beside max pooling, which supplies the last `in_chans` channels."""
+    """Halves an even size. It concatenates a strided convolution with the max-pooled input."""
 
     def __init__(self, in_chans: int, out_chans: int) -> None:
         super().__init__()
@@ -29,13 +29,15 @@ class Downsampler(nn.Module):
 
 
 class ImageDownsampler(Downsampler):
-    """A network's first layer. Its pooled bands run on through every shortcut, so each keeps a place by its name."""
+    """A network's first layer. The pooled bands pass through every shortcut, so a band's name decides its channel."""
 
     def __init__(self, bands: Sequence[str], out_chans: int) -> None:
         if len(bands) >= out_chans:
-            raise UsageError(f"It takes at most {out_chans - 1} bands, since they share {out_chans} channels.")
+            raise UsageError(
+                f"It takes at most {out_chans - 1} bands, because its first layer has {out_chans} channels."
+            )
         super().__init__(len(bands), out_chans)
-        self.order = [bands.index(band) for band in _places(bands)]
+        self.order = [bands.index(band) for band in _channel_order(bands)]
 
     def pooled(self, x: Tensor) -> Tensor:
         return self.pool(x) if self.order == sorted(self.order) else self.pool(x)[:, self.order]
@@ -45,11 +47,14 @@ class ImageDownsampler(Downsampler):
         return [Channels(self.conv, inputs=bands), Channels(self.bn, outputs=outputs)]
 
 
-def _places(bands: Sequence[str]) -> list[str]:
-    """Red, green and blue, or the first three unnamed bands, come last. Others fill in, whatever their order was."""
+def _channel_order(bands: Sequence[str]) -> list[str]:
+    """Return the bands in the order of their channels, which does not depend on the order of `bands`.
+
+    Red, green and blue, or the first three unnamed bands, come last. Another band takes the place of a missing one.
+    """
     last = numbered(3) if tuple(bands) == numbered(len(bands)) else RGB
     others = sorted(set(bands) - set(last))
-    tail = (
-        [band if band in bands else others.pop() for band in last] if len(bands) >= 3 else sorted(set(bands) & {*last})
-    )
+    if len(bands) < 3:
+        return others + sorted(set(bands) & set(last))
+    tail = [band if band in bands else others.pop() for band in last]
     return others + tail

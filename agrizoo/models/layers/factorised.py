@@ -6,10 +6,12 @@ from agrizoo.models.layers.conv import conv
 
 
 class Factorised(nn.Sequential):
-    """A k x 1 convolution, ReLU and a 1 x k one, or the other way round if `swapped`. Both have a bias."""
+    """A k x 1 convolution, ReLU and a 1 x k convolution, both with biases. `swapped` puts the 1 x k one first."""
 
     def __init__(self, width: int, kernel_size: int = 3, dilation: int = 1, swapped: bool = False) -> None:
-        kernels = [(kernel_size, 1), (1, kernel_size)][:: -1 if swapped else 1]
+        kernels = [(kernel_size, 1), (1, kernel_size)]
+        if swapped:
+            kernels.reverse()
         first, second = (conv(width, width, kernel, dilation=dilation, bias=True) for kernel in kernels)
         super().__init__(first, nn.ReLU(inplace=True), second)
 
@@ -17,7 +19,7 @@ class Factorised(nn.Sequential):
 def factorised_twice(
     width: int, dropout: float, kernel_size: int = 3, dilation: int = 1, swapped: bool = False
 ) -> nn.Sequential:
-    """The branch of a residual unit: two `Factorised`, the second dilated, each with batch normalisation."""
+    """Return a residual branch: two `Factorised` layers with batch normalisation, of which the second is dilated."""
     return nn.Sequential(
         Factorised(width, kernel_size, swapped=swapped),
         nn.BatchNorm2d(width, eps=1e-3),

@@ -1,1 +1,1 @@
-"""Segmentation networks: N x C x H x W in, logits N x K x H x W out."""
+"""Segmentation networks, which map an N x C x H x W batch to N x K x H x W logits."""

@@ -1,6 +1,6 @@
 """DFANet: Li et al., CVPR 2019, in the smaller, unofficial form that Ulku 2024 ran.
 
-Three backbones run in turn, each at half the scale of the last and each reading the last one's maps:
+Three backbones run in turn, each at half the scale of the one before, whose feature maps it also reads:
 
     E    48   at 1/4, 1/8 and 1/16
     F    96   at 1/8, 1/16 and 1/32
@@ -16,7 +16,7 @@ from agrizoo.models.base import Network
 from agrizoo.models.layers.conv import ConvBnRelu, conv, initialise
 from agrizoo.models.layers.resample import resize
 
-type Maps = tuple[Tensor, Tensor, Tensor, Tensor]
+type Features = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
 def separable(in_chans: int, out_chans: int, stride: int = 1) -> nn.Sequential:
@@ -34,7 +34,7 @@ class XceptionBlock(nn.Module):
         self.project, self.stride = conv(in_chans, out_chans, 1), stride
 
     def forward(self, x: Tensor) -> Tensor:
-        # As a strided convolution, the first projection would corrupt memory in torch 2.14's channels-last gradient.
+        # This slices, because a narrow strided 1x1 convolution corrupts memory in torch's channels-last backward pass.
         return self.branch(x) + self.project(x if self.stride == 1 else x[..., :: self.stride, :: self.stride])
 
 
@@ -43,7 +43,7 @@ def stage(in_chans: int, width: int, depth: int) -> nn.Sequential:
 
 
 class Backbone(nn.Module):
-    """Gives E, F, G and A. All but the first also read the F and G of the one before."""
+    """Returns E, F, G and A. The second and third backbones also read the F and G of the one before."""
 
     def __init__(self, first: bool) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class Backbone(nn.Module):
             nn.Linear(192, 1000, bias=False), nn.ReLU(inplace=True), nn.Linear(1000, 192, bias=False), nn.Sigmoid()
         )
 
-    def forward(self, x: Tensor, last_f: Tensor | None = None, last_g: Tensor | None = None) -> Maps:
+    def forward(self, x: Tensor, last_f: Tensor | None = None, last_g: Tensor | None = None) -> Features:
         e = self.e(x)
         f = self.f(e if last_f is None else torch.cat([e, last_f], 1))
         g = self.g(f if last_g is None else torch.cat([f, last_g], 1))

@@ -21,6 +21,8 @@ from agrizoo.models.layers.downsampler import ImageDownsampler
 
 
 class InitialBlock(ImageDownsampler):
+    """ENet's first layer, which pools over 3x3 windows and ends in PReLU."""
+
     def __init__(self, bands: Sequence[str]) -> None:
         super().__init__(bands, 16)
         self.conv = conv(len(bands), 16 - len(bands), 3, stride=2)
@@ -30,7 +32,7 @@ class InitialBlock(ImageDownsampler):
 
 
 class Bottleneck(nn.Module):
-    """A branch of `convs` and a 1x1, beside a shortcut. One activation serves the whole block."""
+    """A residual block of `convs` and a 1x1 convolution. All its layers share one activation module."""
 
     def __init__(
         self, convs: Sequence[nn.Conv2d | nn.ConvTranspose2d], width: int, dropout: float, act: nn.Module
@@ -48,7 +50,7 @@ class Bottleneck(nn.Module):
         return self.act((x if shortcut is None else shortcut) + self.dropout(branch))
 
 
-def plain(width: int, dilation: int = 1, dropout: float = 0.1, act: type[nn.Module] = nn.PReLU) -> Bottleneck:
+def regular(width: int, dilation: int = 1, dropout: float = 0.1, act: type[nn.Module] = nn.PReLU) -> Bottleneck:
     inner = width // 4
     return Bottleneck([conv(width, inner, 1), conv(inner, inner, 3, dilation=dilation)], width, dropout, act())
 
@@ -59,8 +61,8 @@ def asymmetric(width: int) -> Bottleneck:
     return Bottleneck(convs, width, 0.1, nn.PReLU())
 
 
-class Down(nn.Module):
-    """Its shortcut is max pooling, widened with zeros. It also returns the pooling's indices."""
+class DownBlock(nn.Module):
+    """A downsampling block, whose shortcut is max pooling padded with zero channels. It also returns the indices."""
 
     def __init__(self, in_chans: int, out_chans: int, dropout: float) -> None:
         super().__init__()
@@ -74,8 +76,8 @@ class Down(nn.Module):
         return self.bottleneck(x, F.pad(pooled, (0, 0, 0, 0, 0, self.extra))), indices
 
 
-class Up(nn.Module):
-    """Its shortcut is a 1x1 convolution and max unpooling."""
+class UpBlock(nn.Module):
+    """An upsampling block, whose shortcut is a 1x1 convolution and max unpooling."""
 
     def __init__(self, in_chans: int, out_chans: int) -> None:
         super().__init__()
@@ -89,7 +91,8 @@ class Up(nn.Module):
 
 
 def _dilated_stage() -> nn.Sequential:
-    return nn.Sequential(*(plain(128, rate) if rate else asymmetric(128) for rate in (1, 2, None, 4, 1, 8, None, 16)))
+    rates = (1, 2, None, 4, 1, 8, None, 16)
+    return nn.Sequential(*(regular(128, rate) if rate else asymmetric(128) for rate in rates))
 
 
 class ENet(Network):
@@ -100,15 +103,15 @@ class ENet(Network):
     def __init__(self, bands: Sequence[str], num_classes: int) -> None:
         super().__init__()
         self.initial = InitialBlock(bands)
-        self.down1 = Down(16, 64, 0.01)
-        self.stage1 = nn.Sequential(*(plain(64, dropout=0.01) for _ in range(4)))
-        self.down2 = Down(64, 128, 0.1)
+        self.down1 = DownBlock(16, 64, 0.01)
+        self.stage1 = nn.Sequential(*(regular(64, dropout=0.01) for _ in range(4)))
+        self.down2 = DownBlock(64, 128, 0.1)
         self.stage2 = _dilated_stage()
         self.stage3 = _dilated_stage()
-        self.up4 = Up(128, 64)
-        self.stage4 = nn.Sequential(plain(64, act=nn.ReLU), plain(64, act=nn.ReLU))
-        self.up5 = Up(64, 16)
-        self.stage5 = plain(16, act=nn.ReLU)
+        self.up4 = UpBlock(128, 64)
+        self.stage4 = nn.Sequential(regular(64, act=nn.ReLU), regular(64, act=nn.ReLU))
+        self.up5 = UpBlock(64, 16)
+        self.stage5 = regular(16, act=nn.ReLU)
         self.score = doubling(16, num_classes)
 
     def compute(self, image: Tensor) -> Tensor:

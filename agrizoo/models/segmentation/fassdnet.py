@@ -5,7 +5,7 @@ For K classes:
     stem                              48   at 1/4
     four harmonic dense blocks        48, 78, 160 and 214   at 1/4 to 1/32
     pyramid (DAPF)                   224   at 1/32
-    three times: MDA, dense block    160, 78 and 48   at 1/16 to 1/4, each joined by the encoder's map
+    three times: MDA, dense block    160, 78 and 48   at 1/16 to 1/4, each with a skip connection
     head                               K   at 1/4, resized to the input
 """
 
@@ -21,24 +21,24 @@ from agrizoo.models.layers.resample import resize
 
 H1, H2 = (10, 18, 10, 28), (16, 28, 16, 46)
 H3, H4 = (18, 30, 18, 52, 18, 30, 18, 88), (24, 40, 24, 70, 24, 40, 24, 118)
-READS = ((0,), (1, 0), (2,), (3, 2, 0), (4,), (5, 4), (6,), (7, 6, 4, 0))
-"""What each layer of a harmonic dense block reads. 0 is the block's input."""
+LINKS = ((0,), (1, 0), (2,), (3, 2, 0), (4,), (5, 4), (6,), (7, 6, 4, 0))
+"""The inputs of each layer of a harmonic dense block, by layer number. 0 is the block's input."""
 
 
 class HarmonicBlock(nn.Module):
-    """Harmonic dense block. It returns its odd layers and its last."""
+    """Harmonic dense block. It concatenates the outputs of its odd-numbered layers and of its last layer."""
 
     def __init__(self, in_chans: int, widths: Sequence[int]) -> None:
         super().__init__()
         chans = (in_chans, *widths)
         self.layers = nn.ModuleList(
-            ConvBnRelu(sum(chans[index] for index in reads), width) for reads, width in zip(READS, widths, strict=False)
+            ConvBnRelu(sum(chans[index] for index in links), width) for links, width in zip(LINKS, widths, strict=False)
         )
 
     def forward(self, x: Tensor) -> Tensor:
         maps = [x]
-        for reads, layer in zip(READS, self.layers, strict=False):
-            maps.append(layer(torch.cat([maps[index] for index in reads], 1) if reads[1:] else maps[-1]))
+        for links, layer in zip(LINKS, self.layers, strict=False):
+            maps.append(layer(torch.cat([maps[index] for index in links], 1) if len(links) > 1 else maps[-1]))
         return torch.cat([*maps[1::2], maps[-1]], 1)
 
 

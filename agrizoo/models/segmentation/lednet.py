@@ -25,7 +25,7 @@ cbr = partial(ConvBnRelu, eps=1e-3, bias=True)
 
 
 class SplitShuffle(nn.Module):
-    """Split-shuffle non-bottleneck unit (SS-nbt): a branch for each half of the channels, then interleaved."""
+    """Split-shuffle non-bottleneck unit (SS-nbt): each half of the channels has a branch, and they are shuffled."""
 
     def __init__(self, width: int, dropout: float, dilation: int = 1) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class SplitShuffle(nn.Module):
 
 
 class PooledNorm(nn.BatchNorm2d):
-    """For one value an image. A batch of one has no variance, so it trains with the running statistics."""
+    """BatchNorm after global pooling. A batch of one image has no variance, so it uses the running statistics."""
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training and len(input) == 1:
@@ -47,7 +47,7 @@ class PooledNorm(nn.BatchNorm2d):
 
 
 class AttentionPyramid(nn.Module):
-    """APN: class scores, weighted by a one-channel pyramid, plus scores from the mean of the whole map."""
+    """APN: class scores weighted by a one-channel pyramid, plus class scores from global average pooling."""
 
     def __init__(self, width: int, num_classes: int) -> None:
         super().__init__()

@@ -22,7 +22,7 @@ DILATIONS = ((2, 2, 2), (4, 4, 8, 8, 16, 16, 32, 32))
 
 
 class SemBottleneck(nn.Module):
-    """Split-extract-merge bottleneck (SEM-B): half of the channels look near, and half look far."""
+    """Split-extract-merge bottleneck (SEM-B): half of its channels go through a dilated convolution."""
 
     def __init__(self, width: int, dilation: int, kernel_size: int) -> None:
         super().__init__()
@@ -49,7 +49,7 @@ class SemBlock(nn.Sequential):
 
 
 class Reduction(nn.Module):
-    """Halves the size. Where it widens too, max pooling supplies the last `in_chans` channels."""
+    """Halves the size. If it also adds channels, the last `in_chans` of them are the max-pooled input."""
 
     def __init__(self, in_chans: int, out_chans: int) -> None:
         super().__init__()
@@ -89,7 +89,7 @@ class FeatureFusion(nn.Module):
 
 
 class MultiscaleAttentionDecoder(nn.Module):
-    """MAD: class scores from the deep map, gated by attention that also sees the middle map."""
+    """MAD: class scores from the deep features, gated by attention that also sees the mid-level features."""
 
     def __init__(self, middle_chans: int, deep_chans: int, num_classes: int, dropout: float) -> None:
         super().__init__()
@@ -113,8 +113,8 @@ class LMFFNet(Network):
 
     Args:
         depths: the number of SEM-B units in each of the two blocks.
-        dropout: the share of the decoder's class scores dropped in training.
-        kernel_size: of the four spatial convolutions in each SEM-B unit.
+        dropout: the fraction of the decoder's class scores dropped in training.
+        kernel_size: the size of the four spatial convolutions in each SEM-B unit.
     """
 
     size_multiple = 8
@@ -142,7 +142,7 @@ class LMFFNet(Network):
         initialise(self, nn.init.kaiming_normal_)
 
     def run_block(self, block: SemBlock, x: Tensor) -> Tensor:
-        """What a SEM-B block hands to the fusion that follows it."""
+        """Return the output of a SEM-B block, for the fusion module that follows it."""
         return block(x)
 
     def compute(self, image: Tensor) -> Tensor:
@@ -159,7 +159,7 @@ class LMFFNet(Network):
 
     def band_channels(self, bands: Sequence[str]) -> list[Channels]:
         a, b1, b2 = ([*range(width), *bands] for width in (32, 128, 256))
-        # FFM-A's outputs are pooled into the end of a map of fixed width, so they count from the end.
+        # FFM-A's outputs are pooled into the last channels of a layer of fixed width, so they count from the end.
         pooled = range(-len(a), 0)
         return [
             Channels(self.get_submodule("stem.0.conv"), inputs=bands),

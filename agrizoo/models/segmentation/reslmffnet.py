@@ -8,7 +8,7 @@ from agrizoo.models.segmentation.lmffnet import LMFFNet, SemBlock
 
 
 class ResLMFFNet(LMFFNet):
-    """LMFFNet with a sum around each of its two SEM-B blocks, and dropout on the decoder's class scores.
+    """LMFFNet with a residual connection around each SEM-B block, and dropout on the decoder's class scores.
 
     The two networks have the same parameters, arguments and shapes.
     """

@@ -1,4 +1,4 @@
-"""ScoutNet, our own network, made to be fast on a CPU.
+"""ScoutNet, agrizoo's own segmentation network, which is designed to be fast on a CPU.
 
 For K classes:
 
@@ -23,19 +23,19 @@ WIDTHS = (64, 48, 24, 16)
 
 
 class Encoder(nn.Module):
-    """The first five stages of timm's MobileNetV3-Large, under its names, without squeeze-and-excitation."""
+    """The first five stages of timm's MobileNetV3-Large, with its layer names, without squeeze-and-excitation."""
 
     def __init__(self, in_chans: int) -> None:
         super().__init__()
-        whole = timm.create_model("mobilenetv3_large_100", in_chans=in_chans)
-        self.conv_stem, self.bn1 = whole.get_submodule("conv_stem"), whole.get_submodule("bn1")
-        self.blocks = nn.Sequential(*list(whole.get_submodule("blocks").children())[:5])
+        mobilenet = timm.create_model("mobilenetv3_large_100", in_chans=in_chans)
+        self.conv_stem, self.bn1 = mobilenet.get_submodule("conv_stem"), mobilenet.get_submodule("bn1")
+        self.blocks = nn.Sequential(*list(mobilenet.get_submodule("blocks").children())[:5])
         for stage in self.blocks:
             for block in stage.children():
                 block.se = nn.Identity()
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        """The maps of `SKIPS`, the deepest first."""
+        """Return the feature maps at 1/16, 1/8, 1/4 and 1/2."""
         half = self.blocks[0](self.bn1(self.conv_stem(image)))
         quarter = self.blocks[1](half)
         eighth = self.blocks[2](quarter)
@@ -43,7 +43,7 @@ class Encoder(nn.Module):
 
 
 class DecoderBlock(nn.Module):
-    """Narrows a map while it is small, doubles its size, adds the encoder's map, and mixes them."""
+    """Reduces the channels, upsamples by two, adds the skip connection, and applies a 3x3 convolution."""
 
     def __init__(self, in_chans: int, skip_chans: int, width: int) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ class DecoderBlock(nn.Module):
 
 
 class ScoutNet(Network):
-    """Its head gives each cell of the half-size map four pixels of their own, which keeps thin leaves."""
+    """Its head predicts four separate pixels from each position at half size, which preserves thin leaves."""
 
     size_multiple = 16
 
@@ -67,14 +67,15 @@ class ScoutNet(Network):
         steps = zip(pairwise(WIDTHS), SKIPS[1:], strict=True)
         self.rises = nn.ModuleList(DecoderBlock(before, skip, after) for (before, after), skip in steps)
         self.classifier = nn.ConvTranspose2d(WIDTHS[-1], num_classes, 2, stride=2)
-        taps = self.classifier.weight.data
-        taps.copy_(taps[..., :1, :1].clone())  # The four start alike, or the first masks would be chequered.
+        # The four sub-pixels start with equal weights, so that early masks have no checkerboard pattern.
+        weight = self.classifier.weight.data
+        weight.copy_(weight[..., :1, :1].clone())
 
     def compute(self, image: Tensor) -> Tensor:
         deepest, *skips = self.encoder(image)
         x = self.top(deepest)
-        for rise, skip in zip(self.rises, skips, strict=True):
-            x = rise(x, skip)
+        for block, skip in zip(self.rises, skips, strict=True):
+            x = block(x, skip)
         return self.classifier(x)
 
     def head(self) -> list[nn.Module]:

@@ -1,7 +1,7 @@
 """SegNet: Badrinarayanan et al., IEEE Transactions on Pattern Analysis and Machine Intelligence, 2017.
 
-The five stages of VGG16, 64 to 512 wide, each end in max pooling. Five more mirror them, and each starts by putting
-its values back where that pooling found its maxima.
+The encoder has the five stages of VGG16, of 64 to 512 channels, which each end in max pooling. The decoder mirrors
+them, and each of its stages starts with max unpooling at the indices of the matching pooling.
 """
 
 from torch import Tensor, nn
@@ -11,10 +11,10 @@ from agrizoo.models.layers.conv import conv, conv_chain
 
 
 class SegNet(Network):
-    """An encoder and a decoder, joined by pooling indices alone.
+    """An encoder and a decoder, connected only by pooling indices.
 
     Args:
-        dropout: the share dropped after each pooling and unpooling.
+        dropout: the dropout probability after each pooling and unpooling.
     """
 
     smallest_side = 32
@@ -30,14 +30,14 @@ class SegNet(Network):
         self.dropout = nn.Dropout(dropout)
 
     def compute(self, image: Tensor) -> Tensor:
-        x, places = image, []
+        x, poolings = image, []
         for encode in self.encoder:
             size = x.shape[-2:]
             x, indices = self.pool(encode(x))
             x = self.dropout(x)
-            places.append((indices, size))
+            poolings.append((indices, size))
         for decode in self.decoder:
-            x = decode(self.dropout(self.unpool(x, *places.pop())))
+            x = decode(self.dropout(self.unpool(x, *poolings.pop())))
         return self.score(x)
 
     def head(self) -> list[nn.Module]:

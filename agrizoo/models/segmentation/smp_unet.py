@@ -8,10 +8,10 @@ from agrizoo.models.base import Network
 
 
 class SmpUNet(Network):
-    """A U-Net decoder on a classifier's body.
+    """A U-Net decoder on a classification backbone.
 
     Args:
-        encoder: any of the library's, or `tu-` and the name of any of timm's.
+        encoder: the name of one of that library's encoders, or `tu-` followed by the name of a timm model.
     """
 
     size_multiple = 32
@@ -20,7 +20,7 @@ class SmpUNet(Network):
         super().__init__()
         if not encoder.startswith("tu-"):
             require_choice("encoder", encoder, smp.encoders.get_encoder_names())
-        elif ":" in encoder:  # timm would read `hf-hub:` and `local-dir:`, at the word of a config.json
+        elif ":" in encoder:  # A config.json must not make timm read from `hf-hub:` or `local-dir:`.
             raise UsageError(f"encoder must be a name, not the location '{encoder}'.")
         self.encoder_name = encoder
         self.names_every_layer = self.traces_exactly = encoder.startswith("resnet")

@@ -1,7 +1,8 @@
 """UNetFormer: Wang et al., ISPRS Journal of Photogrammetry and Remote Sensing, 2022.
 
-A ResNet-18 gives R1 to R4, at 1/4 to 1/32. The decoder is 64 wide: a global-local transformer block at 1/32, 1/16 and
-1/8, each after a weighted fusion with the encoder's map, and then a feature refinement head at 1/4.
+A ResNet-18 gives the feature maps R1 to R4, at 1/4 to 1/32. The decoder has 64 channels. It has a global-local
+transformer block at 1/32, 1/16 and 1/8, and a feature refinement head at 1/4. A weighted fusion adds each skip
+connection.
 """
 
 from typing import Any
@@ -18,8 +19,8 @@ from agrizoo.models.layers.resample import resize
 WIDTH, HEADS, WINDOW = 64, 8, 8
 
 
-def extended(x: Tensor, axis: int, extra: int) -> Tensor:
-    """`x` with more rows or columns: a reflection, or copies of the last where it is too small to reflect."""
+def pad_end(x: Tensor, axis: int, extra: int) -> Tensor:
+    """Pad the end of an axis by reflection, or by replication if the axis is too short to reflect."""
     last = x.shape[axis] - 1
     index = torch.arange(last + 1 + extra, device=x.device)
     reflected = last - (index - last).abs()
@@ -36,8 +37,8 @@ class GlobalLocalAttention(nn.Module):
         self.local3, self.local1 = ConvBn(WIDTH, WIDTH), ConvBn(WIDTH, WIDTH, 1)
         self.qkv = conv(WIDTH, 3 * WIDTH, 1)
         self.bias_table = nn.Parameter(nn.init.trunc_normal_(torch.empty((2 * WINDOW - 1) ** 2, HEADS), std=0.02))
-        place = (torch.arange(WINDOW)[:, None] * (2 * WINDOW - 1) + torch.arange(WINDOW)).flatten()
-        self.register_buffer("offsets", place[:, None] - place + place[-1], persistent=False)
+        position = (torch.arange(WINDOW)[:, None] * (2 * WINDOW - 1) + torch.arange(WINDOW)).flatten()
+        self.register_buffer("offsets", position[:, None] - position + position[-1], persistent=False)
         self.project = nn.Sequential(ConvBn(WIDTH, WIDTH, WINDOW, groups=WIDTH), conv(WIDTH, WIDTH, 1))
 
     def within_windows(self, x: Tensor) -> Tensor:
@@ -51,11 +52,11 @@ class GlobalLocalAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         height, width = x.shape[-2:]
-        wide = self.within_windows(extended(extended(x, 2, -height % WINDOW), 3, -width % WINDOW))[..., :height, :width]
-        vertical = F.avg_pool2d(F.pad(extended(wide, 2, 1), (0, 0, 3, 3)), (WINDOW, 1), stride=1)
-        horizontal = F.avg_pool2d(F.pad(extended(wide, 3, 1), (3, 3, 0, 0)), (1, WINDOW), stride=1)
+        wide = self.within_windows(pad_end(pad_end(x, 2, -height % WINDOW), 3, -width % WINDOW))[..., :height, :width]
+        vertical = F.avg_pool2d(F.pad(pad_end(wide, 2, 1), (0, 0, 3, 3)), (WINDOW, 1), stride=1)
+        horizontal = F.avg_pool2d(F.pad(pad_end(wide, 3, 1), (3, 3, 0, 0)), (1, WINDOW), stride=1)
         both = vertical + horizontal + self.local3(x) + self.local1(x)
-        return self.project(extended(extended(both, 2, 1), 3, 1))
+        return self.project(pad_end(pad_end(both, 2, 1), 3, 1))
 
 
 class TransformerBlock(nn.Module):
@@ -74,7 +75,7 @@ class TransformerBlock(nn.Module):
 
 
 class WeightedFusion(nn.Module):
-    """A learned mean of the encoder's map and the decoder's."""
+    """A weighted mean of the encoder's and the decoder's features, with learned weights."""
 
     def __init__(self, skip_chans: int) -> None:
         super().__init__()
@@ -103,7 +104,7 @@ class FeatureRefinement(nn.Module):
 
 
 class UNetFormer(Network):
-    """A convolutional encoder and a transformer decoder. An auxiliary head serves in training alone."""
+    """A convolutional encoder and a transformer decoder. Its auxiliary head is used only in training."""
 
     size_multiple = 32
 
@@ -121,7 +122,7 @@ class UNetFormer(Network):
         )
 
     def decode(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The logits, and the outputs of the three transformer blocks."""
+        """Return the logits, and the outputs of the three transformer blocks."""
         r1, r2, r3, r4 = self.encoder(image)
         t4 = self.stage4(r4)
         t3 = self.stage3(self.fuse3(t4, r3))

@@ -1,1 +1,1 @@
-"""Super-resolution networks: N x C x H x W in, the same bands at `scale` times the size out."""
+"""Super-resolution networks, which return the same bands at `scale` times the height and width."""

@@ -1,6 +1,6 @@
 """EDSR: Lim et al., CVPR Workshops, 2017.
 
-Residual blocks without normalisation work at the input's size, and pixel shuffles enlarge their result.
+Residual blocks without normalisation work at the input's size, and pixel shuffles upscale their output.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from agrizoo.models.base import Channels, Network
 from agrizoo.models.layers.conv import conv
 
 SIZES = {"baseline": (64, 16, 1.0), "full": (256, 32, 0.1)}
-"""The width, the number of blocks and the scale of their residuals."""
+"""For each size: the number of channels, the number of blocks, and the factor on their residuals."""
 FACTORS = {2: [2], 3: [3], 4: [2, 2], 8: [2, 2, 2]}
 MEAN = dict(zip(RGB, (0.4488, 0.4371, 0.4040), strict=True))
 
@@ -23,6 +23,8 @@ conv3 = partial(conv, kernel_size=3, bias=True)
 
 
 class ResidualBlock(nn.Module):
+    """Two convolutions, whose output is scaled by `gain` and added to the input."""
+
     def __init__(self, width: int, gain: float) -> None:
         super().__init__()
         self.branch = nn.Sequential(conv3(width, width), nn.ReLU(inplace=True), conv3(width, width))

@@ -1,6 +1,6 @@
-"""LapSRN: Lai et al., CVPR 2017, in the layout that fits the size given by Ji & Yang 2025.
+"""LapSRN: Lai et al., CVPR 2017, in the configuration that matches the model size in Ji & Yang 2025.
 
-Each level of the pyramid doubles the size of 64 features and of the image, and adds a residual to the image.
+Each level of the pyramid doubles the size of the image and of 64 feature maps, and adds a residual to the image.
 """
 
 from collections.abc import Sequence
@@ -42,8 +42,8 @@ class LapSRN(Network):
 
     Args:
         scale: 2, 4 or 8.
-        luminance: the pyramid has one channel. It enlarges the luminance of a colour image, whose chroma is enlarged
-            bicubically, and any other bands one by one. If False, it has a channel for each band.
+        luminance: if True, the pyramid has one channel. It upscales the luminance of a colour image, and the chroma is
+            upscaled bicubically. Other bands are upscaled one by one. If False, it has a channel for each band.
     """
 
     luma: Tensor
@@ -64,9 +64,9 @@ class LapSRN(Network):
             level.enlarge.weight.data = torch.eye(chans)[:, :, None, None] * taps.outer(taps)
 
     def pyramid(self, image: Tensor) -> list[Tensor]:
-        """The pyramid's own channels at each level."""
+        """Return the image at each level, in the pyramid's own channels."""
         if self.colour:
-            image = self._y(image)
+            image = self._luminance(image)
         elif self.luminance:
             image = image.flatten(0, 1)[:, None]
         features, images = self.entry(image), []
@@ -75,14 +75,14 @@ class LapSRN(Network):
             images.append(image)
         return images
 
-    def _y(self, image: Tensor) -> Tensor:
+    def _luminance(self, image: Tensor) -> Tensor:
         return BLACK + (image * self.luma).sum(1, keepdim=True)
 
-    def _as_bands(self, enlarged: Tensor, image: Tensor, scale: int) -> Tensor:
+    def _as_bands(self, upscaled: Tensor, image: Tensor, scale: int) -> Tensor:
         if not self.colour:
-            return enlarged.reshape(-1, self.luma.shape[1], *enlarged.shape[-2:])
-        # Adding one value to red, green and blue changes Y alone, so this is the way back from YCbCr.
-        return bicubic(image - self._y(image) / LUMA_RANGE, scale) + enlarged / LUMA_RANGE
+            return upscaled.reshape(-1, self.luma.shape[1], *upscaled.shape[-2:])
+        # Adding one value to red, green and blue changes only Y, so this converts back from YCbCr.
+        return bicubic(image - self._luminance(image) / LUMA_RANGE, scale) + upscaled / LUMA_RANGE
 
     def compute(self, image: Tensor) -> Tensor:
         return self._as_bands(self.pyramid(image)[-1], image, self.scale)

@@ -1,6 +1,6 @@
 """SRCNN: Dong et al., IEEE Transactions on Pattern Analysis and Machine Intelligence, 2016.
 
-Bicubic enlargement, then a 9x9 convolution to 64 channels, a 5x5 to 32 and a 5x5 back to the bands.
+Bicubic upscaling is followed by three convolutions: 9x9 to 64 channels, 5x5 to 32, and 5x5 back to the bands.
 """
 
 from collections.abc import Sequence
