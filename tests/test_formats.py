@@ -4,11 +4,13 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import agrizoo
 from agrizoo.spec import FORMAT_VERSION, About, ModelSpec, Resize, Score
@@ -27,6 +29,14 @@ def test_each_format_opens_whole(version, field):
     logits = model(torch.linspace(-2, 2, 3 * 16 * 24).sin().view(1, 3, 16, 24))[0, :, ::5, ::8].flatten().tolist()
     assert logits == pytest.approx(json.loads((FOLDER / f"{version}.json").read_text())["logits"], abs=1e-3)
     assert agrizoo.Predictor(folder, engine="torch")(field[0]).severity.keys() == {"lit leaf"}
+
+
+def test_a_released_openvino_export_gives_its_mask():
+    """agrizoo 0.1 wrote the folder and the mask, with torch 2.14. The photo's size needs padding."""
+    predictor = agrizoo.Predictor(FOLDER / "1-openvino", precision="float32")
+    expected = np.array(Image.open(FOLDER / "1-openvino-mask.png"))
+    assert predictor.engine.name == "openvino" and set(expected.flat) == {0, 1, 2}
+    np.testing.assert_array_equal(predictor(FOLDER / "1-openvino-photo.png").mask, expected)
 
 
 def names(fewest):
