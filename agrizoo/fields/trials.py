@@ -93,9 +93,9 @@ def _join_field_book(table: dict[str, list[Any]], path: Path, id_column: str | N
     book: dict[tuple[Any, ...], list[str]] = {}
     known = set(zip(*(table[name] for name in keys), strict=True))
     for line in lines[start + 1 :]:
-        cells = line + [""] * (len(header) - len(line))
-        key = tuple(_number(cells[index]) for index in keys.values())
-        if key not in known or key in book or any(cells[len(header) :]):
+        values = line + [""] * (len(header) - len(line))
+        key = tuple(_number(values[index]) for index in keys.values())
+        if key not in known or key in book or any(values[len(header) :]):
             cause = (
                 "is there twice"
                 if key in book
@@ -103,11 +103,11 @@ def _join_field_book(table: dict[str, list[Any]], path: Path, id_column: str | N
                 if key in known
                 else "is not in the trial"
             )
-            shown = ", ".join(f"{name} '{cells[index]}'" for name, index in keys.items())
+            shown = ", ".join(f"{name} '{values[index]}'" for name, index in keys.items())
             raise UsageError(
                 f"{path}: {shown} {cause}. Plots count from 1 to {len(known)}, or have a row and a column."
             )
-        book[key] = cells
+        book[key] = values
     if missing := sorted(known - book.keys()):
         first = ", ".join(f"{name} {number}" for name, number in zip(keys, missing[0], strict=True))
         raise UsageError(f"{path}: it lacks {len(missing)} plots, such as {first}. Add a line for each.")

@@ -16,7 +16,7 @@ _CONTRASTING = [(255, 0, 255), (255, 40, 0), (0, 90, 255), (255, 170, 0), (140, 
 # Each pattern is matched against each lower-case word of a class name.
 _PROBLEM = re.compile(
     r"\w*weed\w*|broadleaf|volunteers?|thistles?|blackgrass|lesions?|diseas\w*|infect\w*|symptom\w*|unhealthy|sick|"
-    r"\w*rusts?|\w*blights?|\w*spots?|mildews?|mou?lds?|rots?|scabs?|smuts?|blasts?|cankers?|wilt\w*|virus\w*|"
+    r"(leaf|stem)?rusts?|\w*blights?|\w*spots?|mildews?|mou?lds?|rots?|scabs?|smuts?|blasts?|cankers?|wilt\w*|virus\w*|"
     r"mosaic|necro\w+|chloro[st]\w+|anthracnose|cercospora|septoria|fusarium|phoma|miners?|pests?|insects?|aphids?|"
     r"damage\w*|stress\w*|dead|lodg\w+"
 )

@@ -34,6 +34,7 @@ def is_green(colour):
         ("paper leaf lesion", "-gx"),
         ("background healthy_leaf leaf_rust LeafSpot", "-gxx"),
         ("non-weed weed", "-x"),
+        ("soil_crust quinoa weed", "-gx"),
         ("soil water rice", "-xg"),
         ("background foreground", "-x"),
     ],

@@ -28,6 +28,13 @@ def test_the_released_weights_find_drawn_plants(predictor, field):
     assert np.mean(ious) > 0.8 and min(ious) > 0.78
 
 
+@pytest.fixture(scope="module")
+def eager_masks(eager):
+    """Images of three shapes, each with its mask from eager torch."""
+    model, images = agrizoo.create_model(CANOPY), [draw_field(*size)[0] for size in [(512, 512), (275, 801), (100, 33)]]
+    return [(pixels, eager(model, pixels)) for pixels in images]
+
+
 @pytest.mark.parametrize(
     ("options", "agreement"),
     [
@@ -37,11 +44,10 @@ def test_the_released_weights_find_drawn_plants(predictor, field):
         pytest.param({"device": "cuda"}, 0.998, marks=needs_cuda),
     ],
 )
-def test_engines_agree_with_eager_torch(options, agreement, eager):
-    model, predictor = agrizoo.create_model(CANOPY), agrizoo.Predictor(CANOPY, **options)
-    for size in [(512, 512), (275, 801), (100, 33)]:
-        pixels, _ = draw_field(*size)
-        assert (predictor(pixels).mask == eager(model, pixels)).mean() >= agreement
+def test_engines_agree_with_eager_torch(options, agreement, eager_masks):
+    predictor = agrizoo.Predictor(CANOPY, **options)
+    for pixels, expected in eager_masks:
+        assert (predictor(pixels).mask == expected).mean() >= agreement
 
 
 @pytest.mark.parametrize("size", [(1, 1), (8, 8), (8, 9), (9, 8), (1, 1500), (1500, 1)])
