@@ -32,6 +32,10 @@ class ImageError(AgrizooError):
     """An image cannot be read, or does not suit the model."""
 
 
+class UnlikeTrainingDataError(ImageError):
+    """An image is unlike the model's training images, so its result could be confidently wrong."""
+
+
 class DatasetError(AgrizooError):
     """A labelled dataset cannot be used as it is."""
 

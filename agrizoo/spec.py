@@ -9,12 +9,15 @@ from typing import Any, Literal, Self
 from agrizoo.errors import UsageError
 from agrizoo.files import to_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 added `domain`."""
 NODATA = 255
 """The mask value of a pixel without data or without a label."""
 MAX_CLASSES = {"segmentation": NODATA, "classification": 100_000, "superres": 0}
 MAX_BANDS = 512
 TASKS = tuple(MAX_CLASSES)
+FEATURE_LAYERS = range(15)
+"""The stem and the blocks of the network in `agrizoo.engines.features`."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,32 @@ class Resize:
     def __post_init__(self) -> None:
         if not 1 <= self.size <= 4096 or not (self.crop is None or 0.1 <= self.crop <= 1):
             raise UsageError(f"resize needs a size from 1 to 4096 and a crop from 0.1 to 1, not {self}.")
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Statistics of the training images, against which each input is checked."""
+
+    size: int
+    """The side of the thumbnails that the feature extractor sees."""
+    layers: tuple[int, ...]
+    """The layers of the feature extractor whose pooled outputs are compared."""
+    window: int | None
+    """The side of the part of an image that one thumbnail shows. None means the whole image."""
+    threshold: float
+    """An input is refused if the distance of its features is greater than this."""
+    images: int
+    """The number of training images that were measured."""
+    statistics: str = field(repr=False)
+    """The mean and the whitening matrix of the features, compressed and in base64."""
+
+    def __post_init__(self) -> None:
+        if not 32 <= self.size <= 256 or not (self.window is None or self.size <= self.window <= 1024):
+            raise UsageError("domain needs a size from 32 to 256, and a window from that size to 1024 or null.")
+        if not self.layers or self.layers != tuple(layer for layer in FEATURE_LAYERS if layer in self.layers):
+            raise UsageError(f"domain needs layers from 0 to {FEATURE_LAYERS[-1]}, in rising order.")
+        if not 0 < self.threshold < math.inf:
+            raise UsageError(f"domain needs a finite threshold above 0, not {self.threshold}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +126,8 @@ class ModelSpec:
     """The command, recipe and machine of the run that made the weights."""
     sha256: str | None = None
     """The hash of `model.safetensors`. In an OpenVINO export, that of `model.xml` followed by `model.bin`."""
+    domain: Domain | None = None
+    """What the training images look like. If it is None, inputs are not checked."""
 
     def __post_init__(self) -> None:
         require_names("bands", self.bands, 1, MAX_BANDS)
@@ -121,6 +152,8 @@ class ModelSpec:
                 raise UsageError(f"cover_of needs two classes of a segmentation model, not '{part}' and '{parent}'.")
         if self.ground_resolution_m and not 0 < self.ground_resolution_m[0] <= self.ground_resolution_m[1] < math.inf:
             raise UsageError(f"ground_resolution_m must be [low, high], both above 0, not {self.ground_resolution_m}.")
+        if self.domain and self.task == "superres":
+            raise UsageError("domain is for segmentation and classification.")
         if not 1 <= self.scale <= 32:
             raise UsageError(f"scale must be from 1 to 32, not {self.scale}.")
         if not 128 <= self.tile <= 4096:
@@ -152,13 +185,13 @@ class ModelSpec:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
-        """Build a spec from the contents of a `config.json`."""
+        """Build a spec from the contents of a `config.json`. Keys that an earlier format lacks get their defaults."""
         version = values.get("format_version")
         if not isinstance(version, int):
             raise UsageError("It has no format_version, so agrizoo did not write it.")
-        if version != FORMAT_VERSION:
-            raise UsageError(f"It has format {version}, and this agrizoo reads {FORMAT_VERSION}. Upgrade agrizoo.")
-        return to_record(cls, values)
+        if not 1 <= version <= FORMAT_VERSION:
+            raise UsageError(f"It has format {version}, and this agrizoo reads 1 to {FORMAT_VERSION}. Upgrade agrizoo.")
+        return to_record(cls, values | {"format_version": FORMAT_VERSION})
 
 
 def require_names(what: str, names: Sequence[str], minimum: int, maximum: int) -> None:

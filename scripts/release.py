@@ -2,21 +2,32 @@
 
 python scripts/release.py ARCH.TAG RUN [--about FILE] [--score NAME DATA] [--resolution FINEST COARSEST]
 python scripts/release.py ARCH.TAG --about FILE --score NAME DATA
+python scripts/release.py ARCH.TAG [RUN ...] --statistics DATA [--view VIEW] [--margin FACTOR]
 
+`--statistics` measures the train split of DATA for the input check. Without RUN, it does so for the released weights.
 The tag must be in the catalogue. Run scripts/write_cards.py afterwards.
 """
 
 import argparse
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import agrizoo
 from agrizoo import registry
+from agrizoo.datasets.discover import find_set
+from agrizoo.datasets.examples import ReadOptions
+from agrizoo.datasets.labels import scan_labels
+from agrizoo.datasets.splits import split_train_val
 from agrizoo.evaluation.scoring import as_scores
 from agrizoo.files import read_record
 from agrizoo.models.base import Network
 from agrizoo.spec import About
 from agrizoo.store.folder import BUNDLED, CARD, WEIGHTS, checksum
+from agrizoo.training.data import TrainingSet
+from agrizoo.training.domain import MARGIN, VIEWS, measure_domain
 from agrizoo.training.provenance import inherit_about
+from agrizoo.training.recipe import read_recipe
 from agrizoo.weights.save import to_bytes
 
 
@@ -31,6 +42,15 @@ def joined(name: str, parts: dict[str, str]) -> Network:
     return model
 
 
+def training_set(model: Network, data: Path) -> TrainingSet:
+    """Read a dataset as `train` does."""
+    found = find_set(data, model.spec.task, None, None)
+    train_val = split_train_val(found)
+    labels = scan_labels(found, train_val.train + train_val.val, None)
+    recipe = read_recipe(None, model.spec.task)
+    return TrainingSet(train_val, labels, ReadOptions(), model.spec, recipe, Path(tempfile.gettempdir()))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("name")
@@ -42,10 +62,19 @@ def main() -> None:
     parser.add_argument(
         "--resolution", nargs=2, type=float, help="the range of metres per pixel that the weights are valid for"
     )
+    parser.add_argument("--statistics", type=Path, help="the dataset that the weights were trained on")
+    parser.add_argument("--view", choices=VIEWS, help="how the input check looks at an image; by default as in train")
+    parser.add_argument("--margin", type=float, default=MARGIN, help="the factor on the cross-validated threshold")
     args = parser.parse_args()
     arch, tag = registry.find(args.name)
-    model = agrizoo.create_model(args.run) if args.run else joined(arch.name, arch.tags[tag])
-    spec = replace(model.spec, sha256=checksum(to_bytes(model)), ground_resolution_m=args.resolution)
+    parts = arch.tags[tag]
+    if args.run or not parts or (args.statistics and not args.about):
+        model = agrizoo.create_model(args.run or args.name)
+    else:
+        model = joined(arch.name, parts)
+    spec = replace(model.spec, sha256=checksum(to_bytes(model)))
+    if args.run or args.resolution:
+        spec = replace(spec, ground_resolution_m=args.resolution)
     if args.about:
         about = read_record(About, args.about)
         spec = replace(spec, about=replace(spec.about, trained_on=about.trained_on, limits=about.limits))
@@ -53,8 +82,11 @@ def main() -> None:
         scores = agrizoo.evaluate(model, args.score[1], engine="torch")
         spec = replace(spec, scores=(*spec.scores, *as_scores(scores, args.score[0], scores["split"])))
     model.spec = spec
+    if args.statistics:
+        domain = measure_domain(model, training_set(model, args.statistics), VIEWS.get(args.view), args.margin)
+        model.spec = replace(spec, domain=domain)
     folder = agrizoo.save_model(model, BUNDLED / args.name)
-    for file in () if args.run else (WEIGHTS, CARD):
+    for file in (WEIGHTS, CARD) if parts else ():
         (folder / file).unlink()
 
 

@@ -13,6 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import agrizoo
+from agrizoo.bands import RGB
+from agrizoo.imagery.preprocess import PreparedImage
+from agrizoo.inference.domain import DomainCheck
 from agrizoo.spec import FORMAT_VERSION, About, ModelSpec, Resize, Score
 
 FOLDER = Path(__file__).with_name("formats")
@@ -37,6 +40,20 @@ def test_a_released_openvino_export_gives_its_mask():
     expected = np.array(Image.open(FOLDER / "1-openvino-mask.png"))
     assert predictor.engine.name == "openvino" and set(expected.flat) == {0, 1, 2}
     np.testing.assert_array_equal(predictor(FOLDER / "1-openvino-photo.png").mask, expected)
+
+
+def test_format_1_has_no_statistics_and_is_saved_in_the_current_format(tmp_path):
+    saved = json.loads((agrizoo.save_model(agrizoo.create_model(FOLDER / "1"), tmp_path) / "config.json").read_bytes())
+    assert (saved["format_version"], saved["domain"]) == (FORMAT_VERSION, None) and saved["scores"]
+
+
+def test_the_statistics_of_format_2_keep_their_meaning():
+    """They hold only as long as the thumbnails and the feature extractor stay as they are."""
+    check = DomainCheck(agrizoo.create_model(FOLDER / "2").spec.domain, "2")
+    y, x = np.indices((90, 120))
+    waves = (127 + 120 * np.sin(np.dstack([x / 3 + y / 7, x * y / 200, y / 2 + x / 30]))).astype(np.uint8)
+    distance = check.distance(PreparedImage(waves, RGB, 255, None))
+    assert distance == pytest.approx(json.loads((FOLDER / "2.json").read_text())["distance"], rel=2e-3)
 
 
 def names(fewest):

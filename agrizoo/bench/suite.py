@@ -16,7 +16,6 @@ from typing import Any
 import cloudpickle
 from torch import nn
 
-from agrizoo.bench.complexity import SIZE, count_macs, count_parameters, usual_size
 from agrizoo.bench.tables import COLUMNS
 from agrizoo.bench.worker import MODULE_FILE
 from agrizoo.engines.base import choose_precision, device_name, fixed_side
@@ -28,6 +27,7 @@ from agrizoo.store.folder import GRAPH_FILES, ModelFolder
 from agrizoo.store.names import ModelLike, Source, resolve
 from agrizoo.version import __version__
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
+from agrizoo.weights.complexity import SIZE, count_macs, count_parameters, usual_size
 from agrizoo.weights.create import create_model
 from agrizoo.weights.register import as_network
 from agrizoo.weights.save import to_bytes

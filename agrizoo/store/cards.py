@@ -94,7 +94,14 @@ def _input(spec: ModelSpec) -> list[str]:
         f"and std {list(spec.std)}.",
         f"- Size: any. {size}",
         f"- Ground resolution: {'{} to {} m per pixel'.format(*resolution) if resolution else 'not measured'}.",
+        f"- Input check: {_input_check(spec)}",
     ]
+
+
+def _input_check(spec: ModelSpec) -> str:
+    if spec.domain is None:
+        return "none. The weights carry no statistics of their training images, so no input is refused as unlike them."
+    return f"an input is refused if it is unlike {spec.domain.images} training images. `--no-check` turns this off."
 
 
 def _training(spec: ModelSpec) -> list[str]:

@@ -122,6 +122,10 @@ class TrainingSet:
         valid, label = (slot and self._cache.get(slot) for slot in (cached.valid, cached.label))
         return PreparedImage(self._cache.get(cached.pixels), self.bands, cached.full_scale, valid), label
 
+    def read_original(self, example: Example) -> PreparedImage:
+        """Decode an image again, at its full size."""
+        return prepare(example.read(self._reading.bands), self.bands, self._reading.full_scale)
+
     def pixels(self, example: Example) -> int:
         return math.prod(self.read(example)[0].shape)
 

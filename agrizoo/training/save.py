@@ -12,6 +12,7 @@ from agrizoo.store.folder import checksum
 from agrizoo.text import csv_text
 from agrizoo.training import provenance
 from agrizoo.training.budget import TrainingBudget
+from agrizoo.training.domain import MIN_IMAGES, measure_domain
 from agrizoo.training.fit import FitResult
 from agrizoo.training.prepare import Run
 from agrizoo.weights.save import round_for_storage, save_model, to_bytes
@@ -23,6 +24,9 @@ def save_run(run: Run, result: FitResult) -> None:
     model, dataset = run.model, run.dataset
     round_for_storage(model)
     scores = _score_on_val(run, result.budget)
+    domain = measure_domain(model, dataset, overdue=result.budget.overdue)
+    if domain is None and model.spec.task != "superres":
+        log.info("There are fewer than %d training images, so the model will not check its inputs.", MIN_IMAGES)
     recipe = json.loads(json.dumps(asdict(replace(run.recipe, steps=result.state.steps, epochs=None))))
     parents = {"Starting weights": run.initial.model.spec.about}
     if run.teacher is not None:
@@ -46,6 +50,7 @@ def save_run(run: Run, result: FitResult) -> None:
         scores=as_scores(scores, dataset.name, scores["split"]),
         training=provenance.lineage(run.initial.model.spec) | record,
         sha256=checksum(to_bytes(model)),
+        domain=domain,
     )
     write_text(run.out / "curves.csv", csv_text(result.state.curve))
     provenance.write_curves(run.out / "curves.png", result.state.curve)

@@ -92,6 +92,7 @@ def adapt(model: Network, spec: ModelSpec) -> Network:
         scores=(),
         training=None,
         sha256=None,
+        domain=None,
     )
     adapted.fresh_head = head_digest(adapted)
     return adapted.train(model.training)

@@ -49,6 +49,7 @@ def untrained_spec(spec: ModelSpec) -> ModelSpec:
         scores=(),
         training=None,
         sha256=None,
+        domain=None,
         ground_resolution_m=None,
     )
 

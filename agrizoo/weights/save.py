@@ -17,7 +17,8 @@ from agrizoo.store.folder import checksum, write_folder
 def save_model(model: nn.Module, folder: FilePath) -> Path:
     """Write `config.json`, `model.safetensors` and a card, and return the folder.
 
-    If the tensors have changed since they were scored, the scores and the training record are dropped.
+    If the tensors have changed since they were scored, the scores, the record of training and the statistics for the
+    input check are dropped.
     """
     path = as_path(folder)
     write_folder(path, *spec_for(require_network(model)))
@@ -30,7 +31,7 @@ def spec_for(network: Network) -> tuple[ModelSpec, bytes]:
     spec, sha256 = network.spec, checksum(weights)
     if sha256 != spec.sha256:
         trained = spec.trained or head_digest(network) != network.fresh_head or not list(network.parameters())
-        spec = replace(spec, trained=trained, scores=(), training=None, sha256=sha256)
+        spec = replace(spec, trained=trained, scores=(), training=None, domain=None, sha256=sha256)
     return spec, weights
 
 

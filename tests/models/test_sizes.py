@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import agrizoo
-from agrizoo.bench.complexity import count_macs
+from agrizoo.weights.complexity import count_macs
 
 # One logit and 19, for three bands; then 1 band and 1 logit, 5 and 2, 10 and 3; then the MACs of the first two.
 SEGMENTATION = {

@@ -81,7 +81,7 @@ def test_loading_is_strict(folder):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "Upgrade"),
+        ({"format_version": 3}, "Upgrade"),
         ({"architecture": "os:system"}, "never run code"),
         ({"task": "superres"}, "no classes"),
         ({"std": [1, 0, 1]}, "std"),
