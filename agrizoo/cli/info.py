@@ -26,7 +26,7 @@ def command(
     if layers:
         from torchinfo import summary
 
-        from agrizoo.bench.complexity import count_macs, usual_size
+        from agrizoo.weights.complexity import count_macs, usual_size
         from agrizoo.weights.create import create_model
 
         built = create_model(source, pretrained=False).eval()
