@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from agrizoo.models.layers.resample import pad_to
+
 _WINDOW = {"kernel_size": 2, "stride": 2, "padding": 0}
 
 
@@ -28,7 +30,7 @@ class _Unpool(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor, output_size: torch.Size | None = None) -> Tensor:
         x = _upsample(x) * mask
-        return x if output_size is None else F.pad(x, (0, output_size[-1] % 2, 0, output_size[-2] % 2))
+        return x if output_size is None else pad_to(x, output_size)
 
 
 def replace_unpooling(network: nn.Module) -> None:

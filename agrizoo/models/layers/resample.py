@@ -1,5 +1,7 @@
 """Resizing and pooling, in forms that stay exact when a network is converted with a dynamic shape."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -8,6 +10,11 @@ from torch.nn import functional as F
 def resize(x: Tensor, like: Tensor, *, aligned: bool = False) -> Tensor:
     """Resize `x` bilinearly to the height and width of `like`. `aligned` is torch's `align_corners`."""
     return F.interpolate(x, like.shape[-2:], mode="bilinear", align_corners=aligned)
+
+
+def pad_to(x: Tensor, size: Sequence[int]) -> Tensor:
+    """Add zeros below and to the right of `x`, up to the height and width at the end of `size`."""
+    return F.pad(x, (0, size[-1] - x.shape[-1], 0, size[-2] - x.shape[-2]))
 
 
 def bicubic(x: Tensor, scale: int) -> Tensor:

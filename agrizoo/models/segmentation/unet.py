@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from agrizoo.models.base import Network
 from agrizoo.models.layers.conv import conv, conv_chain
+from agrizoo.models.layers.resample import pad_to
 
 
 def double_conv(in_chans: int, out_chans: int) -> nn.Sequential:
@@ -44,7 +45,7 @@ class UNet(Network):
         for up in self.ups:
             skip = skips.pop()
             x = F.interpolate(x, scale_factor=2, mode="bilinear", align_corners=True)
-            x = F.pad(x, (0, skip.shape[-1] % 2, 0, skip.shape[-2] % 2))  # Pooling drops an odd row or column.
+            x = pad_to(x, skip.shape)  # Pooling drops an odd row or column.
             x = up(self.dropout(torch.cat([skip, x], 1)))
         return self.score(x)
 

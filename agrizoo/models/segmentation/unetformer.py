@@ -52,7 +52,9 @@ class GlobalLocalAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         height, width = x.shape[-2:]
-        wide = self.within_windows(pad_end(pad_end(x, 2, -height % WINDOW), 3, -width % WINDOW))[..., :height, :width]
+        # This is `-side % WINDOW`, in a form from which torch.export sees that the windows fit.
+        below, right = ((side + WINDOW - 1) // WINDOW * WINDOW - side for side in (height, width))
+        wide = self.within_windows(pad_end(pad_end(x, 2, below), 3, right))[..., :height, :width]
         vertical = F.avg_pool2d(F.pad(pad_end(wide, 2, 1), (0, 0, 3, 3)), (WINDOW, 1), stride=1)
         horizontal = F.avg_pool2d(F.pad(pad_end(wide, 3, 1), (3, 3, 0, 0)), (1, WINDOW), stride=1)
         both = vertical + horizontal + self.local3(x) + self.local1(x)
