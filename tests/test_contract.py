@@ -49,7 +49,7 @@ def output_shape(model, image):
 @pytest.fixture(scope="module")
 @torch.no_grad()
 def model(name):
-    """With the BatchNorm statistics of real activations, without which a fresh network's signal dies or explodes."""
+    """It has the BatchNorm statistics of real activations, or a random network's signal would vanish or explode."""
     torch.manual_seed(0)
     model = create(name)
     for layer in model.modules():

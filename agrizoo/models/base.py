@@ -42,7 +42,7 @@ class Network(nn.Module, ABC):
     """Whether `head` and `band_channels` are known to be complete, so that reordering classes or bands is exact."""
     traces_exactly = True
     """Whether its converted graph is known to be right at every size. If not, each conversion is checked."""
-    fresh_head: str | None = None
+    initial_head_digest: str | None = None
     """A hash of the randomly initialised head, which later shows whether the head has been trained."""
 
     @abstractmethod

@@ -11,7 +11,7 @@ from agrizoo.models.base import Network
 PROBE_SIDE = 224
 
 
-class OwnNetwork(Network):
+class CustomNetwork(Network):
     """Wraps a module, and runs it once to find its task.
 
     Attributes:

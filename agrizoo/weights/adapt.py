@@ -94,7 +94,7 @@ def adapt(model: Network, spec: ModelSpec) -> Network:
         sha256=None,
         domain=None,
     )
-    adapted.fresh_head = head_digest(adapted)
+    adapted.initial_head_digest = head_digest(adapted)
     return adapted.train(model.training)
 
 

@@ -82,7 +82,7 @@ def build(spec: ModelSpec) -> Network:
             f"{spec.architecture} would upscale {side} px beyond the limit of {MAX_INNER_SIDE}. Use a smaller size."
         )
     model.spec = replace(spec, arch_args=arch_args, scale=model.scale)
-    model.fresh_head = head_digest(model)
+    model.initial_head_digest = head_digest(model)
     return model
 
 

@@ -85,7 +85,7 @@ def load(folder: ModelFolder) -> Network:
     )
     # config.json has no key for this. An untrained model has a licence only if it inherited one with its backbone.
     model.spec = replace(model.spec, pretrained_backbone=model.spec.trained or bool(model.spec.about.license))
-    model.fresh_head = head_digest(model)
+    model.initial_head_digest = head_digest(model)
     return model.eval()
 
 

@@ -18,7 +18,7 @@ from agrizoo.catalogue import OWN_CODE, Architecture
 from agrizoo.errors import AgrizooError, UsageError, require_choice
 from agrizoo.files import as_path
 from agrizoo.models.base import Network
-from agrizoo.models.custom import OwnNetwork
+from agrizoo.models.custom import CustomNetwork
 from agrizoo.spec import TASKS
 from agrizoo.weights.build import default_spec
 
@@ -89,7 +89,7 @@ def as_network(module: nn.Module) -> Network:
     """Return `module` with a spec. For a plain module the spec is a guess, fit for benchmarks but not predictions."""
     if isinstance(module, Network) and hasattr(module, "spec"):
         return module
-    network = OwnNetwork(module, size_multiple=1)
+    network = CustomNetwork(module, size_multiple=1)
     network.spec = replace(default_spec(_entry(type(module).__name__, network, None)), scale=network.scale)
     return network
 
@@ -104,9 +104,9 @@ def _describe(factory: Callable[..., Any], name: str, task: str | None, size_mul
     def call(sizes: dict[str, int], arch_args: dict[str, Any]) -> object:
         return factory(**{key: sizes[standard] for key, standard in takes.items()}, **arch_args)
 
-    def network(in_chans: int, num_classes: int, **arch_args: Any) -> OwnNetwork:
+    def network(in_chans: int, num_classes: int, **arch_args: Any) -> CustomNetwork:
         outputs = num_classes or in_chans  # Super-resolution has no classes, and returns the bands.
-        model = OwnNetwork(call({"in_chans": in_chans, "num_classes": outputs}, arch_args), in_chans, size_multiple)
+        model = CustomNetwork(call({"in_chans": in_chans, "num_classes": outputs}, arch_args), in_chans, size_multiple)
         if model.outputs != outputs:
             raise UsageError(f"It has {model.outputs} outputs, where {outputs} were asked for.")
         return model
@@ -126,7 +126,7 @@ def _describe(factory: Callable[..., Any], name: str, task: str | None, size_mul
         if isinstance(parameters[key].default, int)
     }
     with torch.random.fork_rng(devices=[]):  # The example must not use up the user's random numbers.
-        example = OwnNetwork(
+        example = CustomNetwork(
             call(example_sizes, {}), example_sizes["in_chans"] if "in_chans" in takes.values() else None, size_multiple
         )
     if task not in (None, example.task):
@@ -134,7 +134,7 @@ def _describe(factory: Callable[..., Any], name: str, task: str | None, size_mul
     return _entry(name, example, network)
 
 
-def _entry(name: str, example: OwnNetwork, network: Callable[..., Network] | None) -> Architecture:
+def _entry(name: str, example: CustomNetwork, network: Callable[..., Network] | None) -> Architecture:
     defaults: dict[str, Any] = {"bands": band_names.by_count(example.in_chans)}
     if example.task != "superres":
         defaults["num_classes"] = example.outputs

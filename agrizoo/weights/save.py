@@ -30,7 +30,7 @@ def spec_for(network: Network) -> tuple[ModelSpec, bytes]:
     weights = to_bytes(network)
     spec, sha256 = network.spec, checksum(weights)
     if sha256 != spec.sha256:
-        trained = spec.trained or head_digest(network) != network.fresh_head or not list(network.parameters())
+        trained = spec.trained or head_digest(network) != network.initial_head_digest or not list(network.parameters())
         spec = replace(spec, trained=trained, scores=(), training=None, domain=None, sha256=sha256)
     return spec, weights
 

@@ -18,14 +18,14 @@ def test_the_module_prints_one_document_and_writes_each_file(python, tmp_path):
         python("-m", "agrizoo.bench", "reslmffnet", "srcnn", "--batch=2", "--seconds=0", "--json", *outs)
     )
     assert report["machine"]["processor"]
-    row, enlarger = report["results"]
+    row, upscaler = report["results"]
     assert (row["params"], row["input_shape"], row["error"]) == (1_341_166, [2, 3, 224, 224], None)
     assert (row["gmacs"], row["gflops"]) == pytest.approx((1.55811416, 3.11622832))
     assert row["fps"] == pytest.approx(2000 / row["latency_ms"]) and row["latency_p95_ms"] >= row["latency_ms"]
     assert row["peak_memory_mb"] > 1_341_166 * 2 / 1e6
     saved = agrizoo.save_model(agrizoo.reslmffnet(), tmp_path / "model") / "model.safetensors"
     assert row["size_mb"] == saved.stat().st_size / 1e6
-    assert (enlarger["input_shape"], enlarger["precision"]) == ([2, 3, 64, 64], "float32")
+    assert (upscaler["input_shape"], upscaler["precision"]) == ([2, 3, 64, 64], "float32")
 
     costs = tmp_path / "costs"
     assert json.loads((costs / "a.json").read_text()) == report

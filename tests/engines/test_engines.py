@@ -55,7 +55,7 @@ def test_a_rewritten_network_gives_the_same_mask(name, logits, bands, eager):
 
 
 @pytest.mark.parametrize("name", ["scoutnet.canopy", "reslmffnet.canopy"])
-def test_fixed_and_free_graphs_bytes_and_floats_and_bulk_agree(name, eager):
+def test_static_and_dynamic_graphs_bytes_floats_and_throughput_mode_agree(name, eager):
     model, predictor = agrizoo.create_model(name), agrizoo.Predictor(name, "cpu")
     photos = [draw_field(150, 160 + 7 * step)[0] for step in range(5)]  # more shapes than get a graph of their own
     masks = [predictor(photo).mask for photo in photos]

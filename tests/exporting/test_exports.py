@@ -90,7 +90,7 @@ def test_int8_reports_its_true_cost(cli, data, field, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["scoutnet.soy_weeds", "lapsrn.x2", "mobilenetv3.bean_diseases"])
-def test_int8_takes_plain_pictures_and_never_calibrates_on_val(name, data, tmp_path, monkeypatch):
+def test_int8_takes_unlabelled_images_and_never_calibrates_on_val(name, data, tmp_path, monkeypatch):
     from agrizoo.exporting import int8
 
     shutil.copytree(data / "train/images", tmp_path / "photos/train")

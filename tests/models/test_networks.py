@@ -130,7 +130,7 @@ def test_lednet_with_one_logit_can_say_no_and_trains_on_one_image():
 
 
 @torch.no_grad()
-def test_fehrnet_without_its_attention_is_timms_body_and_a_linear_head():
+def test_fehrnet_without_its_attention_is_timms_backbone_and_a_linear_head():
     model = agrizoo.fehrnet(channel_attention=False, spatial_attention=False).double()
     image = torch.randn(2, 3, 64, 96).double()
     maps = [F.interpolate(x, (16, 24), mode="bilinear") for x in model.body.forward_features(image)]
@@ -148,7 +148,7 @@ def test_fehrnets_shallow_maps_are_those_that_start_its_branches():
 
 
 @torch.no_grad()
-def test_lapsrn_enlarges_y_and_leaves_cb_and_cr_to_bicubic():
+def test_lapsrn_upscales_y_and_leaves_cb_and_cr_to_bicubic():
     matrix = torch.tensor([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]]) / 255
     offset = torch.tensor([16, 128, 128]).view(1, 3, 1, 1) / 255
     colour, gray, image = agrizoo.lapsrn(), agrizoo.lapsrn(in_chans=1), torch.rand(1, 3, 9, 12)
@@ -161,7 +161,7 @@ def test_lapsrn_enlarges_y_and_leaves_cb_and_cr_to_bicubic():
 
 
 @torch.no_grad()
-def test_a_fresh_lapsrn_is_bilinear_but_for_its_residuals():
+def test_an_untrained_lapsrn_is_bilinear_but_for_its_residuals():
     model, image = agrizoo.lapsrn(scale=2, in_chans=2, luminance=False), torch.rand(1, 2, 8, 8)
     model.levels[0].residual.weight.zero_()
     inner = (..., slice(1, -1), slice(1, -1))
@@ -169,8 +169,8 @@ def test_a_fresh_lapsrn_is_bilinear_but_for_its_residuals():
 
 
 @torch.no_grad()
-def test_lap_fehrnet_normalises_after_it_enlarges():
+def test_lap_fehrnet_normalises_after_it_upscales():
     model, image = agrizoo.lap_fehrnet().double(), torch.rand(2, 3, 8, 8).double()
-    enlarged = normalize(model.lapsrn(image), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-    torch.testing.assert_close(model(image), model.fehrnet(enlarged), rtol=0, atol=1e-4)
+    upscaled = normalize(model.lapsrn(image), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    torch.testing.assert_close(model(image), model.fehrnet(upscaled), rtol=0, atol=1e-4)
     assert (model.spec.mean, model.spec.std, model.spec.resize.size) == ((0, 0, 0), (1, 1, 1), 32)
