@@ -1,7 +1,6 @@
 """Each fault loses nothing, leaves nothing that looks finished, and lets the next run work."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -17,6 +16,8 @@ from PIL import Image
 
 import agrizoo
 from agrizoo.store.folder import ModelFolder
+
+resource = pytest.importorskip("resource", reason="these faults need the limits and signals of Unix")
 
 CORNERS = "8.6820,47.4490 8.6826,47.4490 8.6826,47.4486 8.6820,47.4486"
 RATE = "--class 1 --cell 0.1 --rate 100 --unit L/ha"

@@ -124,7 +124,12 @@ def test_a_phones_heic_is_rotated_once(tmp_path):
         ("DJI_0001.DNG", lambda path: PHOTO.save(path, "TIFF"), "raw file"),
         ("pages.tif", lambda path: PHOTO.save(path, save_all=True, append_images=[PHOTO]), "several pages"),
         ("two_reds.tif", described(("Red-650", "Blue", "Green", "Red-668")), "red650.*--bands"),
-        ("pipe.jpg", os.mkfifo, "pipe"),
+        pytest.param(
+            "pipe.jpg",
+            lambda path: os.mkfifo(path),
+            "pipe",
+            marks=pytest.mark.skipif(os.name == "nt", reason="no FIFOs"),
+        ),
     ],
 )
 def test_an_ambiguous_file_gets_an_error(name, write, message, tmp_path):

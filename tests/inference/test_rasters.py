@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -242,6 +243,7 @@ def test_a_raster_that_is_damaged_half_way_leaves_no_mask(exg, tmp_path, monkeyp
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"results.csv", "report.html", ".agrizoo-manifest"}
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on the size of a file")
 def test_a_full_disk_or_a_kill_leaves_no_mask_and_the_next_run_finishes(python, tmp_path):
     write_raster(tmp_path / "a.tif", painted(np.random.default_rng(0).random((600, 600)) < 0.5))
     found = python(
