@@ -61,7 +61,7 @@ def test_no_telemetry_even_if_openvino_came_first(python):
 import openvino, openvino_telemetry, agrizoo
 events = []
 openvino_telemetry.Telemetry.send_event = lambda *args, **options: events.append(args)
-agrizoo.Predictor(agrizoo.lmffnet(depths=(1, 1)), engine="openvino")
+agrizoo.Predictor(agrizoo.threshold(), engine="openvino")
 print(len(events))
 """
     assert python("-c", code, env={"CI": "true"}) == "0\n"
