@@ -26,6 +26,10 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # Triton reports frozen objects as leaks when the process exits.
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     """All workers of a run share one conversion cache, so each saved model is converted once."""
