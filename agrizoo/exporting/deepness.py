@@ -10,7 +10,9 @@ from agrizoo.engines.graph import Normalise, for_each_class
 from agrizoo.errors import UsageError
 from agrizoo.imagery.windows import MARGIN
 from agrizoo.models.base import Network
+from agrizoo.models.segmentation.threshold import Threshold
 from agrizoo.spec import ModelSpec
+from agrizoo.weights.adapt import adapt, with_bands
 
 TILE = 512
 
@@ -35,6 +37,13 @@ class ForDeepness(nn.Module):
         if self.network.spec.task == "superres":
             return self.normalise.undo(output)
         return for_each_class(output).softmax(1)
+
+
+def with_camera_bands(network: Network) -> Network:
+    """Give an NDVI threshold red and near infrared as its input. Their ratio survives Deepness's division by 255."""
+    if isinstance(network, Threshold) and network.spec.bands == ("ndvi",):
+        return adapt(network, with_bands(network.spec, None, ("red", "nir"))).eval()
+    return network
 
 
 def tile_for(spec: ModelSpec) -> int:

@@ -67,6 +67,8 @@ def export(
     require_new(path, folder=format == "openvino")
     require_writable(path.parent)
     network = load_network(name).to("cpu", torch.float32)
+    if format == "deepness":
+        network = deepness.with_camera_bands(network)
     spec = network.spec = replace(spec_for(network)[0], trained=True)  # A module is assumed to be trained.
     report: dict[str, Any] = {"output": str(path), "format": format}
     with torch.no_grad(), (new_folder if format == "openvino" else replacing)(path) as partial:

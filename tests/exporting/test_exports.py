@@ -57,6 +57,13 @@ def test_deepness_gets_probabilities_of_a_fixed_square(logits, eager, tmp_path):
     assert np.allclose(chances.sum(0), 1) and (chances.argmax(0) == eager(model, pixels)).mean() > 0.999
 
 
+def test_deepness_gives_the_ndvi_threshold_red_and_near_infrared(tmp_path):
+    agrizoo.export("threshold.ndvi", tmp_path / "a.onnx", "deepness")
+    red, nir = bands = np.random.default_rng(0).uniform(0.01, 1, (2, 512, 512)).astype(np.float32)
+    [[chances]] = require_onnxruntime().InferenceSession(tmp_path / "a.onnx").run(None, {"image": bands[None]})
+    assert (chances.argmax(0) == ((nir - red) / (nir + red) > 0.5)).mean() > 0.9999
+
+
 def test_an_openvino_folder_is_a_model_for_every_command(cli, python, data, field, eager, tmp_path):
     out = tmp_path / "ir"
     assert cli("export", MODEL, "--out", out).exit_code == 0
