@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 from agrizoo.bands import RGB
@@ -67,7 +68,8 @@ def plan(inputs: Sequence[Path], manifest: Manifest, spec: ModelSpec, polygons: 
 
     # An output is named after the input's stem, or else its full name, or else as much of its path as makes it unique.
     paths = [Path(os.path.abspath(job.path)).with_name(name.name).parts for job, name in wanted]  # noqa: PTH100
-    common = len(os.path.commonprefix([parts[:-1] for parts in paths]))  # noqa: RUF071 - compares parts, not characters
+    folders_by_depth = zip(*(parts[:-1] for parts in paths), strict=False)
+    common = len(list(takewhile(lambda folders: len(set(folders)) == 1, folders_by_depth)))
     choices = []
     for parts, (job, relative) in zip(paths, wanted, strict=True):
         longer = Path(*parts[max(1, common) :])
