@@ -78,7 +78,7 @@ class SceneComposer:
         pixels = self._water(rng) if is_flooded else self._soil(rng)
         if rng.random() < 0.15:
             pixels = _over(random_patch(self.objects, log_uniform(0.4, 1.5, rng), self.side, rng), pixels)
-        stage = rng.choice(("seedlings", "open", "closed"), p=(0.3, 0.52, 0.18))
+        stage = rng.choice(("seedlings", "open", "closed"), p=(0.3, 0.48, 0.22))
         if stage == "closed":
             layers = [self._closed_canopy(rng)]
         elif stage == "seedlings":
@@ -152,6 +152,10 @@ class SceneComposer:
             layer = np.roll(turned(plants, rng), rng.integers(self.side, size=2), (0, 1))
             canopy = layer[..., :3] * brightness + canopy * (1 - layer[..., 3:])
         canopy *= 1 + rng.uniform(0, 0.12) * smooth_noise(self.side, 70, rng)
+        if rng.random() < 0.4:  # With the sun behind the camera, no shadows show, so a canopy is pale and even.
+            lit = totals[:3] / totals[:3].max() * rng.uniform(0.4, 0.75) + rng.uniform(0, 0.2)
+            grain = 1 + rng.uniform(0.08, 0.25) * smooth_noise(self.side, rng.uniform(1, 2.5), rng)
+            canopy = canopy + rng.uniform(0.5, 0.9) * (lit * grain - canopy)
         extent = self._canopy_extent(rng)
         return np.dstack([canopy * extent, extent])
 
