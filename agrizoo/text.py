@@ -59,3 +59,8 @@ def _csv_cell(value: str | float | None) -> str | int | None:
     if isinstance(value, str):  # A spreadsheet would run such text as a formula.
         return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
     return f"{value:.5g}" if isinstance(value, float) else value
+
+
+def format_area(square_metres: float) -> str:
+    """Return an area in hectares, or in square metres if it is smaller than one."""
+    return f"{square_metres / 10_000:.5g} ha" if square_metres >= 10_000 else f"{square_metres:.5g} m2"

@@ -61,13 +61,15 @@ PREDICTIONS = {
     "mobilenetv3.bean_diseases": INPUTS,
     "lapsrn.x2": UPSCALED | {"1 megapixel": "1.jpg", "a raster of 1 megapixel": "patch.tif"},
 }
+CHECK = {"mobilenetv3.bean_diseases": " --no-check"}
+"""The drawn field is no bean leaf, so the input check would refuse it."""
 CORNERS = "8.6820,47.4490 8.6846,47.4490 8.6846,47.4470 8.6820,47.4470"
 COMMANDS = {
     "--help": "--help",
     "list": "list",
     "info": "info scoutnet.canopy",
     **{
-        f"predict {model}, {name}": f"predict {model} {given} --out out"
+        f"predict {model}, {name}": f"predict {model} {given} --out out{CHECK.get(model, '')}"
         for model, inputs in PREDICTIONS.items()
         for name, given in inputs.items()
     },

@@ -48,7 +48,7 @@ CHANGES: dict[str, Callable[[Image.Image, Image.Image], Example]] = {
 
 
 def main(model: str, data: str) -> None:
-    predictor = agrizoo.Predictor(model)
+    predictor = agrizoo.Predictor(model, check=False)
     pairs = find_set(Path(data), "segmentation").splits["val"]()
     examples = [(Image.open(pair.image), Image.fromarray(read_label(pair.label))) for pair in pairs]
     classes = predictor.spec.classes

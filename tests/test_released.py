@@ -9,7 +9,10 @@ import torch
 from PIL import Image
 
 import agrizoo
+from agrizoo.bands import RGB
 from agrizoo.imagery.demo_field import draw_field
+from agrizoo.imagery.preprocess import PreparedImage
+from agrizoo.inference.domain import DomainCheck
 from agrizoo.store.folder import BUNDLED, checksum
 from agrizoo.store.names import resolve
 
@@ -27,6 +30,13 @@ def test_the_card_is_whole_and_its_command_can_be_run_again(name, root):
         assert files and all(json.loads((root / "model_cards/inputs" / file).read_text()) for file in files)
 
 
+@pytest.mark.parametrize("name", [name for name in OURS if not name.startswith("lapsrn")])
+def test_each_checked_tag_refuses_a_chessboard(name):
+    squares = np.add.outer(np.arange(256) // 12, np.arange(256) // 12) % 2
+    board = PreparedImage(np.uint8([(255, 0, 255), (0, 0, 0)])[squares], RGB, 255, None)
+    assert DomainCheck(resolve(name).folder.spec.domain, name).is_unlike(board)
+
+
 def test_they_fit_in_70_megabytes():
     assert sum(path.stat().st_size for path in BUNDLED.glob("*/model.safetensors")) < 70e6
 
@@ -34,7 +44,7 @@ def test_they_fit_in_70_megabytes():
 @pytest.mark.parametrize("name", ["lmffnet", "enet", "dfanet", "fassdnet"])
 def test_the_baselines_find_drawn_plants(name):
     pixels, plants = draw_field(320, 320, seed=1)
-    mask = agrizoo.Predictor(name, engine="torch")(pixels).mask
+    mask = agrizoo.Predictor(name, engine="torch", check=False)(pixels).mask
     assert (mask & plants).sum() / (mask | plants).sum() > 0.6
 
 

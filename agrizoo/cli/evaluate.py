@@ -42,7 +42,10 @@ def command(
     options: dict[str, Any] = {"out": out, "labels": labels, "class_field": class_field, "bands": bands}
     options |= {"full_scale": full_scale, "engine": engine, "device": device, "precision": precision}
     scores = evaluate(model_name(model, network), data, split, **options)
-    return Report(scores, f"{_table(scores)} on {scores['images']} images ({scores['split']}).")
+    text = f"{_table(scores)} on {scores['images']} images ({scores['split']})."
+    if "refused" in scores:
+        text += f"\n`predict` would refuse {100 * scores['refused']:.3g} % of them as unlike the training data."
+    return Report(scores, text)
 
 
 def _table(scores: dict[str, Any]) -> str:

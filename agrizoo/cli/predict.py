@@ -18,6 +18,7 @@ def command(
     bands: Bands = None,
     full_scale: FullScale = None,
     nodata: Annotated[float | None, Option(help="The value of pixels without data, or nan for none.")] = None,
+    no_check: Annotated[bool, Option("--no-check", help="Do not refuse inputs unlike the training data.")] = False,
     engine: Engine = "auto",
     device: Device = "auto",
     precision: Precision = "auto",
@@ -31,7 +32,7 @@ def command(
 
     options: dict[str, Any] = {"plots": plots, "polygons": polygons, "ray": ray, "workers": workers, "bands": bands}
     options |= {"full_scale": full_scale, "nodata": nodata, "engine": engine, "device": device, "precision": precision}
-    rows = predict(model_name(model, network), inputs, out, **options)
+    rows = predict(model_name(model, network), inputs, out, check=not no_check, **options)
     files = {"table": TABLE, "plots": PLOT_TABLE, "report": REPORT}
     written = {key: str(out / name) for key, name in files.items() if plots or key != "plots"}
     text = f"{sum(not row['error'] for row in rows)} of {len(rows)} done. See {', '.join(written.values())}."

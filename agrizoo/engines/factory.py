@@ -7,6 +7,7 @@ from agrizoo.engines.base import CustomNetworkError, Engine, choose_device, choo
 from agrizoo.engines.cache import converted
 from agrizoo.errors import ConversionError, UsageError, require_choice
 from agrizoo.log import log
+from agrizoo.spec import Domain
 from agrizoo.store.folder import Graph, ModelFolder
 from agrizoo.store.names import ModelLike, resolve, trained_folder
 
@@ -84,3 +85,12 @@ def find_model(model: ModelLike | ModelFolder) -> ModelFolder | Network:
     from agrizoo.models.base import require_network
 
     return require_network(model)
+
+
+def find_domain(model: ModelFolder | Network) -> Domain | None:
+    """Return the statistics for a model's input check. A module whose tensors have changed no longer has any."""
+    if isinstance(model, ModelFolder) or model.spec.domain is None:
+        return model.spec.domain
+    from agrizoo.weights.save import spec_for
+
+    return spec_for(model)[0].domain

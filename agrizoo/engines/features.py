@@ -6,6 +6,7 @@ scripts/write_features.py writes the weights, and the file's metadata gives thei
 """
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -34,13 +35,19 @@ class FeatureExtractor:
         graph = _build_graph(size, layers)
         self.width: int = graph.output().shape[1]
         """The length of a feature vector."""
-        self._request = core().compile_model(graph, "CPU", _SETTINGS).create_infer_request()
+        runtime, compiler = core(), ThreadPoolExecutor(1)  # The graph compiles while the caller loads its model.
+        self._request = compiler.submit(lambda: runtime.compile_model(graph, "CPU", _SETTINGS).create_infer_request())
+        compiler.shutdown(wait=False)
         self._lock = threading.Lock()
+
+    def wait(self) -> None:
+        """Return once the graph is compiled."""
+        self._request.result()
 
     def __call__(self, image: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Return the feature vector of one size x size x 3 image."""
         with self._lock:
-            return self._request.infer([np.ascontiguousarray(image[None])], share_inputs=True)[0][0]
+            return self._request.result().infer([np.ascontiguousarray(image[None])], share_inputs=True)[0][0]
 
 
 @cache

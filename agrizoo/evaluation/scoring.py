@@ -21,7 +21,7 @@ from agrizoo.evaluation.report import open_report
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.preprocess import PreparedImage, resample
-from agrizoo.imagery.windows import FULL_WINDOW
+from agrizoo.imagery.windows import FULL_WINDOW, full_window
 from agrizoo.inference.checks import ModelInput
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tiled import TiledPredictor
@@ -63,7 +63,8 @@ def evaluate(
         The `split` and the number of `images`, and the scores of the task. Segmentation has `iou` and `f1` by class,
         and `miou`. Classification has `accuracy` and `macro_f1`, and `precision`, `recall` and `f1` by class. Both
         have `confusion`, with a row for each true class and a column for each predicted one. Super-resolution has
-        `psnr`, `ssim`, `noise_variance` and `snr`, and the same for `bicubic` upscaling.
+        `psnr`, `ssim`, `noise_variance` and `snr`, and the same for `bicubic` upscaling. If the model has an input
+        check, `refused` is the fraction of the images that `predict` would refuse. They are scored all the same.
     """
     root, predictor = as_path(data), Predictor(name, **options)
     spec = predictor.spec
@@ -82,10 +83,29 @@ def evaluate(
             "Use the model's class names there, or train it on this dataset."
         )
     with nullcontext() if out is None else open_report(as_path(out), root, spec) as report:
-        scores = score(predictor, blocks, scanned, report) | {"split": split, "images": len(examples)}
+        refused: list[float] = []
+
+        def record(example: Example, image: PreparedImage, truth: Any, predicted: Any) -> None:
+            if predictor.check:
+                refused.append(_refused_fraction(predictor, example, image))
+            if report:
+                report(example, image, truth, predicted)
+
+        scores = score(predictor, blocks, scanned, record) | {"split": split, "images": len(examples)}
+        if refused:
+            scores["refused"] = fmean(refused)
         if report:
             report.finish(scores)
     return scores
+
+
+def _refused_fraction(predictor: Predictor, example: Example, image: PreparedImage) -> float:
+    """Return how much of an example `predict` would give no result for: all or none of a photo, or a raster's tiles."""
+    assert predictor.check
+    if example.raster and predictor.spec.task == "segmentation":
+        opened = predictor.open(example.raster)
+        return predictor.tiled(opened).unlike_fraction(example.window or full_window(opened.source.shape))
+    return float(predictor.check.is_unlike(image))
 
 
 def score(
@@ -95,10 +115,15 @@ def score(
     callback: Callback | None = None,
     enough: Callable[[], bool] = bool,
 ) -> Scores:
-    """Score a predictor on examples, and stop early once `enough()` is true. Classes are matched by name."""
+    """Score a predictor on examples, and stop early once `enough()` is true. Classes are matched by name.
+
+    No example is refused as unlike the training data.
+    """
     scorer = {"segmentation": _segmentation, "classification": _classification, "superres": _superres}
     run = partial(for_each, examples, title="Scoring", enough=enough)
-    if not (scores := scorer[predictor.spec.task](predictor, run, labels, callback or (lambda *_: None))):
+    if not (
+        scores := scorer[predictor.spec.task](predictor.without_check(), run, labels, callback or (lambda *_: None))
+    ):
         raise DatasetError(f"{examples[0].image.parent}: no pixel has both data and a label. 255 means unlabelled.")
     return scores
 

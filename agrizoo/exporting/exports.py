@@ -76,7 +76,9 @@ def export(
             batches = check_batches(network, fixed_side(spec))
             write_export(partial, spec, convert(network, batches))
             if int8 is not None:
-                reference = Predictor(partial, "cpu", precision="float32", bands=bands, full_scale=full_scale)
+                reference = Predictor(
+                    partial, "cpu", precision="float32", bands=bands, full_scale=full_scale, check=False
+                )
                 data = read_calibration(reference, as_path(int8), labels, class_field)
                 report["int8"] = to_int8(partial, reference, data, full_scale)
         else:

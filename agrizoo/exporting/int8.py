@@ -192,7 +192,8 @@ def to_int8(folder: Path, reference: Predictor, data: Calibration, full_scale: f
     training = (reference.spec.training or {}) | {"int8": f"calibrated on {len(batches)} crops of {data.name}"}
     spec: ModelSpec = replace(reference.spec, scores=(), training=training)
     write_export(folder, spec, graph)
-    cost = measure_cost(reference, Predictor(folder, "cpu", bands=reference.bands, full_scale=full_scale), data)
+    quantised = Predictor(folder, "cpu", bands=reference.bands, full_scale=full_scale, check=False)
+    cost = measure_cost(reference, quantised, data)
     if cost["agreement"] is not None and cost["agreement"] < MIN_AGREEMENT:
         raise ConversionError(
             f"In int8 only {cost['agreement']:.1%} of the results equal those of float32, so the export was not kept. "

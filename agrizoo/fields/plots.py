@@ -10,6 +10,7 @@ import shapely
 
 from agrizoo.bands import INDICES, RGB, normalised_excess_green
 from agrizoo.fields.areas import Floats, PixelAreas
+from agrizoo.fields.unlike import read_unlike
 from agrizoo.imagery.geotiffs import MaskFile
 from agrizoo.imagery.image import Array, RawImage, combine_valid
 from agrizoo.imagery.preprocess import prepare
@@ -27,6 +28,8 @@ class PlotStatistics(NamedTuple):
     totals: Floats
     """The pixel count and the square metres of each class, as a 2 x K array."""
     valid_fraction: float
+    unlike_fraction: float
+    """The part of the plot that the input check left out."""
     indices: dict[str, float]
 
 
@@ -36,21 +39,25 @@ class _Sums:
 
     totals: Any = 0
     inside: int = 0
+    unlike: int = 0
     indices: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def statistics(self, outside: float) -> PlotStatistics:
         """Return the plot's measurements. `outside` is its area outside the raster, in pixels."""
         names = [name for (name, kind), value in self.indices.items() if kind == "count" and value]
         means = {name: self.indices[name, "total"] / self.indices[name, "count"] for name in names}
-        return PlotStatistics(self.totals, float(self.totals[0].sum()) / (self.inside + outside), means)
+        area = self.inside + outside
+        return PlotStatistics(self.totals, float(self.totals[0].sum()) / area, self.unlike / area, means)
 
 
 def measure_plots(plots: Array, mask: MaskFile, areas: PixelAreas, read: Reader) -> list[PlotStatistics | None]:
     """Measure polygons that are in pixel coordinates. A polygon that holds no pixel's centre gets None."""
     plants = [index for index, name in enumerate(mask.classes) if name.casefold() == "plant"] or range(1, NODATA)
     is_plant, sums = np.isin(np.arange(256), plants), defaultdict[int, _Sums](_Sums)
+    unlike_ground = read_unlike(mask)
     for block, parts in _by_block(plots, mask.grid.shape):
         classes = mask.read(block)
+        unlike = None if unlike_ground.is_empty else covered(unlike_ground, block) & (classes == NODATA)
         plant = is_plant[classes]
         indices = dict(_indices(read(block))) if plant.any() else {}
         for index, window in parts:
@@ -58,6 +65,8 @@ def measure_plots(plots: Array, mask: MaskFile, areas: PixelAreas, read: Reader)
             inside, total = covered(plots[index], window), sums[index]
             counts = areas.count(np.where(inside, classes[part], np.uint8(NODATA)), window)
             total.totals, total.inside = total.totals + counts[:, : len(mask.classes)], total.inside + int(inside.sum())
+            if unlike is not None:
+                total.unlike += int(np.count_nonzero(inside & unlike[part]))
             for name, values in indices.items():
                 found = values[part][inside & plant[part]]
                 total.indices[name, "total"] += np.nansum(found, dtype=float).item()

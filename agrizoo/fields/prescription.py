@@ -16,12 +16,14 @@ from agrizoo.errors import ImageError, UsageError, require_choice
 from agrizoo.fields.areas import PixelAreas
 from agrizoo.fields.polygons import outlines
 from agrizoo.fields.rate_maps import require_new_outputs, write_rate_map
+from agrizoo.fields.unlike import read_unlike
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.geotiffs import MaskFile, open_mask
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.vectors import WGS84, Features, covered, read_polygons, transformed, window_of
 from agrizoo.imagery.windows import Window, blocks, full_window
 from agrizoo.spec import NODATA, class_order
+from agrizoo.text import format_area
 
 SQUARE_METRES = {"ha": 10_000, "ac": 4046.8564224, "acre": 4046.8564224, "m2": 1}
 OUTLINE_SIDE = 2048
@@ -43,7 +45,7 @@ def prescribe(
     threshold: float = 0,
     buffer: float = 0,
     boundary: FilePath | None = None,
-    unseen: str = "treat",
+    unseen: str | None = None,
 ) -> dict[str, Any]:
     """Write a prescription map, and return the treated area and the amount of product.
 
@@ -58,10 +60,12 @@ def prescribe(
         buffer: also treat every cell within this many metres of the target classes in a treated cell.
         boundary: a file with the field's polygons. By default the field is the outline of the pixels that have data.
         unseen: what to do with parts of the field that have no data: `treat` them as target, or `skip` them as clean.
+            The default is `treat`, but the choice must be given if the input check left a part of the field out.
     """
     outs = [as_path(path) for path in ([out] if isinstance(out, str | os.PathLike) else out)]
     product, per_area = _split_unit(unit)
-    require_choice("--unseen", unseen, ("treat", "skip"))
+    if unseen is not None:
+        require_choice("--unseen", unseen, ("treat", "skip"))
     if not (0 < cell < math.inf and 0 < rate < math.inf and 0 <= threshold < 100 and 0 <= buffer <= MAX_BUFFER * cell):
         raise UsageError(
             "--cell and --rate must be above 0, --threshold from 0 to under 100, "
@@ -70,11 +74,18 @@ def prescribe(
     require_new_outputs(outs)
     with open_mask(as_path(mask)) as source:
         grid, pixel_areas = source.grid, PixelAreas(source.grid, str(mask))
-        field, core = _outline(source) if boundary is None else (_boundary(as_path(boundary), source),) * 2
+        unlike = read_unlike(source).intersection(shapely.box(0, 0, *grid.shape[::-1]))
+        field, core = _outline(source, unlike) if boundary is None else (_boundary(as_path(boundary), source),) * 2
+        unlike_m2 = _area_of(unlike.intersection(field), pixel_areas)
+        if unlike_m2 and unseen is None:
+            raise UsageError(
+                f"{mask}: {format_area(unlike_m2)} of the field is unlike the model's training data, and may be a pond "
+                "or a road. See the stripes in its preview, then pass --unseen treat or --unseen skip."
+            )
         cells = count_cells(source, pixel_areas, field, core, _targets(source, classes), cell)
     counts, fraction = cells.counts, threshold / 100
     treated = within_reach(cells, counts[TARGET] > fraction * (counts[FIELD] - counts[UNSEEN]), buffer / cell)
-    for_unseen = ~treated & (counts[TARGET] + counts[UNSEEN] > fraction * counts[FIELD]) & (unseen == "treat")
+    for_unseen = ~treated & (counts[TARGET] + counts[UNSEEN] > fraction * counts[FIELD]) & (unseen != "skip")
 
     zones, kinds = outlines((treated | for_unseen).view(np.uint8), np.ones_like(treated), cells.to_pixels)
     shapely.prepare(field)
@@ -98,12 +109,20 @@ def prescribe(
         "treated_as_unseen_m2": min(
             treated_m2, float(counts[FIELD][for_unseen].sum(dtype=float)) * math.prod(pixel_areas.pixel)
         ),
+        "unlike_m2": unlike_m2,
         "zones": len(zones),
         "product_unit": product,
         "product": rate * treated_m2 / per_area,
         "product_saved": rate * (field_m2 - treated_m2) / per_area,
         "saved_percent": 100 * (1 - treated_m2 / field_m2),
     }
+
+
+def _area_of(geometry: Any, pixel_areas: PixelAreas) -> float:
+    """Return the square metres of a geometry in pixel coordinates, without any part that is smaller than a pixel."""
+    parts = shapely.get_parts(geometry)
+    parts = parts[shapely.area(parts) > 0.99]
+    return float(pixel_areas.areas_of(parts).sum()) if len(parts) else 0.0
 
 
 def _split_unit(unit: str) -> tuple[str, float]:
@@ -136,15 +155,17 @@ def _boundary(path: Path, mask: MaskFile) -> Any:
     return field
 
 
-def _outline(mask: MaskFile) -> tuple[Any, Any]:
-    """Return the outline of the valid pixels without holes, and its core.
+def _outline(mask: MaskFile, unlike: Any) -> tuple[Any, Any]:
+    """Return the outline of the valid pixels and the `unlike` ground, without holes, and its core.
 
     A large mask is traced at a reduced size. The core is the outline shrunk by the error that this can cause.
     """
     height, width = mask.grid.shape
     step = math.ceil(max(height, width) / OUTLINE_SIDE)
     seen = mask.read(full_window((height, width)), out_shape=(-(-height // step), -(-width // step))) != NODATA
-    patches, _ = outlines(seen.view(np.uint8), seen, Affine.scale(width / seen.shape[1], height / seen.shape[0]))
+    to_pixels = Affine.scale(width / seen.shape[1], height / seen.shape[0])
+    seen |= covered(unlike, full_window(seen.shape), to_pixels, all_touched=step > 1)
+    patches, _ = outlines(seen.view(np.uint8), seen, to_pixels)
     if not len(patches):
         raise ImageError(f"{mask.path}: none of its pixels has data.")
     field = shapely.union_all(shapely.polygons(shapely.get_exterior_ring(patches)))

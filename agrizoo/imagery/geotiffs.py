@@ -1,8 +1,9 @@
 """Write TIFF files of any size, strip by strip, and read GeoTIFF masks."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,10 +27,20 @@ BLOCK = 256
 
 
 def write_mask_rows(
-    path: Path, rows: Iterable[Mask], grid: Grid, spec: ModelSpec, colours: Mapping[int, Colour]
+    path: Path,
+    rows: Iterable[Mask],
+    grid: Grid,
+    spec: ModelSpec,
+    colours: Mapping[int, Colour],
+    last_tags: Callable[[], Mapping[str, str]] = dict,
 ) -> None:
-    """Write a mask from its strips, with a colour table, the class names and the model's spec."""
-    with _writing(path, grid, Resampling.nearest, count=1, dtype="uint8", nodata=NODATA) as target:
+    """Write a mask from its strips, with a colour table, the class names and the model's spec.
+
+    `last_tags` is called after the last strip, and returns further tags.
+    """
+    if spec.domain:  # The statistics are long, and GIS programs show every tag.
+        spec = replace(spec, domain=replace(spec.domain, statistics=""))
+    with _writing(path, grid, Resampling.nearest, last_tags, count=1, dtype="uint8", nodata=NODATA) as target:
         target.write_colormap(1, {value: colours.get(value, (0, 0, 0)) for value in range(256)})
         target.update_tags(classes=json.dumps(spec.classes), model=spec.to_json())
         target.update_tags(1, **{f"CLASS_{index}": name for index, name in enumerate(spec.classes)})
@@ -43,7 +54,9 @@ def write_image_rows(path: Path, rows: Iterable[Array], grid: Grid, bands: tuple
     rows = iter(rows)
     first = next(rows)
     layout = {"count": len(bands), "dtype": first.dtype.name, "photometric": "RGB" if bands == RGB else "MINISBLACK"}
-    with _writing(path, grid, Resampling.average, predictor=3 if first.dtype.kind == "f" else 2, **layout) as target:
+    with _writing(
+        path, grid, Resampling.average, dict, predictor=3 if first.dtype.kind == "f" else 2, **layout
+    ) as target:
         target.descriptions = bands
         for window, pixels in _block_rows(chain([first], rows)):
             target.write(np.moveaxis(pixels[..., :-1], 2, 0), window=window)
@@ -51,7 +64,13 @@ def write_image_rows(path: Path, rows: Iterable[Array], grid: Grid, bands: tuple
 
 
 @contextmanager
-def _writing(path: Path, grid: Grid, overview_resampling: Resampling, **layout: Any) -> Iterator[Any]:
+def _writing(
+    path: Path,
+    grid: Grid,
+    overview_resampling: Resampling,
+    last_tags: Callable[[], Mapping[str, str]],
+    **layout: Any,
+) -> Iterator[Any]:
     height, width = grid.shape
     layout |= {"height": height, "width": width, "crs": grid.crs, "transform": grid.transform, "bigtiff": "IF_SAFER"}
     layout |= {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "compress": "DEFLATE", "zlevel": 1}
@@ -63,7 +82,19 @@ def _writing(path: Path, grid: Grid, overview_resampling: Resampling, **layout: 
             if factors:
                 target.build_overviews(factors, overview_resampling)
         _require_complete(partial, len(factors))
+        if tags := last_tags():
+            _add_tags(partial, tags)
+            _require_complete(partial, len(factors))
     path.with_name(f"{path.name}.aux.xml").unlink(missing_ok=True)  # It holds statistics of the replaced file.
+
+
+def _add_tags(path: Path, tags: Mapping[str, str]) -> None:
+    """Add tags to a finished file. On a full disk, GDAL crashes if they are added while the blocks are written."""
+    with open_dataset(path, "GTiff", "r+") as target:
+        target.update_tags(**tags)
+    with _reopened(path, {}) as written:
+        if not tags.items() <= written.tags().items():
+            raise OSError("the disk may be full")
 
 
 def _require_complete(path: Path, levels: int) -> None:

@@ -39,6 +39,10 @@ class PreparedImage:
         """Return whether any pixel of a window is valid."""
         return self.valid is None or bool(self.valid[window].any())
 
+    def count_valid(self, window: Window = FULL_WINDOW) -> int:
+        """Return the number of valid pixels in a window."""
+        return self.pixels[window][..., 0].size if self.valid is None else int(np.count_nonzero(self.valid[window]))
+
     def crop(self, window: Window) -> Self:
         """Return a view of a window."""
         return replace(self, pixels=self.pixels[window], valid=None if self.valid is None else self.valid[window])

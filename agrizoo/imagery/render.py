@@ -9,7 +9,7 @@ from PIL import Image, PngImagePlugin
 
 from agrizoo.bands import INDICES, RGB
 from agrizoo.imagery.colours import Colour
-from agrizoo.imagery.image import RawImage
+from agrizoo.imagery.image import RawImage, Valid
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.preprocess import PreparedImage, prepare
 from agrizoo.spec import NODATA
@@ -20,6 +20,7 @@ SIGNATURE = "Written by agrizoo"
 MAX_JPEG_SIDE = 65500
 OPACITY = 160
 """The opacity of a class's colour in an overlay, from 0 to 255."""
+STRIPE_COLOUR, STRIPE_SPACING = (255, 255, 0), 24
 
 
 def mask_image(mask: Mask, colours: Mapping[int, Colour]) -> Image.Image:
@@ -59,10 +60,19 @@ def as_photo(image: PreparedImage) -> Image.Image:
     return Image.fromarray(pixels)
 
 
-def overlay(photo: Image.Image, mask: Mask, colours: Mapping[int, Colour]) -> Image.Image:
-    """Tint each class that has a colour, and cover the nodata pixels. `photo` is changed in place and returned."""
+def overlay(photo: Image.Image, mask: Mask, colours: Mapping[int, Colour], striped: Valid = None) -> Image.Image:
+    """Tint each class that has a colour, and cover the nodata pixels. `photo` is changed in place and returned.
+
+    The pixels where `striped` is true are not covered, and get diagonal stripes instead.
+    """
     opacities = [OPACITY if value in colours else 0 for value in range(NODATA)] + [255]
-    photo.paste(mask_image(mask, colours), mask=Image.fromarray(mask).point(opacities))
+    opacity = Image.fromarray(mask).point(opacities)
+    if striped is not None:
+        opacity.paste(0, mask=Image.fromarray(striped))
+    photo.paste(mask_image(mask, colours), mask=opacity)
+    if striped is not None:
+        diagonals = np.add.outer(*(np.arange(side) for side in mask.shape)) % STRIPE_SPACING < STRIPE_SPACING // 4
+        photo.paste(STRIPE_COLOUR, mask=Image.fromarray(striped & diagonals))
     return photo
 
 

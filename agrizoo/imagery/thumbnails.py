@@ -43,7 +43,7 @@ def _spread(start: int, stop: int, side: int, count: int) -> list[slice]:
 
 
 def thumbnail(image: PreparedImage, window: Window, size: int, side: int | None = None) -> Thumbnail:
-    """Shrink a window to size x size x 3 bytes, and fill what has no data with a mirror image of the rest.
+    """Shrink a window to size x size x 3 bytes, and fill what has no data with copies of the rest.
 
     Args:
         side: the number of pixels that become `size`. If it is None, the window is squeezed to a square.
@@ -59,7 +59,7 @@ def thumbnail(image: PreparedImage, window: Window, size: int, side: int | None 
         pixels = np.dstack([pixels, valid * np.uint8(255)])  # Pillow leaves transparent pixels out of its means.
     small = _shrink(pixels, height, width)
     if small.shape[2] == 4:
-        small = _fill_by_mirroring(small[..., :3], small[..., 3] > 0)
+        small = _fill_with_copies(small[..., :3], small[..., 3] > 0)
     if (height, width) != (size, size):
         small = np.pad(small, ((0, size - height), (0, size - width), (0, 0)), "symmetric")
     return small
@@ -85,17 +85,16 @@ def _shrink(pixels: NDArray[np.uint8], height: int, width: int) -> NDArray[np.ui
     return np.asarray(image.resize((width, height), Image.Resampling.BOX if shrinks else Image.Resampling.BILINEAR))
 
 
-def _fill_by_mirroring(pixels: NDArray[np.uint8], valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
-    """Mirror the data into the gaps, along rows and columns in turn. A flat fill would look like another subject."""
+def _fill_with_copies(pixels: NDArray[np.uint8], valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """Fill the gaps with shifted copies of the data. A flat fill would look like another subject."""
     pixels, valid = pixels.copy(), valid.copy()
     while valid.any() and not valid.all():
-        for _ in range(4):
-            columns = np.arange(valid.shape[1])
-            edge = np.maximum.accumulate(np.where(valid, columns, -1), axis=1)
-            mirror = 2 * edge + 1 - columns
-            rows, gaps = np.nonzero(~valid & (mirror >= 0) & np.take_along_axis(valid, mirror.clip(0, columns[-1]), 1))
-            pixels[rows, gaps], valid[rows, gaps] = pixels[rows, mirror[rows, gaps]], True
-            pixels, valid = np.rot90(pixels), np.rot90(valid)
+        # This correlation is the number of gaps that each shift would fill.
+        filled = np.fft.irfft2(np.fft.rfft2(~valid) * np.fft.rfft2(valid).conj(), valid.shape, (0, 1)).round()
+        shift = np.unravel_index(filled.argmax(), valid.shape)
+        gaps = np.roll(valid, shift, (0, 1)) & ~valid
+        pixels[gaps] = np.roll(pixels, shift, (0, 1))[gaps]
+        valid |= gaps
     return pixels
 
 

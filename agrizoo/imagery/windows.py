@@ -47,6 +47,14 @@ def overlaps(first: Window, second: Window) -> bool:
     return all(a.start < b.stop and b.start < a.stop for a, b in zip(first, second, strict=True))
 
 
+def intersection(first: Window, second: Window) -> Window:
+    """Return the common part of two windows that overlap, rounded to whole pixels."""
+    rows, columns = (
+        slice(round(max(a.start, b.start)), round(min(a.stop, b.stop))) for a, b in zip(first, second, strict=True)
+    )
+    return rows, columns
+
+
 def spans(span: slice, step: int) -> list[slice]:
     """Cut a range at each multiple of `step`."""
     starts = range(span.start // step * step, span.stop, step)

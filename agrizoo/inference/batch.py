@@ -14,7 +14,7 @@ from agrizoo.inference.jobs import Job, plan
 from agrizoo.inference.manifest import PLOT_TABLE, REPORT, TABLE, Manifest
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.report import write_report
-from agrizoo.inference.tables import FIRST_COLUMNS, Row, empty_row, write_table
+from agrizoo.inference.tables import FIRST_COLUMNS, UNLIKE_COLUMN, Row, empty_row, write_table
 from agrizoo.inference.writers import run_job
 from agrizoo.log import log, progress
 from agrizoo.store.names import ModelLike
@@ -54,7 +54,7 @@ def predict(
 
     Returns:
         The rows of the table: `file`, `output` and `error`, then `<class>_percent` and `<class>_m2`, or `label` and
-        `score`. An empty cell is None.
+        `score`. A raster that is checked tile by tile also has `unlike_percent`. An empty cell is None.
     """
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     found = model if isinstance(model, Predictor) else find_model(model)
@@ -93,7 +93,10 @@ class _BatchRun:
         for folder in {job.stem.parent for job in jobs if job.stem} - {out}:
             remove_abandoned(folder)
         self.predictor, self.jobs, self.manifest, self.plots = predictor, jobs, manifest, plots
-        self.empty = dict.fromkeys(FIRST_COLUMNS) | empty_row(predictor.spec, any(job.raster for job in jobs))
+        has_rasters, checked = any(job.raster for job in jobs), predictor.check is not None
+        self.empty = dict.fromkeys(FIRST_COLUMNS) | empty_row(predictor.spec, has_rasters, checked)
+        if plots and checked:
+            plots.empty[UNLIKE_COLUMN] = None
         self.rows: list[Row] = []
         """The rows of the jobs that are done, in the order of `jobs`."""
 

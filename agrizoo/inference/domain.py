@@ -7,6 +7,7 @@ Mahalanobis distances from the features of the training images. `agrizoo.trainin
 import base64
 import math
 import zlib
+from statistics import median
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from agrizoo.spec import Domain
 type Features = NDArray[np.float32]
 
 MIN_PIXELS = 32 * 32
-"""An image or tile with fewer pixels of data shows too little to judge, and is accepted."""
+"""If no window has this many pixels of data, the image shows too little to judge, and is accepted."""
 MAX_WINDOWS_PER_SIDE = 3
 GLANCE_SPACING = 384
 """The first look takes one window for this many pixels each way, so its cost is a fixed fraction of the model's."""
@@ -87,9 +88,9 @@ class Viewer:
         return np.array([self.extract(canonical_orientation(view)) for view in views])
 
     def allowance(self, image: PreparedImage, window: Window) -> float:
-        """Return a factor from 1 to 2. A window that is partly filled by mirroring lies further out than a full one."""
+        """Return a factor of 1 or more. The features of a window with little data vary more than a full one's."""
         full = self.window**2 if self.window else math.prod(image.shape)
-        return 1 + (1 - _count_valid(image, window) / full) ** 2
+        return (full / image.count_valid(window)) ** (1 / 3)
 
 
 class DomainCheck:
@@ -105,11 +106,15 @@ class DomainCheck:
                 f"{name}: the statistics under 'domain' in its config.json are damaged. Copy or install it again."
             ) from error
 
+    def wait(self) -> None:
+        """Return once the check is ready. It gets ready in a thread, which a forked process would not have."""
+        self._viewer.extract.wait()
+
     def distance(self, image: PreparedImage) -> float:
         """Return the distance as a multiple of the threshold. The image must be at the scale that the model sees."""
-        if _count_valid(image, full_window(image.shape)) < MIN_PIXELS:
+        glance = self._viewer.windows(image, glance=True) if image.has_data() else []
+        if max(map(image.count_valid, glance), default=0) < MIN_PIXELS:
             return 0.0
-        glance = self._viewer.windows(image, glance=True)
         distance = self._median_distance(image, glance)
         if distance > CLEARLY_ALIKE and (windows := self._viewer.windows(image)) != glance:
             return self._median_distance(image, windows)
@@ -117,6 +122,11 @@ class DomainCheck:
 
     def is_unlike(self, image: PreparedImage) -> bool:
         return self.distance(image) > 1
+
+    def require_alike(self, image: PreparedImage, name: str) -> None:
+        """Raise an UnlikeTrainingDataError if the image called `name` is unlike the training images."""
+        if self.is_unlike(image):
+            raise self.refusal(f"{name}: it")
 
     def refusal(self, subject: str) -> UnlikeTrainingDataError:
         """Return the error for a subject such as `a.jpg: it`."""
@@ -128,8 +138,4 @@ class DomainCheck:
     def _median_distance(self, image: PreparedImage, windows: list[Window]) -> float:
         distances = self._gaussian.distances(self._viewer.features(image, windows))
         allowances = [self._viewer.allowance(image, window) for window in windows]
-        return float(np.median(distances / allowances)) / self._threshold
-
-
-def _count_valid(image: PreparedImage, window: Window) -> int:
-    return image.pixels[window][..., 0].size if image.valid is None else int(np.count_nonzero(image.valid[window]))
+        return float(median(distances / allowances)) / self._threshold

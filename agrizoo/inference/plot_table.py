@@ -14,7 +14,7 @@ from agrizoo.imagery.geotiffs import open_mask
 from agrizoo.imagery.sources import RasterFiles, open_image
 from agrizoo.imagery.vectors import read_polygons
 from agrizoo.inference.predictor import Predictor
-from agrizoo.inference.tables import Row, cover_row, empty_row, write_table
+from agrizoo.inference.tables import UNLIKE_COLUMN, Row, cover_row, empty_row, write_table
 from agrizoo.log import log
 from agrizoo.spec import ModelSpec
 
@@ -32,6 +32,7 @@ class PlotTable:
             "file",
             "feature",
             *self.empty,
+            UNLIKE_COLUMN,
             *(f"{name}_mean" for name in index_names(("nir", "red", "green", "blue", "rededge"))),
         }
         self.attributes: dict[str, Any] = {}
@@ -82,6 +83,8 @@ class PlotTable:
             row |= {f"{name}_mean": statistics and statistics.indices.get(name) for name in indices}
             if statistics:
                 row |= {"valid_percent": 100 * statistics.valid_fraction} | cover_row(self.spec, *statistics.totals)
+                if UNLIKE_COLUMN in row:
+                    row[UNLIKE_COLUMN] = 100 * statistics.unlike_fraction
         if missed := [self.name_of(index) for index, statistics in enumerate(measured) if not statistics]:
             names = shorten(", ".join(missed), 200)
             log.warning("%s: %d of its plots hold no pixel of %s: %s", self.path, len(missed), raster.name, names)

@@ -9,15 +9,18 @@ from typing import Any, overload
 import numpy as np
 
 from agrizoo import bands as band_names
-from agrizoo.engines.factory import find_model, open_engine
+from agrizoo.engines.factory import find_domain, find_model, open_engine
 from agrizoo.errors import ImageError
 from agrizoo.imagery.image import require_size
+from agrizoo.imagery.masks import count_values
 from agrizoo.imagery.preprocess import require_full_scale, resized
 from agrizoo.imagery.sources import ImageLike, RasterFiles, expected_pixels, open_image
 from agrizoo.inference.checks import ModelInput, check_image
+from agrizoo.inference.domain import DomainCheck
 from agrizoo.inference.results import Classification, Enlargement, Result, Segmentation
 from agrizoo.inference.tiled import TiledPredictor
 from agrizoo.inference.two_band_ndvi import TwoBandNdviEngine, is_two_band_ndvi, with_ndvi_band
+from agrizoo.inference.unlike import UnlikeGround
 from agrizoo.prefetch import in_parallel
 from agrizoo.registry import is_built_in
 from agrizoo.spec import ModelSpec
@@ -42,6 +45,8 @@ class Predictor:
         bands: the names of the images' bands in order, if the files do not name them.
         full_scale: the value of full brightness, if it is not 255 in uint8, 65535 in uint16 or 1 in floats.
         nodata: the value of pixels without data, if the files do not state it.
+        check: refuse an image that is unlike the model's training images, with an `UnlikeTrainingDataError`. In a
+            georeferenced raster, unlike tiles become nodata, and only a raster that is mostly unlike is refused.
     """
 
     def __init__(
@@ -54,21 +59,27 @@ class Predictor:
         bands: Sequence[str] | None = None,
         full_scale: float | None = None,
         nodata: float | None = None,
+        check: bool = True,
     ) -> None:
         require_full_scale(full_scale)
         self.bands = None if bands is None else band_names.parse(bands)
         self._full_scale, self.nodata = full_scale, nodata
         model = find_model(name_or_model)
         self.spec: ModelSpec = model.spec
-        self.engine = open_engine(model, device, engine, precision)
         self.name, self._throughput = self.spec.architecture, False
-        self.fingerprint: str | None = None
-        """Equal for two predictors that give equal results. It is None for a module and for a user's own code."""
         if isinstance(model, ModelFolder):
             self.name = model.hub.id if model.hub else model.path.resolve().name
+        domain = find_domain(model) if check else None
+        self.check = DomainCheck(domain, self.name) if domain else None
+        """The input check. It is None if that is turned off, or if the model has no statistics for it."""
+        self.engine = open_engine(model, device, engine, precision)
+        if self.check:
+            self.check.wait()
+        self.fingerprint: str | None = None
+        """Equal for two predictors that give equal results. It is None for a module and for a user's own code."""
+        if isinstance(model, ModelFolder) and (model.exported or is_built_in(self.spec.architecture)):
             settings = [__version__, self.engine.name, self.engine.precision, self.bands, full_scale, nodata]
-            if model.exported or is_built_in(self.spec.architecture):
-                self.fingerprint = checksum(f"{self.spec.to_json()}{settings}".encode())
+            self.fingerprint = checksum(f"{self.spec.to_json()}{settings}{domain is not None}".encode())
         if is_two_band_ndvi(self.spec):
             self.spec, self.engine = with_ndvi_band(self.spec), TwoBandNdviEngine(self.engine)
 
@@ -98,23 +109,30 @@ class Predictor:
 
     def tiled(self, image: ModelInput, preview_white: float | None = None) -> TiledPredictor:
         """Return the tile loop for an opened image, to get its result in parts."""
-        return TiledPredictor(self.spec, self.engine, image, self._throughput, preview_white)
+        check = self.check if image.source.grid else None  # `segment` checks a photo as a whole.
+        return TiledPredictor(self.spec, self.engine, image, self._throughput, preview_white, check)
 
     def segment(self, image: ModelInput) -> Segmentation:
         """Return the full mask of an opened image."""
         require_size(image.source.name, *image.source.shape)
+        if self.check and not image.source.grid:
+            self.check.require_alike(image.read(), image.source.name)
         tiled, mask, top = self.tiled(image), np.empty(image.source.shape, np.uint8), 0
+        unlike = UnlikeGround(tiled)
         with closing(tiled.predict_rows(tiled.tile_rows)) as rows:
-            for strip in tiled.to_source_grid(row.pixels for row in rows):
+            for strip in tiled.to_source_grid(unlike.add(row).pixels for row in rows):
                 mask[top : top + len(strip)] = strip
                 top += len(strip)
-        return Segmentation(mask, self.spec.classes, self.spec.cover_of or {})
+        fraction = unlike.require_minority(count_values(mask)) if unlike.pixels else 0.0
+        return Segmentation(mask, self.spec.classes, self.spec.cover_of or {}, fraction)
 
     def classify(self, image: ModelInput) -> Classification:
         """Return the class probabilities of an opened image."""
         assert self.spec.resize
         if not (prepared := image.read()).has_data():
             raise ImageError(f"{image.source.name}: none of its pixels has data, so there is nothing to classify.")
+        if self.check:
+            self.check.require_alike(prepared, image.source.name)
         batch = resized(prepared, self.spec.resize, self.spec.neutral)[None]
         logits = self.engine(batch, self._throughput)[0].astype(float)
         logits = np.array([0, *logits]) if len(logits) == 1 else logits
@@ -142,6 +160,12 @@ class Predictor:
         """Return a copy of this predictor that is tuned for calls from `engine.streams` threads at once."""
         predictor = copy.copy(self)
         predictor._throughput = True
+        return predictor
+
+    def without_check(self) -> Predictor:
+        """Return a copy of this predictor that refuses no image as unlike the training data."""
+        predictor = copy.copy(self)
+        predictor.check = predictor.fingerprint = None
         return predictor
 
     def map[Item, Outcome](

@@ -12,10 +12,11 @@ from PIL import ImageOps
 from agrizoo.errors import ImageError
 from agrizoo.imagery.colours import Role, class_colours, class_roles
 from agrizoo.imagery.photos import decoding, open_photo
+from agrizoo.imagery.render import STRIPE_COLOUR
 from agrizoo.inference.jobs import Job
 from agrizoo.inference.manifest import REPORT_OPENING
 from agrizoo.inference.predictor import Predictor
-from agrizoo.inference.tables import Row
+from agrizoo.inference.tables import UNLIKE_COLUMN, Row
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.writing import write_text
 
@@ -38,6 +39,7 @@ image { filter: grayscale(1) }
 path { stroke: #fff; vector-effect: non-scaling-stroke; fill-rule: evenodd; fill-opacity: .85 }
 text { text-anchor: middle; dominant-baseline: middle; fill: #fff; stroke: #000; paint-order: stroke }
 </style>"""
+_STRIPES = f"repeating-linear-gradient(135deg, #{bytes(STRIPE_COLOUR).hex()} 0 2px, #555 2px 5px)"
 _RAMP = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")  # viridis
 
 
@@ -51,15 +53,29 @@ def write_report(path: Path, predictor: Predictor, results: Sequence[tuple[Job, 
         REPORT_OPENING + _HEAD,
         f"<h1>{escape(predictor.name)}</h1><p>{len(done)} of {len(rows)} inputs are done.</p>",
         f"<p class=limits><b>Limits of this model.</b> {escape(spec.about.limits or 'They are not stated.')}</p>",
+        *_unlike_notes(done),
         "<h2>Results</h2>",
         _table([{key: row[key] for key in row if key != "output"} for row in rows], "results.csv"),
     ]
     if figures:
         note = f"The first {len(shown)} of {len(done)}." if len(done) > len(shown) else ""
-        parts.append(f"<h2>Images</h2><p>{note}{_legend(spec)}</p><div class=images>{''.join(figures)}</div>")
+        legend = _legend(spec)
+        if any(row.get(UNLIKE_COLUMN) for _, row in shown):
+            legend += _swatch(_STRIPES, "unlike the training data")
+        parts.append(f"<h2>Images</h2><p>{note}{legend}</p><div class=images>{''.join(figures)}</div>")
     if plots:
         parts += ["<h2>Plots</h2>", _table([row for rows in plots.rows.values() for row in rows], "plots.csv")]
     write_text(path, "\n".join([*parts, *_model_section(spec), "</html>\n"]))
+
+
+def _unlike_notes(done: Sequence[tuple[Job, Row]]) -> list[str]:
+    """Return a warning for each raster of which the input check left a part out."""
+    return [
+        f"<p class=limits><b>{escape(job.name)}:</b> {row[UNLIKE_COLUMN]:.3g} % of it is unlike the training data. "
+        "That ground is striped in the image and nodata in the mask, and is not a part of any class.</p>"
+        for job, row in done
+        if row.get(UNLIKE_COLUMN)
+    ]
 
 
 def _table(rows: Sequence[Row], file: str) -> str:

@@ -21,6 +21,8 @@ class Segmentation:
     classes: tuple[str, ...]
     cover_of: Mapping[str, str] = field(default_factory=dict)
     """For each class that is a part of another class, that other class, as in {"lesion": "leaf"}."""
+    unlike: float = 0.0
+    """The fraction of a raster's data that is 255 in the mask because it is unlike the training data."""
 
     @cached_property
     def cover(self) -> dict[str, float]:

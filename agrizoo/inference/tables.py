@@ -14,6 +14,7 @@ from agrizoo.writing import write_text
 type Row = dict[str, Any]
 FIRST_COLUMNS = ("file", "output", "error")
 PLOT_COLUMNS = ("file", "feature")
+UNLIKE_COLUMN = "unlike_percent"
 
 
 def write_table(rows: Sequence[Row], path: Path) -> None:
@@ -21,12 +22,16 @@ def write_table(rows: Sequence[Row], path: Path) -> None:
     write_text(path, csv_text(rows))
 
 
-def empty_row(spec: ModelSpec, with_areas: bool) -> Row:
-    """Return a model's result columns, without values."""
+def empty_row(spec: ModelSpec, with_areas: bool, checked: bool = False) -> Row:
+    """Return a model's result columns, without values. `checked` says whether the input check is on."""
     if spec.task == "classification":
         return dict.fromkeys(["label", "score"])
     columns = [*(f"{name}_percent" for name in spec.classes), *_severity_columns(spec.cover_of or {}).values()]
-    return dict.fromkeys([*columns, *(f"{name}_m2" for name in spec.classes if with_areas)])
+    if with_areas:
+        columns += [f"{name}_m2" for name in spec.classes]
+    if with_areas and checked:
+        columns.append(UNLIKE_COLUMN)
+    return dict.fromkeys(columns)
 
 
 def _severity_columns(cover_of: Mapping[str, str]) -> dict[str, str]:

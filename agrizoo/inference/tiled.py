@@ -28,6 +28,7 @@ from agrizoo.imagery.windows import (
     Window,
     blocks,
     full_window,
+    intersection,
     overlaps,
     relative_window,
     spans,
@@ -35,6 +36,7 @@ from agrizoo.imagery.windows import (
     window_shape,
 )
 from agrizoo.inference.checks import ModelInput
+from agrizoo.inference.domain import DomainCheck
 from agrizoo.prefetch import in_parallel, prefetch
 from agrizoo.spec import NODATA, ModelSpec
 
@@ -48,6 +50,14 @@ RESIZE_CONTEXT = 3
 MAX_CACHED_TILES = 256
 
 
+class UnlikeTile(NamedTuple):
+    """A tile that the input check left out."""
+
+    window: Window
+    """Its part of the image, at the model's ground resolution."""
+    valid: Valid
+
+
 class Prediction(NamedTuple):
     """The result for one tile, or for one row of tiles, without the margins."""
 
@@ -57,6 +67,8 @@ class Prediction(NamedTuple):
     """The valid pixels of an upscaled image. A mask uses the value 255 instead."""
     preview: Array | None = None
     """The input at a small size and in 8-bit RGB, if it was asked for."""
+    unlike: tuple[UnlikeTile, ...] = ()
+    """The tiles that are nodata in the mask because they are unlike the training data."""
 
 
 class TiledPredictor:
@@ -68,12 +80,19 @@ class TiledPredictor:
         image: the checked image.
         throughput: whether other threads use the engine at the same time.
         preview_white: the value to show as white in previews. With None, no previews are made.
+        check: the input check to apply to each tile, if any.
     """
 
     def __init__(
-        self, spec: ModelSpec, engine: Engine, image: ModelInput, throughput: bool, preview_white: float | None = None
+        self,
+        spec: ModelSpec,
+        engine: Engine,
+        image: ModelInput,
+        throughput: bool,
+        preview_white: float | None = None,
+        check: DomainCheck | None = None,
     ) -> None:
-        self.spec, self.engine, self.image = spec, engine, image
+        self.spec, self.engine, self.image, self.check = spec, engine, image, check
         self._throughput, self._preview_white = throughput, preview_white
         self._cache: dict[Tile, Prediction] = {}
 
@@ -104,8 +123,24 @@ class TiledPredictor:
         # This is the one place that decides whether the model sees a tile. A tile that it does not see is nodata.
         if not image.has_data(tile.keep):
             return self._nodata(tile, image)._replace(preview=preview)
+        if unlike := self._find_unlike(tile, image):
+            return self._nodata(tile, image)._replace(preview=preview, unlike=(unlike,))
         run = self._segment if self.spec.task == "segmentation" else self._upscale
         return run(tile, image, throughput)._replace(preview=preview)
+
+    def _find_unlike(self, tile: Tile, image: PreparedImage) -> UnlikeTile | None:
+        kept = image.crop(tile.keep)
+        return UnlikeTile(tile.write, kept.valid) if self.check and self.check.is_unlike(kept) else None
+
+    def unlike_fraction(self, window: Window) -> float:
+        """Return the fraction of the data in a window of the source that the check leaves out. It runs no model."""
+        area, counts = self.image.to_model(window), [0, 0]
+        rows = [found for row in self.tile_rows if (found := [tile for tile in row if overlaps(tile.write, area)])]
+        for tile, raw in self._read_tiles(rows):
+            image = self.image.prepare(raw)
+            inside = relative_window(intersection(tile.write, area), tile.read)
+            counts[self._find_unlike(tile, image) is not None] += image.count_valid(inside)
+        return counts[1] / max(1, sum(counts))
 
     def _segment(self, tile: Tile, image: PreparedImage, throughput: bool) -> Prediction:
         resized = resize_longer_side(image, self.spec.whole, self.spec.neutral) if self.spec.whole else image
@@ -141,6 +176,7 @@ class TiledPredictor:
         width = (row[-1].write[1].stop - row[0].write[1].start) * self.spec.scale
         pixels = np.empty((len(part.pixels), width, *part.pixels.shape[2:]), part.pixels.dtype)
         valid, previews, left = None, [], 0
+        unlike: list[UnlikeTile] = []
         while True:
             columns = slice(left, left + part.pixels.shape[1])
             pixels[:, columns] = part.pixels
@@ -149,8 +185,9 @@ class TiledPredictor:
                 valid[:, columns] = part.valid
             if part.preview is not None:
                 previews.append(part.preview)
+            unlike += part.unlike
             if columns.stop == width:
-                return Prediction(pixels, valid, np.hstack(previews) if previews else None)
+                return Prediction(pixels, valid, np.hstack(previews) if previews else None, tuple(unlike))
             part, left = next(predictions), columns.stop
 
     def _read_tiles(self, rows: Sequence[list[Tile]]) -> Generator[tuple[Tile, RawImage]]:

@@ -3,7 +3,7 @@
 A photo's result is held in memory, and a raster's is written row by row. GDAL is imported only if a file needs it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -18,13 +18,14 @@ from agrizoo.imagery.colours import Colour, class_colours
 from agrizoo.imagery.image import Array, Grid, Valid
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.render import as_photo, display_white, mask_image, overlay, write_jpeg, write_png
-from agrizoo.imagery.windows import Tile, spans
+from agrizoo.imagery.windows import Tile, Window, spans
 from agrizoo.inference.checks import ModelInput
 from agrizoo.inference.cluster import Cluster
 from agrizoo.inference.jobs import Job
 from agrizoo.inference.predictor import Predictor
-from agrizoo.inference.tables import Row, class_row, cover_row
+from agrizoo.inference.tables import UNLIKE_COLUMN, Row, class_row, cover_row
 from agrizoo.inference.tiled import Prediction, TiledPredictor
+from agrizoo.inference.unlike import UnlikeGround
 from agrizoo.log import log
 from agrizoo.spec import ModelSpec
 
@@ -117,10 +118,8 @@ def _write_raster(
     with small_cache(), closing(predictions):
         rows = map(preview.add, predictions)
         if spec.task == "segmentation":
-            colours = colours_of(spec)
-            with closing(tiled.to_source_grid(row.pixels for row in rows)) as masks:
-                row = _write_raster_mask(path, masks, source.grid, spec, colours, areas)
-            photo = overlay(preview.photo(), np.vstack(preview.masks), colours)
+            row = _write_raster_mask(path, rows, tiled, areas)
+            photo = overlay(preview.photo(), np.vstack(preview.masks), colours_of(spec), preview.unlike())
         else:
             pixels = (_with_valid_band(row.pixels, row.valid) for row in rows)
             write_image_rows(path, pixels, source.grid.upscaled(spec.scale), spec.bands)
@@ -134,23 +133,26 @@ def _write_raster(
     return {"output": str(path)} | row
 
 
-def _write_raster_mask(
-    path: Path, masks: Iterable[Mask], grid: Grid, spec: ModelSpec, colours: Mapping[int, Colour], areas: PixelAreas
-) -> Row:
-    """Write the strips of a mask, and measure each class as they pass."""
+def _write_raster_mask(path: Path, rows: Iterable[Prediction], tiled: TiledPredictor, areas: PixelAreas) -> Row:
+    """Write a mask from its rows of tiles, and measure each class as they pass. A refused raster leaves no file."""
     from agrizoo.imagery.geotiffs import write_mask_rows
 
-    totals = np.zeros((2, 256))
+    spec, grid, unlike = tiled.spec, tiled.image.source.grid, UnlikeGround(tiled)
+    assert grid
+    totals, unlike_row = np.zeros((2, 256)), {}
 
-    def measured() -> Iterator[Mask]:
+    def measured(masks: Iterable[Mask]) -> Iterator[Mask]:
         top = 0
         for mask in masks:
             totals[:] += areas.count(mask, (slice(top, top + len(mask)), slice(0, mask.shape[1])))
             top += len(mask)
             yield mask
+        if tiled.check:
+            unlike_row[UNLIKE_COLUMN] = 100 * unlike.require_minority(totals[0])
 
-    write_mask_rows(path, measured(), grid, spec, colours)
-    return cover_row(spec, *totals)
+    with closing(tiled.to_source_grid(unlike.add(row).pixels for row in rows)) as masks:
+        write_mask_rows(path, measured(masks), grid, spec, colours_of(spec), unlike.tags)
+    return cover_row(spec, *totals) | unlike_row
 
 
 def _predict_row(predictor: Predictor, row: list[Tile], image: ModelInput, white: float) -> Prediction:
@@ -169,6 +171,7 @@ class _Preview:
         self._tiled, self._show = tiled, show
         self._photos: list[Array] = []
         self.masks: list[Mask] = []
+        self._unlike: list[tuple[Window, Valid]] = []
 
     def add(self, row: Prediction) -> Prediction:
         assert row.preview is not None
@@ -176,9 +179,22 @@ class _Preview:
         if self._tiled.spec.task == "segmentation":
             top = tile_rows[len(self._photos)][0].write[0].start
             self.masks.append(row.pixels[-top % step :: step, ::step].copy())
+        for window, valid in row.unlike:
+            rows, columns = (slice(-(-span.start // step), -(-span.stop // step)) for span in window)
+            top, left = (-span.start % step for span in window)
+            self._unlike.append(((rows, columns), None if valid is None else valid[top::step, left::step].copy()))
         self._photos.append(row.preview)
         self._show(len(self._photos) / len(tile_rows))
         return row
+
+    def unlike(self) -> Valid:
+        """Return where the preview shows ground that the input check left out, or None if there is none."""
+        if not self._unlike:
+            return None
+        found = np.zeros((sum(map(len, self.masks)), self.masks[0].shape[1]), bool)
+        for window, valid in self._unlike:
+            found[window] = True if valid is None else valid
+        return found
 
     def photo(self) -> Image.Image:
         return Image.fromarray(np.vstack(self._photos))

@@ -24,7 +24,7 @@ MIN_IMAGES, MAX_IMAGES = 20, 2000
 AUGMENTED_VIEWS = 2000
 """The images together give at least this many random views, so that a covariance can be estimated from few images."""
 FOLDS, MARGIN = 5, 1.05
-"""The threshold is `MARGIN` times a high quantile of the distances of images that were held out."""
+"""The threshold is at least `MARGIN` times a high quantile of the distances of images that were held out."""
 SHRINKAGE = 0.02
 MIN_ZOOM, MAX_ZOOM = 1.4, 2
 SLOW_CLASSIFIER_MACS = 3e9
@@ -41,7 +41,7 @@ class View(NamedTuple):
 
 VIEWS = {
     "scene": View(64, tuple(range(7)), 192),
-    "texture": View(128, tuple(range(7)), 128),
+    "texture": View(112, tuple(range(7)), 112),
     "object": View(64, (0, 1, 3, 6, 10), None),
     "detailed-object": View(128, (6, 10, 11, 12, 13, 14), None),
 }
@@ -92,9 +92,7 @@ def measure_domain(
         samples.append(_Sample(fold, plain, np.array([viewer.extract(each) for each in augmented])))
         if len(samples) >= MIN_IMAGES and overdue():
             break
-    quantile = np.clip(1 - 2 / len(samples), 0.98, 0.99)  # In a small set, two odd images should not set it.
-    threshold = margin * float(np.quantile(_held_out_distances(samples), quantile))
-    return Domain(*view, round(max(threshold, 0.01), 4), len(samples), _fit_gaussian(samples).encode())
+    return Domain(*view, _choose_threshold(samples, margin), len(samples), _fit_gaussian(samples).encode())
 
 
 class _Sample(NamedTuple):
@@ -166,10 +164,13 @@ def _fit_gaussian(samples: list[_Sample]) -> Gaussian:
     return Gaussian(mean, scale, np.linalg.cholesky(np.linalg.inv(covariance)).astype(np.float32))
 
 
-def _held_out_distances(samples: list[_Sample]) -> list[float]:
-    """Return the distance of each image from the statistics of the other folds."""
+def _choose_threshold(samples: list[_Sample], margin: float) -> float:
+    """Return a threshold a little above nearly every image's distance from the statistics of the other folds."""
     distances = []
     for fold in range(FOLDS):
         gaussian = _fit_gaussian([sample for sample in samples if sample.fold != fold])
         distances += [float(np.median(gaussian.distances(each.plain))) for each in samples if each.fold == fold]
-    return distances
+    # In a small set, two odd images should not decide the quantile, but the estimate is less sure and needs more room.
+    slack = 2 / len(samples)
+    quantile = float(np.quantile(distances, np.clip(1 - slack, 0.98, 0.99)))
+    return round(max(margin * (1 + slack) * quantile, 0.01), 4)

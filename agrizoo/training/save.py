@@ -65,7 +65,7 @@ def _score_on_val(run: Run, budget: TrainingBudget) -> Scores:
     """Return the scores, with the name of the split and the number of images that there was time to score."""
     dataset, reading = run.dataset, run.options.read_options()
     predictor = Predictor(
-        run.model, run.distributed.device, "torch", bands=reading.bands, full_scale=reading.full_scale
+        run.model, run.distributed.device, "torch", bands=reading.bands, full_scale=reading.full_scale, check=False
     )
     scored: list[object] = []
     scores = score(predictor, dataset.val, dataset.labels, lambda example, *_: scored.append(example), budget.overdue)

@@ -108,7 +108,7 @@ def test_closing_parallel_work_ends_the_loops_within():
 @needs_cuda
 @pytest.mark.parametrize("name", ["scoutnet.canopy", "reslmffnet.canopy", "enet.canopy"])
 def test_cuda_graphs_in_half_precision_agree_with_the_cpu(name, eager):
-    model, predictor = agrizoo.create_model(name), agrizoo.Predictor(name, "cuda")
+    model, predictor = agrizoo.create_model(name), agrizoo.Predictor(name, "cuda", check=False)
     assert predictor.engine.precision == ("float32" if name == "enet.canopy" else "float16")
     for seed, width in enumerate([224, 224, 100, 101, 102, 103, 224]):  # replayed, and past the number of recordings
         pixels = draw_field(224, width, seed)[0]

@@ -25,7 +25,9 @@ finally:
 @pytest.mark.skipif(sys.version_info >= (3, 15), reason="no Ray on Python 3.15")
 def test_two_workers_give_the_same_results_as_one_process(predictor, python, tmp_path):
     pixels = draw_field(120, 100)[0]
-    write_raster(tmp_path / "in/map.tif", np.tile(pixels, (18, 1, 1)))  # three rows of tiles
+    strip = np.tile(pixels, (18, 1, 1))  # three rows of tiles
+    strip[1400:] = (255, 0, 255)  # The input check leaves the last one out.
+    write_raster(tmp_path / "in/map.tif", strip)
     for index in range(9):
         Image.fromarray(np.roll(pixels, index, 0)).save(tmp_path / f"in/{index}.png")
     (tmp_path / "in/broken.jpg").write_bytes(b"junk")
@@ -36,5 +38,6 @@ def test_two_workers_give_the_same_results_as_one_process(predictor, python, tmp
     env = {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # loopback
     shared = json.loads(python("-c", ON_A_CLUSTER, env=env).splitlines()[-1])
     assert [row["plant_percent"] for row in shared] == [row["plant_percent"] for row in alone]
+    assert shared[10]["unlike_percent"] == alone[10]["unlike_percent"] > 30
     assert "broken.jpg" in shared[9]["error"]
     assert np.array_equal(read(tmp_path / "shared/map.tif"), read(tmp_path / "alone/map.tif"))
