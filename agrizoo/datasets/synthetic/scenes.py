@@ -80,7 +80,9 @@ class SceneComposer:
             pixels = _over(random_patch(self.objects, log_uniform(0.4, 1.5, rng), self.side, rng), pixels)
         stage = rng.choice(("seedlings", "open", "closed"), p=(0.3, 0.48, 0.22))
         if stage == "closed":
-            layers = [self._closed_canopy(rng)]
+            canopy = self._sward(rng) if rng.random() < 0.35 else self._closed_canopy(rng)
+            extent = self._canopy_extent(rng)
+            layers = [np.dstack([canopy * extent, extent])]
         elif stage == "seedlings":
             layers = [self._seedlings(rng) for _ in range(rng.integers(1, 3))]
         else:
@@ -143,7 +145,7 @@ class SceneComposer:
         return layer * (8 * clusters).clip(0, 1)
 
     def _closed_canopy(self, rng: Generator) -> Pixels:
-        """Return many layers of plants with no ground between them: everywhere, in patches or in rows."""
+        """Return many layers of plants with no ground between them."""
         plants = self._plants(log_uniform(0.07, 0.7, rng), rng)
         totals = plants.sum((0, 1)) + 1e-3
         texture = np.exp(rng.uniform(0.15, 0.5) * smooth_noise(self.side, rng.uniform(1, 3), rng))
@@ -156,10 +158,20 @@ class SceneComposer:
             lit = totals[:3] / totals[:3].max() * rng.uniform(0.4, 0.75) + rng.uniform(0, 0.2)
             grain = 1 + rng.uniform(0.08, 0.25) * smooth_noise(self.side, rng.uniform(1, 2.5), rng)
             canopy = canopy + rng.uniform(0.5, 0.9) * (lit * grain - canopy)
-        extent = self._canopy_extent(rng)
-        return np.dstack([canopy * extent, extent])
+        return canopy
+
+    def _sward(self, rng: Generator) -> Pixels:
+        """Return the texture of some ground in green. From high up, only colour tells dense grass from straw."""
+        pixels = random_patch([pick(pick(self.grounds, rng), rng)], log_uniform(0.2, 1, rng), self.side, rng)
+        if rng.random() < 0.5:
+            pixels = _over(random_patch([pick(self.straw, rng)], log_uniform(0.15, 0.6, rng), self.side, rng), pixels)
+        texture = pixels.mean(2, keepdims=True)
+        texture = 1 + rng.uniform(0.15, 0.4) * (texture - texture.mean()) / (texture.std() + 1e-3)
+        colour = random_colour(colours.GRASS, rng)
+        return colour + (texture - 1) * (colour + rng.uniform(0, 1) * (colour.mean() - colour))
 
     def _canopy_extent(self, rng: Generator) -> Pixels:
+        """Return the fraction of each pixel that a closed canopy covers."""
         kind = pick(("everywhere", "patches", "rows"), rng)
         if kind == "everywhere":
             return np.ones((self.side, self.side, 1), np.float32)
