@@ -1,20 +1,18 @@
 """`lay_out_plots`: make a trial's plots from its four corners, and join them with its field book."""
 
-import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyproj
 import shapely
 
-from agrizoo.errors import UsageError, first_line, suggest
-from agrizoo.files import FilePath, as_path, read_table
+from agrizoo.errors import UsageError, first_line
+from agrizoo.fields.field_books import join_field_book
+from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.vectors import MAX_FEATURES, WGS84, Features, write_features
 
 MAX_SIDE_METRES = 50_000
-_IDS = ("plot", "plotid", "plotno", "plotnumber", "id")
 
 
 def lay_out_plots(
@@ -56,7 +54,7 @@ def lay_out_plots(
         raise UsageError(f"An inset of {inset:g} m leaves nothing of a plot. Make it smaller.")
     table = {"plot": list(range(1, plots.size + 1)), "row": row.ravel().tolist(), "column": column.ravel().tolist()}
     if field_book is not None:
-        table = _join_field_book(table, as_path(field_book), id_column)
+        table = join_field_book(table, as_path(field_book), id_column)
     write_features(as_path(out), Features(as_path(out), plots, table, local).to(crs))
     return [dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True)]
 
@@ -81,66 +79,3 @@ def _in_metres(corners: Sequence[Sequence[float]], crs: str) -> tuple[Any, str]:
             "The corners do not go round a trial. Give them in order, in either direction, and check each."
         )
     return flat, local
-
-
-def _join_field_book(table: dict[str, list[Any]], path: Path, id_column: str | None) -> dict[str, list[Any]]:
-    """Add a field book's columns to the table of plots. Its values stay text, so that 007 does not become 7."""
-    lines = read_table(path)
-    start = next((at for at, line in enumerate(lines) if _key_columns(line, id_column)), 0)  # skips title lines
-    if not (keys := _key_columns(header := lines[start], id_column)):
-        wanted = id_column or "plot"
-        raise UsageError(f"{path}: it has no column '{wanted}'. {suggest(wanted, lines[0])} Name it with --id-column.")
-    book: dict[tuple[Any, ...], list[str]] = {}
-    known = set(zip(*(table[name] for name in keys), strict=True))
-    for line in lines[start + 1 :]:
-        values = line + [""] * (len(header) - len(line))
-        key = tuple(_number(values[index]) for index in keys.values())
-        if key not in known or key in book or any(values[len(header) :]):
-            cause = (
-                "is there twice"
-                if key in book
-                else "has more cells than the header"
-                if key in known
-                else "is not in the trial"
-            )
-            shown = ", ".join(f"{name} '{values[index]}'" for name, index in keys.items())
-            raise UsageError(
-                f"{path}: {shown} {cause}. Plots count from 1 to {len(known)}, or have a row and a column."
-            )
-        book[key] = values
-    if missing := sorted(known - book.keys()):
-        first = ", ".join(f"{name} {number}" for name, number in zip(keys, missing[0], strict=True))
-        raise UsageError(f"{path}: it lacks {len(missing)} plots, such as {first}. Add a line for each.")
-    entries = [book[key] for key in zip(*(table[name] for name in keys), strict=True)]
-    for index, title in enumerate(header):
-        if index not in keys.values() and (title or any(entry[index] for entry in entries)):
-            title = title or f"column{index + 1}"
-            while title.casefold() in map(str.casefold, table):
-                title = f"book_{title}"
-            table[title] = [entry[index] for entry in entries]
-    return table
-
-
-def _key_columns(header: list[str], id_column: str | None) -> dict[str, int]:
-    """Return the indices of the columns that identify a plot: `row` and `column`, or else `plot`."""
-
-    def bare(title: str) -> str:
-        return re.sub(r"[\W_]", "", title).lower()
-
-    positions = {bare(title): index for index, title in reversed(list(enumerate(header)))}
-    if (
-        id_column is None
-        and "row" in positions
-        and (column := positions.get("column", positions.get("col"))) is not None
-    ):
-        return {"row": positions["row"], "column": column}
-    return next(
-        ({"plot": positions[name]} for name in ([bare(id_column)] if id_column else _IDS) if name in positions), {}
-    )
-
-
-def _number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
