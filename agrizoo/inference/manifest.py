@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agrizoo.errors import ImageError, OutputError
+from agrizoo.imagery.html import OPENING as REPORT_OPENING
 from agrizoo.imagery.photos import decoding, open_photo
 from agrizoo.imagery.render import SIGNATURE
 from agrizoo.inference.tables import FIRST_COLUMNS, PLOT_COLUMNS, Row
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 MANIFEST, FINISHED = ".agrizoo-manifest", ".agrizoo-finished"
 FORMAT_VERSION = 1
 TABLE, PLOT_TABLE, REPORT, DEMO_IMAGE = "results.csv", "plots.csv", "report.html", "drawn-field.jpg"
-REPORT_OPENING = f"<!doctype html>\n<!-- {SIGNATURE} -->\n"
 
 
 class Manifest:
