@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import psutil
@@ -21,6 +21,9 @@ from agrizoo.engines.base import Engine
 from agrizoo.engines.factory import start_engine
 from agrizoo.errors import AgrizooError
 from agrizoo.store.folder import GRAPH_FILES, Graph
+
+if TYPE_CHECKING:
+    from agrizoo.engines.torch_engine import CudaEngine
 
 WARM_UP_CALLS = 3
 MODULE_FILE = "module"
@@ -39,9 +42,7 @@ def measure(folder: Path, shape: list[int], device: str, engine: str, precision:
         time_calls(lambda: run(batch), 0, WARM_UP_CALLS)
     peak = monitor.peak
     if device != "cpu":
-        import torch
-
-        peak = torch.cuda.max_memory_allocated(device)
+        peak = cast("CudaEngine", run).peak_memory(batch)
     durations = time_calls(lambda: run(batch), seconds)  # An engine waits for its result, even on a GPU.
     median, p95 = np.percentile(durations, [50, 95]).tolist()
     return {

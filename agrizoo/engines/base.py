@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agrizoo.catalogue import ARCHITECTURES
-from agrizoo.errors import ConversionError, UsageError
+from agrizoo.errors import ConversionError, UsageError, first_line
 from agrizoo.spec import ModelSpec
 from agrizoo.store.folder import ModelFolder
 
@@ -42,15 +42,30 @@ class Engine(Protocol):
 
 
 def choose_device(device: str) -> str:
-    """Return `cpu`, `cuda` or `cuda:N`, after checking that the device exists. `auto` takes a GPU if there is one."""
+    """Return `cpu`, `cuda` or `cuda:N`, after checking that the device exists. `auto` takes a GPU if one works."""
     device = str(device)
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise UsageError(f"Unknown device '{device}'. Choose auto, cpu, cuda or cuda:N.")
     if device == "auto":
-        return "cuda" if _count_gpus() else "cpu"
-    if device != "cpu" and int(device.partition(":")[2] or 0) >= _count_gpus():
+        return "cuda" if _count_gpus() and _gpu_error("cuda") is None else "cpu"
+    if device == "cpu":
+        return device
+    if int(device.partition(":")[2] or 0) >= _count_gpus():
         raise UsageError(f"There is no device '{device}': torch finds {_count_gpus()} CUDA GPUs. Use --device cpu.")
+    if error := _gpu_error(device):
+        raise UsageError(f"This build of torch cannot use the GPU '{device}' ({error}). Use --device cpu.")
     return device
+
+
+def _gpu_error(device: str) -> str | None:
+    """Run one kernel, and return why it failed. torch also lists GPUs that are too old or too new for its kernels."""
+    import torch
+
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        return first_line(error)
+    return None
 
 
 def _count_gpus() -> int:

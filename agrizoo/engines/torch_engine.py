@@ -1,6 +1,7 @@
 """The torch engines, which run a network eagerly on a CPU or a GPU."""
 
 import threading
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,11 @@ class TorchEngine:
             return self.graph(batch)
 
 
+def cudnn_settings(autotune: bool = False) -> AbstractContextManager[None]:
+    """Make float32 mean float32. By default, cuDNN rounds it to TF32, which has only the precision of float16."""
+    return torch.backends.cudnn.flags(enabled=True, benchmark=autotune, allow_tf32=False)
+
+
 class _Recording(NamedTuple):
     graph: Any
     staging: Tensor
@@ -64,7 +70,7 @@ class CudaEngine(TorchEngine):
     @torch.inference_mode()
     def __call__(self, batch: Batch, throughput: bool = False) -> NDArray[Any]:
         key = (batch.shape, batch.dtype)
-        with self._busy, torch.cuda.device(self.device):
+        with self._busy, torch.cuda.device(self.device), cudnn_settings():
             if self._records and key not in self._recordings and len(self._recordings) < MAX_RECORDINGS:
                 try:
                     self._recordings[key] = self._record(batch)
@@ -77,11 +83,21 @@ class CudaEngine(TorchEngine):
             recording.graph.replay()
             return recording.result.cpu().numpy()
 
+    def peak_memory(self, batch: Batch) -> int:
+        """Return the most bytes that a call holds on the GPU: the weights, the batch and the feature maps.
+
+        Call the engine first. Its first call also holds the workspaces of the kernels that cuDNN tries.
+        """
+        torch.cuda.reset_peak_memory_stats(self.device)
+        with self._busy, cudnn_settings():
+            super().__call__(batch)  # A CUDA graph allocates nothing when it is replayed.
+        return torch.cuda.max_memory_allocated(self.device)
+
     def _record(self, example: Batch) -> _Recording:
         staging = torch.from_numpy(example.copy()).pin_memory()
         batch, side_stream, graph = staging.to(self.device), torch.cuda.Stream(), torch.cuda.CUDAGraph()
         side_stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side_stream), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        with torch.cuda.stream(side_stream), cudnn_settings(autotune=True):
             for _ in range(WARM_UP_CALLS):  # cuDNN chooses its kernels, which it must not do while recording.
                 self.compute(batch)
             with torch.cuda.graph(graph, stream=side_stream, capture_error_mode="thread_local"):

@@ -9,6 +9,7 @@ from statistics import fmean
 import torch
 from torch import Tensor, nn
 
+from agrizoo.engines.torch_engine import cudnn_settings
 from agrizoo.errors import TrainingError
 from agrizoo.log import log, progress
 from agrizoo.models.base import Network
@@ -70,7 +71,7 @@ class Loop:
         if self.compiles:
             log.info("Compiling the network, which takes a minute or two the first time.")
         self.train_mode()
-        with hardware.sensitive_layers_in_float32(self.model, self.device), hardware.reusing_memory():
+        with hardware.sensitive_layers_in_float32(self.model, self.device), hardware.reusing_memory(), cudnn_settings():
             parallel = self.distributed.wrap(self.objective)
             self._run_steps(
                 hardware.compile_with_fallback(parallel) if self.compiles else parallel, budget, checkpoint, state

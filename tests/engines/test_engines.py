@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 import agrizoo
+from agrizoo.engines.base import choose_device
 from agrizoo.engines.convert import ConvertibleModel
 from agrizoo.engines.graph import argmax_by_comparison, margins
 from agrizoo.engines.runtime import has_bfloat16
-from agrizoo.errors import ConversionError
+from agrizoo.errors import ConversionError, UsageError
 from agrizoo.imagery.demo_field import draw_field
 from agrizoo.prefetch import in_parallel
 
@@ -132,3 +133,22 @@ def test_bfloat16_does_not_tint_the_image():
     expected = (pixels.mean((1, 2)) / 255 - model.spec.mean) / model.spec.std
     found = agrizoo.Predictor(model, "cpu", "openvino", "bfloat16").engine(pixels)
     np.testing.assert_allclose(found, expected, atol=1.2e-3)
+
+
+@needs_cuda
+def test_float32_on_cuda_is_not_tf32():
+    model = agrizoo.create_model("resnet18", classes=["a", "b"]).eval()
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
+    on_cpu, on_gpu = (agrizoo.Predictor(model, device, "torch", "float32").engine(pixels) for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-5 * abs(on_cpu).max())
+
+
+def test_a_gpu_that_torch_has_no_kernels_for_is_not_chosen(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr("agrizoo.engines.base._count_gpus", lambda: 1)
+    monkeypatch.setattr(torch, "ones", fail)
+    assert choose_device("auto") == "cpu"
+    with pytest.raises(UsageError, match=r"no kernel image.*--device cpu"):
+        choose_device("cuda")
