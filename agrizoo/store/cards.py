@@ -93,7 +93,7 @@ def _input(spec: ModelSpec) -> list[str]:
         f"- Values: scaled to {list(spec.value_range)}, then normalised with mean {list(spec.mean)} "
         f"and std {list(spec.std)}.",
         f"- Size: any. {size}",
-        f"- Ground resolution: {'{} to {} m per pixel'.format(*resolution) if resolution else 'not measured'}.",
+        f"- Ground resolution: {'{} to {} m per pixel'.format(*resolution) if resolution else 'no limit is enforced'}.",
         f"- Input check: {_input_check(spec)}",
     ]
 
