@@ -81,6 +81,14 @@ ARCHITECTURES = (
         imagenet_backbone=True,
     ),
     _segmenter(
+        "scoutnet_tiny",
+        "ScoutNet-Tiny",
+        "scoutnet_tiny:ScoutNetTiny",
+        "the agrizoo developers",
+        "It is our own network, with no paper. It is the one to choose when speed matters most.",
+        "It has no pretrained backbone. To train it for your own classes, distil a ScoutNet with `--teacher`.",
+    ),
+    _segmenter(
         "reslmffnet",
         "ResLMFFNet",
         "reslmffnet:ResLMFFNet",

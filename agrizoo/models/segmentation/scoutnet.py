@@ -55,6 +55,14 @@ class DecoderBlock(nn.Module):
         return self.mix(F.interpolate(self.narrow(x), scale_factor=2, mode="nearest") + self.side(skip))
 
 
+def subpixel_classifier(in_chans: int, num_classes: int, factor: int) -> nn.ConvTranspose2d:
+    """Return a layer that predicts `factor` x `factor` separate pixels from each position."""
+    layer = nn.ConvTranspose2d(in_chans, num_classes, factor, stride=factor)
+    # The sub-pixels start with equal weights, so that early masks have no checkerboard pattern.
+    layer.weight.data.copy_(layer.weight.data[..., :1, :1].clone())
+    return layer
+
+
 class ScoutNet(Network):
     """Its head predicts four separate pixels from each position at half size, which preserves thin leaves."""
 
@@ -66,10 +74,7 @@ class ScoutNet(Network):
         self.top = nn.Sequential(ConvBn(SKIPS[0], WIDTHS[0], 1), ConvBnRelu(WIDTHS[0], WIDTHS[0]))
         steps = zip(pairwise(WIDTHS), SKIPS[1:], strict=True)
         self.rises = nn.ModuleList(DecoderBlock(before, skip, after) for (before, after), skip in steps)
-        self.classifier = nn.ConvTranspose2d(WIDTHS[-1], num_classes, 2, stride=2)
-        # The four sub-pixels start with equal weights, so that early masks have no checkerboard pattern.
-        weight = self.classifier.weight.data
-        weight.copy_(weight[..., :1, :1].clone())
+        self.classifier = subpixel_classifier(WIDTHS[-1], num_classes, 2)
 
     def compute(self, image: Tensor) -> Tensor:
         deepest, *skips = self.encoder(image)
