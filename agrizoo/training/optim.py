@@ -59,8 +59,10 @@ class Muon(Optimizer):
                     weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
                 )
             step_size = 0.2 * group["lr"] * math.sqrt(max(nesterov[0].shape))
-            for weight, update in zip(weights, orthogonalised(torch.stack(nesterov), self.precision), strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.reshape(weight.shape), alpha=step_size)
+            updates = step_size * orthogonalised(torch.stack(nesterov), self.precision).float()
+            kept = 1 - group["lr"] * group["weight_decay"]
+            for weight, update in zip(weights, updates, strict=True):
+                weight.mul_(kept).sub_(update.reshape(weight.shape))
 
 
 def orthogonalised(matrices: Tensor, precision: torch.dtype) -> Tensor:
