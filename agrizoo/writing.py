@@ -1,13 +1,14 @@
 """Writing files atomically, and without overwriting the user's files."""
 
+import hashlib
 import json
 import os
 import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from os import getpid
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,10 @@ from typing import Any
 from agrizoo.errors import OutputError
 
 _PARTIAL = re.compile(r"\.(\d{1,9})-[0-9a-f]{16}\.partial")
+_GIS_EDIT = re.compile(
+    rb"<(NoDataValue|SRS|GeoTransform|GCPList|CategoryNames|ColorTable|GDALRasterAttributeTable|Offset|Scale)\b"
+)
+"""What GDAL writes in an .aux.xml file only when a user changes something. Statistics are not among these."""
 
 
 @contextmanager
@@ -23,6 +28,72 @@ def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
     with _partial(path, path.parent, path.suffix if keep_suffix else "") as partial:
         yield partial
         partial.replace(path)
+
+
+@contextmanager
+def new_files(paths: Sequence[Path], request: object = None) -> Iterator[dict[Path, Path]]:
+    """Yield a hidden draft for each of several new files. They get their names only if the block succeeds.
+
+    An OutputError is raised at once if one of them exists, so enter the block before the work. A draft has its file's
+    name, and is beside the drafts of the same folder. The first file gets its name last.
+
+    Args:
+        paths: all the files that a command writes, with their sidecars.
+        request: the command's arguments. If a run is killed when only some files have their names, a run with an
+            equal `repr(request)` may replace those.
+    """
+    if len({str(path.resolve()).casefold() for path in paths}) < len(paths):
+        raise OutputError(f"Two of the outputs would be one file: {', '.join(map(str, paths))}. Rename one.")
+    if not paths:
+        yield {}
+        return
+    key = _checksum(ascii([[path.name for path in paths], request]).encode())
+    journal = paths[0].with_name(f".agrizoo-unfinished-{key[:16]}")
+    _require_free(paths, journal)
+    with ExitStack() as stack:
+        folders = {parent: stack.enter_context(draft_folder(parent)) for parent in {path.parent for path in paths}}
+        drafts = {path: folders[path.parent] / path.name for path in paths}
+        with as_output_errors(paths[0]):
+            yield drafts
+            _require_free(paths, journal)
+            for path in paths:
+                path.unlink(missing_ok=True)
+            if len(paths) > 1:
+                write_text(journal, " ".join(_checksum(draft.read_bytes()) for draft in drafts.values()))
+        for path in reversed(paths):
+            with as_output_errors(path):
+                remove_gis_caches(path)
+                drafts[path].replace(path)
+        journal.unlink(missing_ok=True)
+
+
+def _require_free(paths: Sequence[Path], journal: Path) -> None:
+    unfinished = journal.read_text("ascii", "replace").split() if journal.is_file() else []
+    for path in paths:
+        if not (unfinished and path.is_file() and _checksum(path.read_bytes()) in unfinished):
+            require_new(path)
+        require_new(*gis_edits(path))
+
+
+def _checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """Yield a new hidden folder in `parent`. Afterwards delete it, and `parent` if that is new and empty."""
+    missing = [folder for folder in (parent, *parent.parents) if not folder.exists()]
+    require_writable(parent)
+    folder = parent / _partial_name()
+    try:
+        with as_output_errors(parent):
+            folder.mkdir()
+        yield folder
+    finally:
+        _remove(folder)
+        with suppress(OSError):
+            for made in missing:
+                made.rmdir()
 
 
 @contextmanager
@@ -42,14 +113,55 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _partial(path: Path, parent: Path, suffix: str = "") -> Iterator[Path]:
-    partial = parent / f".{getpid()}-{secrets.token_hex(8)}.partial{suffix}"
+    partial = parent / (_partial_name() + suffix)
     try:
-        parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-    except OSError as error:
-        raise OutputError(f"{path}: cannot write it ({error.strerror or error}). Choose another location.") from error
+        with as_output_errors(path):
+            parent.mkdir(parents=True, exist_ok=True)
+            yield partial
     finally:
         _remove(partial)
+
+
+def _partial_name() -> str:
+    return f".{getpid()}-{secrets.token_hex(8)}.partial"
+
+
+@contextmanager
+def as_output_errors(path: Path) -> Iterator[None]:
+    """Raise an OSError as an OutputError that names a file. A draft is called by the name that it would get."""
+    try:
+        yield
+    except OSError as error:
+        name = Path(*(part for part in path.parts if not _PARTIAL.match(part)))
+        fix = "Close it in other programs, or choose" if isinstance(error, PermissionError) else "Choose"
+        raise OutputError(f"{name}: cannot write it ({error.strerror or error}). {fix} another location.") from error
+
+
+def file_state(path: Path) -> tuple[int, ...]:
+    """Return numbers that change whenever a file does. A missing file has none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def gis_edits(path: Path) -> list[Path]:
+    """Return the files in which a GIS keeps a user's changes to a file. They would apply to a new file of that name."""
+    found = [file for suffix in (".msk", ".vat.dbf", "-wal") if any(file_state(file := Path(f"{path}{suffix}"))[:1])]
+    with suppress(OSError):
+        if _GIS_EDIT.search((metadata := Path(f"{path}.aux.xml")).read_bytes()):
+            found.append(metadata)
+    return found
+
+
+def remove_gis_caches(path: Path) -> None:
+    """Delete the statistics, overviews and spatial index that a GIS made for a file, before the file is replaced."""
+    caches = [Path(f"{path}{suffix}") for suffix in (".aux.xml", ".ovr")]
+    if path.suffix.lower() == ".shp":
+        caches += map(path.with_suffix, (".qix", ".sbn", ".sbx"))
+    for cache in caches:
+        cache.unlink(missing_ok=True)
 
 
 def _remove(partial: Path) -> None:
@@ -64,6 +176,11 @@ def write_text(path: Path, text: str) -> None:
     """Write text as UTF-8. Undecodable bytes, which a file name in the text may contain, are escaped."""
     with replacing(path) as partial:
         partial.write_bytes(text.encode(errors="backslashreplace"))
+
+
+def write_csv(path: Path, text: str) -> None:
+    """Write a CSV table. Excel needs a byte-order mark to read UTF-8, so text that is not ASCII gets one."""
+    write_text(path, text if text.isascii() else f"\ufeff{text}")
 
 
 def write_json(path: Path, values: Any) -> None:

@@ -11,8 +11,8 @@ import shapely
 from agrizoo.bands import INDICES, RGB, normalised_excess_green
 from agrizoo.fields.areas import Floats, PixelAreas
 from agrizoo.fields.unlike import read_unlike
-from agrizoo.imagery.geotiffs import MaskFile
 from agrizoo.imagery.image import Array, RawImage, combine_valid
+from agrizoo.imagery.mask_files import MaskFile
 from agrizoo.imagery.preprocess import prepare
 from agrizoo.imagery.sources import Reader
 from agrizoo.imagery.vectors import covered, window_of

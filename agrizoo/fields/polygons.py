@@ -10,8 +10,8 @@ from affine import Affine
 from rasterio.features import shapes
 
 from agrizoo.fields.areas import PixelAreas
-from agrizoo.imagery.geotiffs import MaskFile
 from agrizoo.imagery.image import Array
+from agrizoo.imagery.mask_files import MaskFile
 from agrizoo.imagery.render import SIGNATURE
 from agrizoo.imagery.vectors import Features, transformed, write_layer
 from agrizoo.imagery.windows import blocks, full_window

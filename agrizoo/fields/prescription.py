@@ -18,8 +18,8 @@ from agrizoo.fields.polygons import outlines
 from agrizoo.fields.rate_maps import require_new_outputs, write_rate_map
 from agrizoo.fields.unlike import read_unlike
 from agrizoo.files import FilePath, as_path
-from agrizoo.imagery.geotiffs import MaskFile, open_mask
 from agrizoo.imagery.image import Array
+from agrizoo.imagery.mask_files import MaskFile, open_mask
 from agrizoo.imagery.vectors import WGS84, Features, covered, read_polygons, transformed, window_of
 from agrizoo.imagery.windows import Window, blocks, full_window
 from agrizoo.spec import NODATA, class_order

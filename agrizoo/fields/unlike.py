@@ -14,8 +14,8 @@ from rasterio.features import sieve
 
 from agrizoo.errors import ImageError
 from agrizoo.fields.polygons import outlines
-from agrizoo.imagery.geotiffs import MaskFile
 from agrizoo.imagery.image import Grid, Valid
+from agrizoo.imagery.mask_files import MaskFile
 from agrizoo.imagery.vectors import Features, transformed
 from agrizoo.imagery.windows import Shape, Window
 

@@ -1,27 +1,24 @@
-"""Write TIFF files of any size, strip by strip, and read GeoTIFF masks."""
+"""Write TIFF files of any size, strip by strip."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from rasterio.enums import Resampling
 
 from agrizoo.bands import RGB
-from agrizoo.errors import ImageError
 from agrizoo.imagery.colours import Colour
 from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.masks import Mask
-from agrizoo.imagery.photos import decoding
-from agrizoo.imagery.rasters import as_os_errors, grid_of, open_dataset, small_cache
+from agrizoo.imagery.rasters import open_dataset, small_cache
 from agrizoo.imagery.render import SIGNATURE
-from agrizoo.imagery.windows import Window
 from agrizoo.spec import NODATA, ModelSpec
-from agrizoo.writing import replacing
+from agrizoo.writing import remove_gis_caches, replacing
 
 BLOCK = 256
 
@@ -85,7 +82,7 @@ def _writing(
         if tags := last_tags():
             _add_tags(partial, tags)
             _require_complete(partial, len(factors))
-    path.with_name(f"{path.name}.aux.xml").unlink(missing_ok=True)  # It holds statistics of the replaced file.
+    remove_gis_caches(path)
 
 
 def _add_tags(path: Path, tags: Mapping[str, str]) -> None:
@@ -133,33 +130,3 @@ def _block_rows(rows: Iterable[Array]) -> Iterator[tuple[Any, Array]]:
             strip = strip[room:]
     if waiting:
         yield ((top, top + sum(map(len, waiting))), (0, waiting[0].shape[1])), np.concatenate(waiting)
-
-
-class MaskFile(NamedTuple):
-    """An open GeoTIFF of class indices."""
-
-    path: Path
-    dataset: Any
-    grid: Grid
-    classes: tuple[str, ...]
-    """The class names. They are empty if another program wrote the file."""
-
-    def read(self, window: Window, **options: Any) -> Mask:
-        """Return a window, with 255 where there is no data. The options are passed to rasterio."""
-        with decoding(str(self.path)), as_os_errors():
-            mask = self.dataset.read(
-                1, window=tuple((span.start, span.stop) for span in window), masked=not self.classes, **options
-            )
-        return mask if self.classes else mask.filled(NODATA)
-
-
-@contextmanager
-def open_mask(path: Path) -> Iterator[MaskFile]:
-    """Open a mask, or raise an ImageError if the file is not a georeferenced mask."""
-    with small_cache(), ExitStack() as stack:
-        with decoding(str(path)):
-            dataset = stack.enter_context(open_dataset(path))
-            classes = tuple(json.loads(dataset.tags().get("classes", "[]")))
-        if not (grid := grid_of(dataset)) or dataset.count != 1 or dataset.dtypes[0] != "uint8":
-            raise ImageError(f"{path}: it is not a georeferenced mask of classes. Pass the .tif that `predict` wrote.")
-        yield MaskFile(path, dataset, grid, classes)

@@ -10,7 +10,7 @@ import shapely
 from agrizoo.errors import ImageError, UsageError
 from agrizoo.fields.areas import PixelAreas
 from agrizoo.fields.plots import index_names, measure_plots
-from agrizoo.imagery.geotiffs import open_mask
+from agrizoo.imagery.mask_files import open_mask
 from agrizoo.imagery.sources import RasterFiles, open_image
 from agrizoo.imagery.vectors import read_polygons
 from agrizoo.inference.predictor import Predictor

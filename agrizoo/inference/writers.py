@@ -99,7 +99,8 @@ def _write_raster(
     predictor: Predictor, image: ModelInput, outputs: list[Path], cluster: Cluster | None, show: Callable[[float], None]
 ) -> Row:
     from agrizoo.fields.areas import PixelAreas
-    from agrizoo.imagery.geotiffs import open_mask, write_image_rows
+    from agrizoo.imagery.geotiffs import write_image_rows
+    from agrizoo.imagery.mask_files import open_mask
     from agrizoo.imagery.rasters import small_cache
 
     spec, source, (path, preview_path, *polygon_paths) = predictor.spec, image.source, outputs
