@@ -10,7 +10,7 @@ from agrizoo.errors import UsageError
 from agrizoo.files import to_record
 
 FORMAT_VERSION = 2
-"""Format 2 added `domain`."""
+"""Format 2 added `domain` and `seen`."""
 NODATA = 255
 """The mask value of a pixel without data or without a label."""
 MAX_CLASSES = {"segmentation": NODATA, "classification": 100_000, "superres": 0}
@@ -128,6 +128,8 @@ class ModelSpec:
     """The hash of `model.safetensors`. In an OpenVINO export, that of `model.xml` followed by `model.bin`."""
     domain: Domain | None = None
     """What the training images look like. If it is None, inputs are not checked."""
+    seen: str = field(default="", repr=False)
+    """Fingerprints of the images that the weights learned from, so that scores can leave those images out."""
 
     def __post_init__(self) -> None:
         require_names("bands", self.bands, 1, MAX_BANDS)

@@ -3,8 +3,10 @@
 python scripts/release.py ARCH.TAG RUN [--about FILE] [--score NAME DATA] [--resolution FINEST COARSEST]
 python scripts/release.py ARCH.TAG --about FILE --score NAME DATA
 python scripts/release.py ARCH.TAG [RUN ...] --statistics DATA [--view VIEW] [--margin FACTOR]
+python scripts/release.py ARCH.TAG [RUN ...] --seen DATA [DATA ...]
 
 `--statistics` measures the train split of DATA for the input check. Without RUN, it does so for the released weights.
+`--seen` adds the train split of each DATA, or all its images if it has none, to the record of training images.
 The tag must be in the catalogue. Run scripts/write_cards.py afterwards.
 """
 
@@ -15,11 +17,12 @@ from pathlib import Path
 
 import agrizoo
 from agrizoo import registry
-from agrizoo.datasets.discover import find_set
-from agrizoo.datasets.examples import ReadOptions
+from agrizoo.datasets.discover import find_image_set, find_set
+from agrizoo.datasets.examples import EVERYTHING, ReadOptions
 from agrizoo.datasets.labels import scan_labels
 from agrizoo.datasets.splits import split_train_val
 from agrizoo.evaluation.scoring import as_scores
+from agrizoo.evaluation.seen import Fingerprints, join_records
 from agrizoo.files import read_record
 from agrizoo.models.base import Network
 from agrizoo.spec import About
@@ -38,7 +41,8 @@ def joined(name: str, parts: dict[str, str]) -> Network:
     for module, part in loaded.items():
         model.get_submodule(module).load_state_dict(part.state_dict())
     about = inherit_about(About(), {parts[module]: part.spec.about for module, part in loaded.items()}, "")
-    model.spec = replace(model.spec, trained=True, about=about, training={"parts": parts})
+    seen = join_records(*(part.spec.seen for part in loaded.values()))
+    model.spec = replace(model.spec, trained=True, about=about, training={"parts": parts}, seen=seen)
     return model
 
 
@@ -49,6 +53,12 @@ def training_set(model: Network, data: Path) -> TrainingSet:
     labels = scan_labels(found, train_val.train + train_val.val, None)
     recipe = read_recipe(None, model.spec.task)
     return TrainingSet(train_val, labels, ReadOptions(), model.spec, recipe, Path(tempfile.gettempdir()))
+
+
+def record_of(data: Path) -> str:
+    """Return the record of the training images in a folder."""
+    splits = find_image_set(data).splits
+    return Fingerprints().record(splits["train" if "train" in splits else EVERYTHING]())
 
 
 def main() -> None:
@@ -65,14 +75,16 @@ def main() -> None:
     parser.add_argument("--statistics", type=Path, help="the dataset that the weights were trained on")
     parser.add_argument("--view", choices=VIEWS, help="how the input check looks at an image; by default as in train")
     parser.add_argument("--margin", type=float, default=MARGIN, help="the factor on the cross-validated threshold")
+    parser.add_argument("--seen", nargs="+", type=Path, default=[], help="datasets that the weights learned from")
     args = parser.parse_args()
     arch, tag = registry.find(args.name)
     parts = arch.tags[tag]
-    if args.run or not parts or (args.statistics and not args.about):
+    if args.run or not parts or ((args.statistics or args.seen) and not args.about):
         model = agrizoo.create_model(args.run or args.name)
     else:
         model = joined(arch.name, parts)
     spec = replace(model.spec, sha256=checksum(to_bytes(model)))
+    spec = replace(spec, seen=join_records(spec.seen, *map(record_of, args.seen)))
     if args.run or args.resolution:
         spec = replace(spec, ground_resolution_m=args.resolution)
     if args.about:

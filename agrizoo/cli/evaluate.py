@@ -15,6 +15,7 @@ from agrizoo.cli.options import (
     Labels,
     Model,
     Network,
+    Nodata,
     Precision,
     model_name,
 )
@@ -31,6 +32,7 @@ def command(
     class_field: ClassField = None,
     bands: Bands = None,
     full_scale: FullScale = None,
+    nodata: Nodata = None,
     engine: Engine = "auto",
     device: Device = "auto",
     precision: Precision = "auto",
@@ -40,7 +42,7 @@ def command(
     from agrizoo.evaluation.scoring import evaluate
 
     options: dict[str, Any] = {"out": out, "labels": labels, "class_field": class_field, "bands": bands}
-    options |= {"full_scale": full_scale, "engine": engine, "device": device, "precision": precision}
+    options |= {"full_scale": full_scale, "nodata": nodata, "engine": engine, "device": device, "precision": precision}
     scores = evaluate(model_name(model, network), data, split, **options)
     text = f"{_table(scores)} on {scores['images']} images ({scores['split']})."
     if "refused" in scores:
@@ -52,10 +54,9 @@ def _table(scores: dict[str, Any]) -> str:
     """Format the scores as a table, followed by the main score."""
     if "psnr" in scores:
         titles = {"psnr": "PSNR, dB", "ssim": "SSIM", "noise_variance": "noise variance", "snr": "SNR, dB"}
-        rows = [
-            [title, format_number(scores[key]), format_number(scores["bicubic"][key])] for key, title in titles.items()
-        ]
-        return f"{aligned([['', 'model', 'bicubic'], *rows])}\nPSNR {format_number(scores['psnr'], '.2f')} dB"
+        columns = {"model": scores, "bicubic": scores["bicubic"], "original": scores["original"]}
+        rows = [[title, *(format_number(each.get(key)) for each in columns.values())] for key, title in titles.items()]
+        return f"{aligned([['', *columns], *rows])}\nPSNR {format_number(scores['psnr'], '.2f')} dB"
     if "iou" in scores:
         titles, summary = {"iou": "IoU", "f1": "F1"}, f"Mean IoU {format_number(scores['miou'])}"
     else:

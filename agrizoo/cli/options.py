@@ -19,6 +19,7 @@ Engine = Annotated[str, Option(help="openvino or torch. auto is OpenVINO on a CP
 Precision = Annotated[str, Option(help="auto, float32, bfloat16 or float16. An int8 export runs in int8.")]
 Bands = Annotated[str | None, Option(help="The bands of the images in order, such as blue,green,red,nir.")]
 FullScale = Annotated[float | None, Option(help="The value of full brightness, such as 4095 for 12-bit images.")]
+Nodata = Annotated[float | None, Option(help="The value of pixels without data, or nan for none.")]
 
 
 def model_name(model: str, network: str | None = None) -> str:

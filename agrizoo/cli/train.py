@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from agrizoo.cli.options import Bands, ClassField, Data, Device, FullScale, Labels, Model, Network, model_name
+from agrizoo.cli.options import Bands, ClassField, Data, Device, FullScale, Labels, Model, Network, Nodata, model_name
 from agrizoo.cli.reporting import Report
 from agrizoo.errors import UsageError
 from agrizoo.text import aligned, format_number
@@ -31,6 +31,7 @@ def command(
     bands: Bands = None,
     use: Annotated[str | None, Option(help="The bands that the model takes, such as ndvi. By default all.")] = None,
     full_scale: FullScale = None,
+    nodata: Nodata = None,
     device: Device = "auto",
     seed: Annotated[int, Option(help="The seed for initialisation, augmentation and dropout.")] = 0,
     folds: Annotated[int | None, Option(help="Cross-validate with this many folds of the train split.")] = None,
@@ -44,7 +45,7 @@ def command(
     options: dict[str, Any] = {"epochs": epochs, "minutes": minutes, "scratch": scratch, "resume": resume}
     options |= {"recipe": recipe, "arch_args": dict(map(_argument, arg or ())), "about": about}
     options |= {"teacher": teacher and model_name(teacher), "labels": labels, "class_field": class_field}
-    options |= {"bands": bands, "use": use, "full_scale": full_scale, "device": device, "seed": seed}
+    options |= {"bands": bands, "use": use, "full_scale": full_scale, "nodata": nodata, "device": device, "seed": seed}
     if folds is not None or seeds is not None:
         summary = cross_validate(name, data, out, folds=folds, seeds=1 if seeds is None else seeds, **options)
         columns = ["mean", "deviation"]

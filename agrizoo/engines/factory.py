@@ -82,7 +82,7 @@ def find_model(model: ModelLike | ModelFolder) -> ModelFolder | Network:
             return source.folder
         return trained_folder(source)
 
-    from agrizoo.models.base import require_network
+    from agrizoo.weights.modules import require_network
 
     return require_network(model)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agrizoo.bands import BLACK, LUMA, RGB
+from agrizoo.bands import BLACK, LUMA, LUMA_RANGE, RGB
 from agrizoo.imagery.masks import Mask, count_values
 
 type Values = NDArray[np.float32]
@@ -55,19 +55,21 @@ def _mean_of_present(values: dict[str, float | None]) -> float | None:
 
 
 def upscaling_scores(image: Values, truth: Values, bands: tuple[str, ...], border: int) -> dict[str, float]:
-    """Score the luminance of an RGB image, or else all bands, without a `border`. Values must be from 0 to 1.
-
-    `noise_variance` is the variance of the error in 8-bit units. `snr` is the true image's variance divided by the
-    error's, in decibels.
-    """
+    """Score the luminance of an RGB image, or else all bands, without a `border`. Values must be from 0 to 1."""
     result, true = (_luminance_or_bands(each, bands)[border:-border, border:-border] for each in (image, truth))
-    noise = float((result - true).var(dtype=np.float64))
-    return {
-        "psnr": _decibels(1, float(np.square(result - true).mean(dtype=np.float64))),
-        "ssim": _ssim(result, true),
-        "noise_variance": 255**2 * noise,
-        "snr": _decibels(float(true.var(dtype=np.float64)), noise),
-    }
+    psnr = _decibels(1, float(np.square(result - true).mean(dtype=np.float64)))
+    return {"psnr": psnr, "ssim": _ssim(result, true)} | noise_scores(image, bands)
+
+
+def noise_scores(image: Values, bands: tuple[str, ...]) -> dict[str, float]:
+    """Return equations 10 and 11 of Ji & Yang 2025, which need no true image.
+
+    `noise_variance` is the variance of the image's own grey values, from 0 to 255. `snr` is their squared mean divided
+    by that variance, in decibels.
+    """
+    grey = (_luminance_or_bands(image, bands) - BLACK) / LUMA_RANGE if set(bands) == set(RGB) else image.mean(2)
+    mean, variance = float(grey.mean(dtype=np.float64)), float(grey.var(dtype=np.float64))
+    return {"noise_variance": 255**2 * variance, "snr": _decibels(mean**2, variance)}
 
 
 def _luminance_or_bands(values: Values, bands: tuple[str, ...]) -> Values:

@@ -16,8 +16,10 @@ from agrizoo.datasets.layout import split_name
 from agrizoo.datasets.splits import in_blocks
 from agrizoo.errors import DatasetError, ImageError, require_choice
 from agrizoo.evaluation import metrics
-from agrizoo.evaluation.metrics import SSIM_WINDOW, Scores, upscaling_scores
+from agrizoo.evaluation.cautions import cautions, listed
+from agrizoo.evaluation.metrics import SSIM_WINDOW, Scores, noise_scores, upscaling_scores
 from agrizoo.evaluation.report import open_report
+from agrizoo.evaluation.seen import Fingerprints, may_have_seen
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.preprocess import PreparedImage, resample
@@ -25,12 +27,12 @@ from agrizoo.imagery.windows import FULL_WINDOW, full_window
 from agrizoo.inference.checks import ModelInput
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tiled import TiledPredictor
+from agrizoo.log import log
 from agrizoo.spec import NODATA, Score, class_order
 from agrizoo.store.names import ModelLike
 
 BLOCK = 4096
 """A georeferenced raster with a longer side is compared with its labels in blocks."""
-MAX_NAMED_CLASSES = 30
 type Callback = Callable[[Example, PreparedImage, Any, Any], None]
 """A function that is called with each example, its image, the truth and the prediction."""
 type ForEach = Callable[[Callable[[Example], Any]], list[Any]]
@@ -50,6 +52,8 @@ def evaluate(
 ) -> Scores:
     """Score a model on the `val` split of a labelled dataset, or on all of it if it has no such split.
 
+    Images that the model was trained on are left out, unless you name a `split` or there are no others.
+
     Args:
         name: anything that `Predictor` accepts.
         data: a labelled folder, with or without splits, or a raster with `labels`.
@@ -63,25 +67,38 @@ def evaluate(
         The `split` and the number of `images`, and the scores of the task. Segmentation has `iou` and `f1` by class,
         and `miou`. Classification has `accuracy` and `macro_f1`, and `precision`, `recall` and `f1` by class. Both
         have `confusion`, with a row for each true class and a column for each predicted one. Super-resolution has
-        `psnr`, `ssim`, `noise_variance` and `snr`, and the same for `bicubic` upscaling. If the model has an input
-        check, `refused` is the fraction of the images that `predict` would refuse. They are scored all the same.
+        `psnr`, `ssim`, `noise_variance` and `snr`, the same for `bicubic` upscaling, and the last two for the
+        `original`. If the model has an input check, `refused` is the fraction of the images that `predict` would
+        refuse. They are scored all the same. `seen` counts the scored images that the model was trained on, and
+        `warnings` lists the reasons to distrust the scores.
     """
     root, predictor = as_path(data), Predictor(name, **options)
     spec = predictor.spec
     found = find_set(root, spec.task, labels, class_field)
+    is_default_split = not split
     split = split_name(split) if split else "val" if "val" in found.splits else EVERYTHING
     require_choice(f"split of {root}", split, {*found.splits, EVERYTHING})
     examples = [each for part, listing in found.splits.items() if split in (part, EVERYTHING) for each in listing()]
     blocks = in_blocks(examples, BLOCK)
     scanned = scan_labels(found, blocks, spec.classes)
     if class_order(scanned.classes, spec.classes) is None:
-        known = ", ".join(spec.classes[:MAX_NAMED_CLASSES])
-        if len(spec.classes) > MAX_NAMED_CLASSES:
-            known += ", ..."
         raise DatasetError(
-            f"{root} lists {', '.join(scanned.classes)}, but the model knows {known}. "
+            f"{root} lists {', '.join(scanned.classes)}, but the model knows {listed(spec.classes)}. "
             "Use the model's class names there, or train it on this dataset."
         )
+    unseen = Fingerprints(predictor.bands).unseen(blocks, spec.seen)
+    seen, images, warnings = len({each.image for each in set(blocks) - set(unseen)}), len(examples), []
+    if seen and unseen and is_default_split:
+        warnings.append(
+            f"The model was trained on {seen} of the {images} images, or on parts of them. The scores leave that out. "
+            f"Pass --split {split} to score everything."
+        )
+        blocks, split, seen, images = unseen, f"{split}, without training data", 0, len({e.image for e in unseen})
+    elif seen:
+        warnings.append(f"The model was trained on {seen} of these {images} images, so the scores are too high.")
+        split += ", seen in training"
+    elif split != "val" and may_have_seen(spec, found.name):
+        warnings.append(f"The model was trained on a dataset called {found.name}, so the scores may be too high.")
     with nullcontext() if out is None else open_report(as_path(out), root, spec) as report:
         refused: list[float] = []
 
@@ -91,11 +108,14 @@ def evaluate(
             if report:
                 report(example, image, truth, predicted)
 
-        scores = score(predictor, blocks, scanned, record) | {"split": split, "images": len(examples)}
+        scores = score(predictor, blocks, scanned, record) | {"split": split, "images": images, "seen": seen}
+        scores["warnings"] = warnings + cautions(scores)
         if refused:
             scores["refused"] = fmean(refused)
         if report:
             report.finish(scores)
+    for warning in scores["warnings"]:
+        log.warning("Warning: %s", warning)
     return scores
 
 
@@ -183,7 +203,7 @@ def _superres(predictor: Predictor, run: ForEach, _: Labels, callback: Callback)
     scale = predictor.spec.scale
 
     def compare(example: Example) -> list[dict[str, float]]:
-        """Shrink an image, and return the scores of the model's upscaling and of bicubic upscaling."""
+        """Shrink an image, and return the scores of the model's upscaling, of bicubic upscaling and of the image."""
         image = predictor.open(example.raster or example.image).read(example.window)
         if not image.has_data():
             return []
@@ -200,15 +220,16 @@ def _superres(predictor: Predictor, run: ForEach, _: Labels, callback: Callback)
         upscaled = replace(small, pixels=predictor.upscale(ModelInput.from_prepared(small)).image)
         bicubic = as_stored(resample(small.values(FULL_WINDOW, None), (height, width)))
         callback(example, as_stored(truth), bicubic, upscaled)
-        return [
-            upscaling_scores(result.values(FULL_WINDOW, None), truth, image.bands, scale)
-            for result in (upscaled, bicubic)
-        ]
+        results = (result.values(FULL_WINDOW, None) for result in (upscaled, bicubic))
+        scores = [upscaling_scores(result, truth, image.bands, scale) for result in results]
+        return [*scores, noise_scores(truth, image.bands)]
 
     if not (rows := [row for row in run(compare) if row]):
         return {}
-    model, bicubic = ({key: fmean(row[column][key] for row in rows) for key in rows[0][0]} for column in (0, 1))
-    return model | {"bicubic": bicubic}
+    model, bicubic, original = (
+        {key: fmean(each[key] for each in column) for key in column[0]} for column in zip(*rows, strict=True)
+    )
+    return model | {"bicubic": bicubic, "original": original}
 
 
 def as_scores(scores: Scores, dataset: str, split: str) -> tuple[Score, ...]:

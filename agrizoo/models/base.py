@@ -1,16 +1,19 @@
 """The base class of every network. It holds the spec, pads the input, and names the layers for bands and classes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from torch import Tensor, nn
+import torch
+from torch import Size, Tensor, nn
 from torch.nn import functional as F
 
-from agrizoo.errors import UsageError
 from agrizoo.spec import ModelSpec
 
 type Outputs = list[tuple[Tensor, float]]
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
+DROPOUTS = (nn.Dropout, nn.Dropout2d)
 
 
 class Channels(NamedTuple):
@@ -44,6 +47,8 @@ class Network(nn.Module, ABC):
     """Whether its converted graph is known to be right at every size. If not, each conversion is checked."""
     initial_head_digest: str | None = None
     """A hash of the randomly initialised head, which later shows whether the head has been trained."""
+    built_shapes: list[Size] | None = None
+    """The shapes of the parameters when it was built, which later show whether a layer has been replaced."""
 
     @abstractmethod
     def compute(self, image: Tensor) -> Tensor:
@@ -73,11 +78,22 @@ class Network(nn.Module, ABC):
         return None
 
     def forward(self, image: Tensor) -> Tensor:
+        if self._trains_on_one(image):
+            with _allowing_single_values(self):
+                return self._cropped(self.compute(self._padded(image)), image)
         return self._cropped(self.compute(self._padded(image)), image)
 
     def training_outputs(self, image: Tensor) -> Outputs:
         """Return each output that has a loss, with that loss's weight. The first is the output of `forward`."""
-        return [(self._cropped(output, image), weight) for output, weight in self.compute_all(self._padded(image))]
+        if self._trains_on_one(image):
+            with _allowing_single_values(self):
+                outputs = self.compute_all(self._padded(image))
+        else:
+            outputs = self.compute_all(self._padded(image))
+        return [(self._cropped(output, image), weight) for output, weight in outputs]
+
+    def _trains_on_one(self, image: Tensor) -> bool:
+        return self.training and not torch.compiler.is_compiling() and len(image) == 1
 
     @property
     def inner_scale(self) -> int:
@@ -112,11 +128,16 @@ class Network(nn.Module, ABC):
         return output[..., : image.shape[-2] * self.scale, : image.shape[-1] * self.scale]
 
 
-def require_network(model: object) -> Network:
-    """Return `model`, or raise a UsageError if it has no spec."""
-    if not isinstance(model, Network) or not hasattr(model, "spec"):
-        raise UsageError(
-            f"This {type(model).__name__} has no spec to give its bands and classes. Pass a model's name, or a module "
-            "made by agrizoo.create_model. For a network of your own, use agrizoo.register_model first."
-        )
-    return model
+@contextmanager
+def _allowing_single_values(network: nn.Module) -> Iterator[None]:
+    """Let BatchNorm use its running statistics on a 1 x 1 feature map of one image, which has no variance."""
+
+    def choose_mode(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        layer.training = inputs[0].numel() > inputs[0].shape[1]
+
+    with ExitStack() as stack:
+        for layer in network.modules():
+            if isinstance(layer, BATCH_NORMS) and layer.training:
+                stack.enter_context(layer.register_forward_pre_hook(choose_mode))
+                stack.callback(setattr, layer, "training", True)
+        yield

@@ -63,7 +63,8 @@ class Checkpoint:
 
     def load(self, model: nn.Module, optimisers: list[Optimizer]) -> None:
         """Load the saved tensors into the model and the optimisers."""
-        tensors = safetensors.torch.load_file(self.path)
+        # `load_file` maps the file into memory, and Windows cannot replace a file while a tensor maps it.
+        tensors = safetensors.torch.load(self.path.read_bytes())
         model.load_state_dict(_with_prefix("model/", tensors))
         for number, optimiser in enumerate(optimisers):
             weights = [weight for group in optimiser.param_groups for weight in group["params"]]

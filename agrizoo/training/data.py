@@ -17,10 +17,12 @@ from agrizoo.datasets.labels import Labels
 from agrizoo.datasets.splits import TrainValSplit
 from agrizoo.errors import DatasetError, OutputError
 from agrizoo.evaluation.scoring import require_scorable
+from agrizoo.evaluation.seen import Fingerprints
 from agrizoo.fields.areas import PixelAreas
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import count_values, resize_mask
 from agrizoo.imagery.preprocess import PreparedImage, prepare, resampled, with_longer_side
+from agrizoo.imagery.sources import ImageSource, open_image
 from agrizoo.imagery.windows import FULL_WINDOW, Shape
 from agrizoo.inference.checks import is_reflectance
 from agrizoo.spec import NODATA, ModelSpec
@@ -53,6 +55,7 @@ class TrainingSet:
         spec: ModelSpec,
         recipe: Recipe,
         near: Path,
+        nodata: float | None = None,
     ) -> None:
         self.name, self.val_name, self.labels, self.classes = train_val.name, train_val.val_name, labels, labels.classes
         self.bands = reading.use or ()
@@ -69,6 +72,7 @@ class TrainingSet:
         self._max_side = math.ceil((recipe.crop or spec.input_size) * max(1, recipe.scale[1]))
         """A classifier never needs more pixels than this on a side."""
         self._reading, self._cache, self._scale = reading, ArrayCache(near), spec.scale
+        self._nodata, self.fingerprints = nodata, Fingerprints(reading.bands)
         self.counts: dict[Example, Array] = {}
         """For segmentation, the number of pixels of each class in each example."""
         self.reflectance = False
@@ -80,14 +84,34 @@ class TrainingSet:
         if not self.train or not self.val:
             split = "validation" if self.train else "training"
             raise DatasetError(f"{self.name}: no pixel of the {split} split has both data and a label.")
+        if self._is_classification and (absent := self.absent_from_train()):
+            raise DatasetError(f"{self.name}: train has no image of {', '.join(absent)}. Add some.")
+        if self.counts and self.val_name == "held out":
+            self._train_on_every_class()
+
+    def absent_from_train(self) -> list[str]:
+        """Return the classes that no training example has."""
         if self._is_classification:
-            present = {self.classes[int(self.read(example)[1])] for example in self.train}  # type: ignore[arg-type]
-            if absent := set(self.classes) - present:
-                raise DatasetError(f"{self.name}: train has no image of {', '.join(sorted(absent))}. Add some.")
+            present = {int(self.read(example)[1]) for example in self.train}  # type: ignore[arg-type]
+        else:
+            present = {int(index) for each in self.train for index in np.flatnonzero(self.counts.get(each, ()))}
+        return [name for index, name in enumerate(self.classes) if index not in present]
+
+    def _train_on_every_class(self) -> None:
+        """Give back the held-out examples that have the only pixels of a class, if others remain to score on."""
+        for name in self.absent_from_train():
+            needed = [example for example in self.val if self.counts[example][self.classes.index(name)]]
+            if len(needed) < len(self.val):
+                self.train, self.val = self.train + needed, [example for example in self.val if example not in needed]
+
+    def _open(self, example: Example) -> ImageSource:
+        return open_image(example.raster or example.image, self._reading.bands, self._nodata)
 
     def _decode(self, example: Example) -> _CachedExample | None:
         """Decode an example into the cache. Return None if it has no pixel with both data and a label."""
-        raw = example.read(self._reading.bands)
+        source = self._open(example)
+        self.fingerprints.of(example, source)
+        raw = source.read(example.window)
         if not self.bands:
             available = all(set(INDICES.get(band, [band])) <= set(raw.bands) for band in self._preferred_bands)
             self.bands = self._preferred_bands if self._preferred_bands and available else raw.bands
@@ -124,7 +148,7 @@ class TrainingSet:
 
     def read_original(self, example: Example) -> PreparedImage:
         """Decode an image again, at its full size."""
-        return prepare(example.read(self._reading.bands), self.bands, self._reading.full_scale)
+        return prepare(self._open(example).read(example.window), self.bands, self._reading.full_scale)
 
     def pixels(self, example: Example) -> int:
         return math.prod(self.read(example)[0].shape)

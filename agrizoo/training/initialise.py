@@ -8,17 +8,17 @@ import torch
 from torch import nn
 
 from agrizoo.errors import UsageError, WeightsError
-from agrizoo.models.base import Network, require_network
+from agrizoo.models.base import Network
 from agrizoo.models.layers.conv import initialise
 from agrizoo.spec import ModelSpec, Resize
 from agrizoo.store.hub import PREFIX
 from agrizoo.store.names import ModelLike, resolve, with_default_tag
 from agrizoo.training.data import TrainingSet
 from agrizoo.training.recipe import Recipe
-from agrizoo.weights.adapt import adapt, with_bands, with_classes
-from agrizoo.weights.build import build, untrained_spec
+from agrizoo.weights.adapt import adapt, keeps_head, with_bands, with_classes
+from agrizoo.weights.build import build, head_digest, untrained_spec
 from agrizoo.weights.create import create_model
-from agrizoo.weights.save import head_digest
+from agrizoo.weights.modules import require_network, require_rebuildable
 
 WIDE_DILATION = 8
 """From this dilation, the outer taps of a kernel see mostly padding in a training crop."""
@@ -44,6 +44,15 @@ def task_of(name: ModelLike) -> str:
     return resolve(name).architecture().task if isinstance(name, str | os.PathLike) else require_network(name).spec.task
 
 
+def names_weights(name: ModelLike) -> bool:
+    """Return whether `name` stands for particular weights, and not for a bare architecture or an untouched module."""
+    if isinstance(name, str | os.PathLike):
+        source = resolve(name)
+        return source.folder is not None or source.imagenet_backbone
+    model = require_network(name)
+    return model.spec.trained or model.spec.pretrained_backbone or head_digest(model) != model.initial_head_digest
+
+
 def display_name(name: ModelLike) -> str:
     """Return the name for a model card. A folder is shown without its parents, to keep paths private."""
     if not isinstance(name, str | os.PathLike):
@@ -65,10 +74,13 @@ def find_initial_model(name: ModelLike, scratch: bool, arch_args: dict[str, obje
         if arch_args:
             raise UsageError("A module is already built, so it takes no arch_args. Pass them to create_model.")
         model = require_network(name)
+        require_rebuildable(model)
+        if scratch and not all(weight.requires_grad for weight in model.parameters()):
+            raise UsageError("The module has frozen layers, but scratch would make them random. Leave out one of them.")
         if scratch:
             model = build(untrained_spec(model.spec))
         initial = InitialModel(display_name(name), model, random_init=scratch, from_module=True)
-    if not any(weight.requires_grad for weight in model.parameters()):
+    if not list(model.parameters()):
         raise UsageError(f"{model.spec.architecture} has no weights to train.")
     return initial
 
@@ -76,22 +88,30 @@ def find_initial_model(name: ModelLike, scratch: bool, arch_args: dict[str, obje
 def adapt_to_dataset(initial: InitialModel, dataset: TrainingSet, recipe: Recipe) -> Network:
     """Return a new network with the classes and bands of the dataset, and every initial weight that fits."""
     model = adapt(initial.model, _spec_for(initial.model.spec, dataset, recipe))
-    frozen = {name for name, weight in initial.model.named_parameters() if not weight.requires_grad}
-    for name, weight in model.named_parameters():
-        weight.requires_grad &= name not in frozen
+    new_head = initial.random_init or not keeps_head(initial.model.spec, model.spec)
+    _freeze_like(initial.model, model, new_head)
     if initial.random_init and recipe.init == "xavier":
         initialise(model, nn.init.xavier_uniform_)
     if initial.random_init and recipe.init == "own":
         _zero_outer_taps(model)
     if initial.random_init and recipe.init == "identity":
         _init_near_identity(model)
-    new_head = initial.random_init or head_digest(model) != head_digest(initial.model)
     # With few classes, timm initialises some heads with weights so large that the first gradients ruin the backbone.
     if new_head and (model.spec.task == "classification" or (initial.random_init and recipe.init == "identity")):
         for layer in model.head():
             for weight in layer.parameters():
                 weight.data *= 0.01
     return model
+
+
+def _freeze_like(initial: Network, model: Network, new_head: bool) -> None:
+    """Freeze the weights that the user froze, except those that were made anew for the dataset's classes or bands."""
+    frozen = {(name, weight.shape) for name, weight in initial.named_parameters() if not weight.requires_grad}
+    fresh = {weight for layer in model.head() for weight in layer.parameters()} if new_head else set()
+    for name, weight in model.named_parameters():
+        weight.requires_grad &= weight in fresh or (name, weight.shape) not in frozen
+    if not any(weight.requires_grad for weight in model.parameters()):
+        raise UsageError(f"This {model.spec.architecture} has no weights to train, because all its layers are frozen.")
 
 
 def _spec_for(spec: ModelSpec, dataset: TrainingSet, recipe: Recipe) -> ModelSpec:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from agrizoo.engines.torch_engine import cudnn_settings
 from agrizoo.errors import TrainingError
 from agrizoo.log import log, progress
-from agrizoo.models.base import Network
+from agrizoo.models.base import BATCH_NORMS, DROPOUTS, Network
 from agrizoo.training import hardware
 from agrizoo.training.batches import Batches, TrainingBatch
 from agrizoo.training.budget import TrainingBudget
@@ -28,7 +28,6 @@ AVERAGING_START = 0.95
 """After this fraction of a run the weights hardly move, and BatchNorm statistics are averaged over all the remaining
 steps, so that they do not depend on the last few batches.
 """
-_DROPOUT = (nn.Dropout, nn.Dropout2d)
 
 
 class Loop:
@@ -52,10 +51,11 @@ class Loop:
         self.optimisers = create_optimisers(model, self.recipe, self.precision, pretrained)
         self.scaler = torch.amp.GradScaler(enabled=self.precision == torch.float16)
         self.compiles = False
+        self._frozen_norms = _frozen_norms(model)
         self._batch_norm_statistics = [
             buffer
             for layer in model.modules()
-            if isinstance(layer, nn.BatchNorm2d)
+            if isinstance(layer, nn.BatchNorm2d) and layer not in self._frozen_norms
             for buffer in (layer.running_mean, layer.running_var)
             if buffer is not None
         ]
@@ -146,9 +146,9 @@ class Loop:
         return loss.item() if finite or self.scaler.is_enabled() else math.nan
 
     def train_mode(self) -> None:
-        """Put the model in training mode. Dropout stays off unless the recipe turns it on."""
+        """Put the model in training mode. Frozen BatchNorm stays off, and so does dropout unless the recipe has it."""
         for layer in self.objective.modules():
-            layer.training = self.recipe.dropout or not isinstance(layer, _DROPOUT)
+            layer.training = self.recipe.dropout if isinstance(layer, DROPOUTS) else layer not in self._frozen_norms
 
     @torch.no_grad()
     def _add_curve_point(self, state: TrainState, rate: float, loss: float, val_batches: list[TrainingBatch]) -> None:
@@ -159,3 +159,11 @@ class Loop:
         point = {"step": state.steps, "done": state.done, "minutes": state.seconds / 60, "learning_rate": rate}
         state.curve.append(point | {"loss": loss, "val_loss": val_loss})
         log.info("Step %d, %.0f%% done: loss %.4g, on val %.4g", state.steps, 100 * state.done, loss, val_loss)
+
+
+def _frozen_norms(module: nn.Module) -> set[nn.Module]:
+    """Return the BatchNorm layers in the parts of a module whose weights are all frozen."""
+    weights = list(module.parameters())
+    if weights and not any(weight.requires_grad for weight in weights):
+        return {layer for layer in module.modules() if isinstance(layer, BATCH_NORMS)}
+    return {layer for child in module.children() for layer in _frozen_norms(child)}

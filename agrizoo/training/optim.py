@@ -92,13 +92,14 @@ def create_optimisers(model: Network, recipe: Recipe, precision: torch.dtype, pr
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     head_weights = {weight for layer in head for weight in layer.parameters()}
     backbone = [weight for weight in weights if weight.ndim > 1 and weight not in head_weights]
-    peak = backbone_peak = recipe.fine_tune_rate if pretrained else recipe.learning_rate
-    if pretrained and backbone:
+    fine_tune_rate = recipe.fine_tune_rate if pretrained else None
+    peak = backbone_peak = fine_tune_rate or recipe.learning_rate
+    if fine_tune_rate and backbone:
         backbone_peak *= min(
             1, max(0.01, median(weight.square().mean().sqrt().item() for weight in backbone) / TYPICAL_WEIGHT_RMS)
         )
     head_peak, decay = peak, recipe.weight_decay
-    if pretrained and (widths := [layer.in_features for layer in head if isinstance(layer, nn.Linear)]):
+    if fine_tune_rate and (widths := [layer.in_features for layer in head if isinstance(layer, nn.Linear)]):
         head_peak *= min(10, max(1, TYPICAL_HEAD_WIDTH / max(widths)))
     groups = [
         {"params": [w for w in backbone if w not in suits_muon], "weight_decay": decay, "peak": backbone_peak},

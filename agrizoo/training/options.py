@@ -47,6 +47,8 @@ class Options:
     """The bands that the model takes, which may include `ndvi`. By default it takes all of them."""
     full_scale: float | None = None
     """The value of full brightness, as for `Predictor`."""
+    nodata: float | None = None
+    """The value of pixels without data, as for `Predictor`."""
     device: str = "auto"
     seed: int = 0
     """The seed for weight initialisation, augmentation and dropout."""
@@ -83,6 +85,7 @@ class Options:
             "bands": ",".join(reading.bands or ()),
             "use": ",".join(reading.use or ()),
             "full-scale": self.full_scale,
+            "nodata": None if self.nodata is None else f"{self.nodata:.17g}",
             "seed": self.seed,
             "recipe": "recipe.json" if isinstance(self.recipe, Mapping) else None,
         } | names

@@ -20,9 +20,18 @@ from agrizoo.store.names import ModelLike
 from agrizoo.training import checkpoints
 from agrizoo.training.data import TrainingSet
 from agrizoo.training.hardware import Distributed
-from agrizoo.training.initialise import InitialModel, adapt_to_dataset, find_initial_model, task_of
+from agrizoo.training.initialise import (
+    InitialModel,
+    adapt_to_dataset,
+    display_name,
+    find_initial_model,
+    names_weights,
+    task_of,
+)
 from agrizoo.training.options import Options
-from agrizoo.training.recipe import Recipe, read_recipe
+from agrizoo.training.recipe import Recipe, read_stated_recipe
+from agrizoo.training.settings import settle_recipe
+from agrizoo.training.validation import Validation, plan_validation, require_unseen_folds
 from agrizoo.weights.create import load_network
 from agrizoo.writing import require_new
 
@@ -42,6 +51,7 @@ class Run:
     initial: InitialModel
     teacher: Network | None
     dataset: TrainingSet
+    validation: Validation
     model: Network
     """The network to train in place: a copy of `initial.model` with the classes and bands of the dataset."""
 
@@ -74,10 +84,11 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
     start_time = time.monotonic()
     distributed = Distributed(choose_device(options.device))
     _require_free_folder(out, options.resume)
-    recipe, about = read_recipe(options.recipe, task_of(name)), options.read_about()
+    stated, about = read_stated_recipe(options.recipe, task_of(name)), options.read_about()
+    scratch = options.scratch or (stated.recipe.scratch and ("scratch" in stated.keys or not names_weights(name)))
     torch.manual_seed(options.seed)
     with quiet(not distributed.is_main):
-        initial = find_initial_model(name, options.scratch or recipe.scratch, dict(options.arch_args))
+        initial = find_initial_model(name, scratch, dict(options.arch_args))
         teacher = None if options.teacher is None else load_network(options.teacher)
         spec = initial.model.spec
         found = find_set(data, spec.task, options.labels, options.class_field)
@@ -85,8 +96,17 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
         # An untrained module was given its classes for this run. Those of trained weights may be for another job.
         model_classes = spec.classes if initial.from_module and not spec.trained else None
         labels = scan_labels(found, train_val.train + train_val.val, model_classes)
-        dataset = TrainingSet(train_val, labels, options.read_options(), spec, recipe, out)
+        recipe = settle_recipe(stated, initial, options, len(labels.classes))
+        dataset = TrainingSet(train_val, labels, options.read_options(), spec, recipe, out, options.nodata)
         log.info("%s", dataset)
+    parents = {initial.name: spec}
+    if teacher is not None and options.teacher is not None:
+        parents[f"The teacher {display_name(options.teacher)}"] = teacher.spec
+    if fold:
+        require_unseen_folds(dataset, parents)
+    validation = plan_validation(dataset, parents)
+    for warning in validation.warnings if distributed.is_main else ():
+        log.warning("Warning: %s", warning)
     return Run(
         start_time=start_time,
         out=out,
@@ -98,6 +118,7 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
         initial=initial,
         teacher=teacher,
         dataset=dataset,
+        validation=validation,
         model=adapt_to_dataset(initial, dataset, recipe),
     )
 

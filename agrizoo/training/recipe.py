@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -47,7 +47,7 @@ class Recipe:
 
     optimiser: Literal["muon", "adamw"] = "muon"
     learning_rate: _LearningRate = 6e-3
-    fine_tune_rate: _LearningRate = 3e-3
+    fine_tune_rate: _LearningRate | None = 3e-3
     schedule: Literal["cosine", "steps"] = "cosine"
     decay: Annotated[float, Meta(ge=0.01, le=1)] = 1.0
     decay_epochs: Annotated[float, Meta(ge=1e-3, le=1e9)] = 5.0
@@ -67,8 +67,22 @@ class Recipe:
             raise UsageError(f"scale must be [low, high], with both from 0.1 to 10, not {list(self.scale)}.")
 
 
+class StatedRecipe(NamedTuple):
+    """A recipe, and which of its settings come from the user and not from its base."""
+
+    recipe: Recipe
+    keys: set[str]
+    changed: set[str]
+    """The `keys` whose values differ from those of the base."""
+
+
 def read_recipe(recipe: RecipeLike | None, task: str) -> Recipe:
     """Return a named recipe, or the settings of a file or dict applied on top of the recipe in its `base` key."""
+    return read_stated_recipe(recipe, task).recipe
+
+
+def read_stated_recipe(recipe: RecipeLike | None, task: str) -> StatedRecipe:
+    """Read a recipe as `read_recipe` does, and also return which settings it states."""
     if recipe is None or isinstance(recipe, Mapping):
         return _apply_to_base(dict(recipe or {}), task)
     path = as_path(recipe)
@@ -81,7 +95,7 @@ def read_recipe(recipe: RecipeLike | None, task: str) -> Recipe:
         raise UsageError(f"{recipe}: {error}") from error
 
 
-def _apply_to_base(settings: dict[str, Any], task: str) -> Recipe:
+def _apply_to_base(settings: dict[str, Any], task: str) -> StatedRecipe:
     base = settings.pop("base", OURS)
     require_choice("recipe", base, (OURS, *PAPERS))
     if PAPERS.get(base, task) != task:
@@ -89,7 +103,10 @@ def _apply_to_base(settings: dict[str, Any], task: str) -> Recipe:
     if "steps" in settings:
         settings.setdefault("epochs", None)
     file = FOLDER / f"{task if base == OURS else base}.json"
-    values = ({} if file.stem == "segmentation" else read_json(file)) | settings
+    inherited = {} if file.stem == "segmentation" else read_json(file)
+    values = inherited | settings
     if task != "classification" and values.get("crop", True) is None:
         raise UsageError("crop can be null only for a classifier, which then keeps its input size.")
-    return to_record(Recipe, values)
+    recipe, plain = to_record(Recipe, values), to_record(Recipe, inherited)
+    changed = {key for key in settings if getattr(recipe, key) != getattr(plain, key)}
+    return StatedRecipe(recipe, set(settings), changed)

@@ -15,6 +15,7 @@ from agrizoo.store.folder import CONFIG
 from agrizoo.store.names import ModelLike
 from agrizoo.training.checkpoints import require_same_settings
 from agrizoo.training.fit import Fit, fit_by_gradient_descent
+from agrizoo.training.initialise import names_weights
 from agrizoo.training.options import Options
 from agrizoo.training.prepare import Run, prepare_run
 from agrizoo.training.save import save_run
@@ -58,18 +59,22 @@ def cross_validate(
     """Train once for each fold and seed, and save each run in its own model folder inside `out`.
 
     Args:
-        name, data, out: as for `train`.
+        name: as for `train`, but a bare architecture starts from random weights, so that networks can be compared.
+        data, out: as for `train`.
         folds: split `train` into this many parts, and score on each in turn. The `val` split is then not used.
         seeds: repeat with this many seeds, counting up from `seed`.
         **options: as for `train`. `epochs` and `minutes` apply to each run.
 
     Returns:
         The names of the `runs`, and `scores`: each metric's `values`, their `mean` and their sample standard
-        `deviation`.
+        `deviation`. `warnings` has those of all the runs.
     """
     if not (folds is None or 2 <= folds <= MAX_REPEATS) or not 1 <= seeds <= MAX_REPEATS:
         raise UsageError(f"--folds must be from 2 to {MAX_REPEATS}, and --seeds from 1 to {MAX_REPEATS}.")
     folder, common = as_path(out), Options(**options)
+    if isinstance(name, str) and not common.scratch and not names_weights(name):
+        log.info("Each run starts from random weights. To fine-tune, name the weights, as in ARCH.TAG.")
+        common = replace(common, scratch=True)
     parts = [Fold(number, folds) for number in range(1, folds + 1)] if folds else [None]
     runs = {
         f"fold{fold.number}-seed{seed}" if fold else f"seed{seed}": (fold, seed)
@@ -77,11 +82,13 @@ def cross_validate(
     }
     resumable = {*runs, SUMMARY} if common.resume else set()
     require_new(folder, folder=True, but_for=resumable, hint=" To continue these runs, add --resume.")
-    values = defaultdict(list)
+    values, warnings = defaultdict(list), []
     for number, (run_name, (fold, seed)) in enumerate(runs.items(), 1):
         log.info("Run %d of %d: %s", number, len(runs), run_name)
         run = prepare_run(name, as_path(data), folder / run_name, replace(common, seed=seed), fold)
-        for result in finish_run(run).spec.scores:
+        spec = finish_run(run).spec
+        warnings += [f"{run_name}: {warning}" for warning in (spec.training or {}).get("warnings", ())]
+        for result in spec.scores:
             values[result.metric, result.class_name].append(result.value)
     summary = {
         "runs": list(runs),
@@ -90,6 +97,7 @@ def cross_validate(
             | {"deviation": stdev(results) if len(results) > 1 else None}
             for (metric, class_name), results in values.items()
         ],
+        "warnings": warnings,
     }
     if run.distributed.is_main:
         write_json(folder / SUMMARY, summary)

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, replace
 
 from agrizoo.engines.base import device_name
+from agrizoo.evaluation.cautions import cautions
 from agrizoo.evaluation.metrics import Scores
 from agrizoo.evaluation.scoring import as_scores, score
 from agrizoo.inference.predictor import Predictor
@@ -17,6 +18,9 @@ from agrizoo.training.fit import FitResult
 from agrizoo.training.prepare import Run
 from agrizoo.weights.save import round_for_storage, save_model, to_bytes
 from agrizoo.writing import is_partial, write_json, write_text
+
+MIN_SCORED = 32
+"""A timed run scores at least this many examples, and one of each class, even if its time has run out."""
 
 
 def save_run(run: Run, result: FitResult) -> None:
@@ -43,6 +47,8 @@ def save_run(run: Run, result: FitResult) -> None:
         "precision": result.precision,
         "run": run.digest,
     }
+    if scores["warnings"]:
+        record["warnings"] = scores["warnings"]
     model.spec = replace(
         model.spec,
         trained=True,
@@ -51,6 +57,7 @@ def save_run(run: Run, result: FitResult) -> None:
         training=provenance.lineage(run.initial.model.spec) | record,
         sha256=checksum(to_bytes(model)),
         domain=domain,
+        seen=run.validation.seen,
     )
     write_text(run.out / "curves.csv", csv_text(result.state.curve))
     provenance.write_curves(run.out / "curves.png", result.state.curve)
@@ -62,15 +69,27 @@ def save_run(run: Run, result: FitResult) -> None:
 
 
 def _score_on_val(run: Run, budget: TrainingBudget) -> Scores:
-    """Return the scores, with the name of the split and the number of images that there was time to score."""
-    dataset, reading = run.dataset, run.options.read_options()
+    """Return the scores, with the name of the split, the number of images that were scored, and any warnings."""
+    examples, split, options = run.validation.examples, run.validation.name, run.options
     predictor = Predictor(
-        run.model, run.distributed.device, "torch", bands=reading.bands, full_scale=reading.full_scale, check=False
+        run.model,
+        run.distributed.device,
+        "torch",
+        bands=options.bands,
+        full_scale=options.full_scale,
+        nodata=options.nodata,
+        check=False,
     )
     scored: list[object] = []
-    scores = score(predictor, dataset.val, dataset.labels, lambda example, *_: scored.append(example), budget.overdue)
-    split = dataset.val_name
-    if len(scored) < len(dataset.val):
-        split += f", the first {len(scored)} of {len(dataset.val)}"
+
+    def enough() -> bool:
+        return len(scored) >= max(MIN_SCORED, len(run.dataset.classes)) and budget.overdue()
+
+    scores = score(predictor, examples, run.dataset.labels, lambda example, *_: scored.append(example), enough)
+    if len(scored) < len(examples) and enough():
+        split += f", a random sample of {len(scored)} of {len(examples)}"
         log.info("Time ran out, so the scores are on %s. `agrizoo eval` scores all of them.", split)
-    return scores | {"split": split, "images": len(scored)}
+    found = cautions(scores)
+    for warning in found:
+        log.warning("Warning: %s", warning)
+    return scores | {"split": split, "images": len(scored), "warnings": run.validation.warnings + found}

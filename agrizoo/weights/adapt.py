@@ -9,10 +9,9 @@ from torch import Tensor, nn
 
 from agrizoo import bands as band_names
 from agrizoo.errors import UsageError
-from agrizoo.models.base import Network
+from agrizoo.models.base import DROPOUTS, Network
 from agrizoo.spec import MAX_BANDS, MAX_CLASSES, ModelSpec, class_order, numbered_classes
-from agrizoo.weights.build import build
-from agrizoo.weights.save import head_digest
+from agrizoo.weights.build import build, head_digest
 
 type ChannelNames = Sequence[Hashable]
 
@@ -58,14 +57,21 @@ def _matchable_names(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, .
     return band_names.numbered(len(old)) if new == band_names.numbered(len(new)) else old
 
 
+def keeps_head(old: ModelSpec, new: ModelSpec) -> bool:
+    """Return whether `adapt` keeps the head. It swaps the rows of reordered classes, but a single logit has none."""
+    order = class_order(new.classes, old.classes)
+    return new.num_classes == old.num_classes and (order == [0, 1] if new.num_classes == 1 else order is not None)
+
+
+def dropout_rates(model: nn.Module) -> dict[str, float]:
+    """Return the rate of each dropout layer, by its path."""
+    return {path: layer.p for path, layer in model.named_modules() if isinstance(layer, DROPOUTS)}
+
+
 def adapt(model: Network, spec: ModelSpec) -> Network:
     """Return a new network with the classes and bands of `spec`, and the weights of `model` wherever they apply."""
     old, adapted = model.spec, build(spec)
-    order = class_order(spec.classes, old.classes)
-    # The same classes in another order keep their rows of the head. A single logit has no rows to swap.
-    same_head = spec.num_classes == old.num_classes and (
-        order == [0, 1] if spec.num_classes == 1 else order is not None
-    )
+    order, same_head = class_order(spec.classes, old.classes), keeps_head(old, spec)
     old_names = _channel_names(model, _matchable_names(old.bands, spec.bands))
     new_names = _channel_names(adapted, spec.bands)
     head = {layer for part in adapted.head() for layer in part.modules()}
@@ -74,6 +80,8 @@ def adapt(model: Network, spec: ModelSpec) -> Network:
         for path, layer in adapted.named_modules():
             if path not in before or (layer in head and not same_head):
                 continue
+            if isinstance(layer, DROPOUTS):  # The user may have changed the rate by hand, or removed the layer.
+                layer.p = getattr(before[path], "p", 0.0)
             sources, unnamed = _direct_tensors(before[path]), (None, None)
             for name, target in _direct_tensors(layer).items():
                 tensor = sources[name].to(target)

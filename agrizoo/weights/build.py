@@ -9,7 +9,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Size, Tensor, nn
 
 from agrizoo import registry
 from agrizoo.bands import RGB, normalisation
@@ -17,7 +17,7 @@ from agrizoo.catalogue import Architecture
 from agrizoo.errors import UsageError, WeightsError, require_choice
 from agrizoo.models.base import Network
 from agrizoo.spec import About, ModelSpec, Resize, numbered_classes
-from agrizoo.weights.save import head_digest
+from agrizoo.store.folder import checksum
 
 MAX_INNER_SIDE = 4096
 """The largest side that an input may be upscaled to inside a network."""
@@ -50,6 +50,7 @@ def untrained_spec(spec: ModelSpec) -> ModelSpec:
         training=None,
         sha256=None,
         domain=None,
+        seen="",
         ground_resolution_m=None,
     )
 
@@ -82,8 +83,18 @@ def build(spec: ModelSpec) -> Network:
             f"{spec.architecture} would upscale {side} px beyond the limit of {MAX_INNER_SIDE}. Use a smaller size."
         )
     model.spec = replace(spec, arch_args=arch_args, scale=model.scale)
-    model.initial_head_digest = head_digest(model)
+    model.initial_head_digest, model.built_shapes = head_digest(model), parameter_shapes(model)
     return model
+
+
+def head_digest(model: Network) -> str:
+    """Return a hash that changes when the head is trained, but not when the model is run or cast to float16."""
+    weights = [weight.detach().cpu().half() for layer in model.head() or [model] for weight in layer.parameters()]
+    return checksum(b"".join(weight.numpy().tobytes() for weight in weights))
+
+
+def parameter_shapes(model: nn.Module) -> list[Size]:
+    return [weight.shape for weight in model.parameters()]
 
 
 def _constructor(arch: Architecture) -> Callable[..., Network]:

@@ -10,22 +10,23 @@ from typing import Any
 
 from agrizoo import registry
 from agrizoo.catalogue import IMAGENET
-from agrizoo.errors import WeightsError
+from agrizoo.errors import UnknownModelError, UsageError, WeightsError, suggest
 from agrizoo.files import FilePath
-from agrizoo.models.base import Network, require_network
+from agrizoo.models.base import Network
 from agrizoo.spec import About, ModelSpec
 from agrizoo.store.folder import BUNDLED, CONFIG, WEIGHTS, ModelFolder
 from agrizoo.store.names import ModelLike, Source, resolve, trained_folder
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
-from agrizoo.weights.build import build, default_spec, limit_parameters, untrained_spec
-from agrizoo.weights.save import from_bytes, head_digest, load_strictly
+from agrizoo.weights.build import build, default_spec, head_digest, limit_parameters, untrained_spec
+from agrizoo.weights.modules import require_network
+from agrizoo.weights.save import from_bytes, load_strictly
 
 type Factory = Callable[..., Network]
 
 
 def create_model(
     name: FilePath | Source,
-    pretrained: bool | None = None,
+    pretrained: bool | str | None = None,
     num_classes: int | None = None,
     in_chans: int | None = None,
     classes: Sequence[str] | None = None,
@@ -38,7 +39,8 @@ def create_model(
         name: an architecture (`reslmffnet`), released weights (`reslmffnet.canopy`), a saved folder, or
             `hf-hub:org/repo[@revision]`.
         pretrained: None loads weights if the name identifies any. True loads an architecture's default
-            weights, and raises if it has none. False gives randomly initialised weights.
+            weights, and raises if it has none. False gives randomly initialised weights. A tag, such as
+            `soy_weeds`, loads those weights of the architecture.
         num_classes: the number of logits. 1 means a single logit for two classes.
         in_chans: the number of bands, if they have no names.
         classes: class names in order. If they differ from those of the weights, only the head is replaced.
@@ -46,6 +48,10 @@ def create_model(
         **arch_args: the architecture's own arguments, such as `dropout`.
     """
     source = name if isinstance(name, Source) else resolve(name)
+    if isinstance(pretrained, str):
+        source, pretrained = _with_tag(source, pretrained), None
+    elif pretrained not in (None, True, False):
+        raise UsageError(f"pretrained must be True, False or a tag, not {pretrained!r}.")
     arch = source.architecture()
     folder = trained_folder(source, arch_args) if pretrained and not source.imagenet_backbone else source.folder
     saved = folder.spec if folder else default_spec(arch)
@@ -61,6 +67,21 @@ def create_model(
     if spec == saved:
         return model
     return adapt(model, with_bands(with_classes(model.spec, num_classes, classes), in_chans, bands))
+
+
+def _with_tag(source: Source, tag: str) -> Source:
+    """Return the weights that `pretrained=tag` asks for. The tag may also be written as `arch.tag`."""
+    arch = source.architecture()
+    name = f"{arch.name}.{tag.removeprefix(f'{arch.name}.')}"
+    try:
+        tagged = resolve(f"{arch.name}.{registry.find(name)[1]}")
+    except UnknownModelError:
+        raise UnknownModelError(
+            f"pretrained='{tag}' is not a tag of {arch.name}. {suggest(tag, arch.all_tags)}"
+        ) from None
+    if source.name not in (arch.name, tagged.name):
+        raise UsageError(f"{source.name} already names weights, so pretrained cannot be '{tag}'. Give only one.")
+    return tagged
 
 
 def load_network(model: ModelLike | ModelFolder) -> Network:
@@ -120,7 +141,7 @@ def _on_imagenet_backbone(spec: ModelSpec) -> Network:
 def factory(name: str) -> Factory:
     """Return the function that `agrizoo.<name>` stands for."""
 
-    def create(pretrained: bool | None = None, **options: Any) -> Network:
+    def create(pretrained: bool | str | None = None, **options: Any) -> Network:
         return create_model(name, pretrained, **options)
 
     return _describe(create, name, "It is randomly initialised unless pretrained=True.")
@@ -129,7 +150,7 @@ def factory(name: str) -> Factory:
 def hub_entry(name: str) -> Factory:
     """Return the `torch.hub` entry point of an architecture."""
 
-    def create(pretrained: bool | None = None, **options: Any) -> Network:
+    def create(pretrained: bool | str | None = None, **options: Any) -> Network:
         if pretrained is None:
             pretrained = bool(registry.find(name)[0].tags)
             if not pretrained:
@@ -142,5 +163,7 @@ def hub_entry(name: str) -> Factory:
 def _describe(function: Factory, name: str, weights: str) -> Factory:
     arch, _ = registry.find(name)
     function.__name__ = function.__qualname__ = name
+    if arch.all_tags:
+        weights += f" pretrained may also be a tag: {', '.join(arch.all_tags)}."
     function.__doc__ = f"{arch.title} ({arch.source}).\n\n{weights} Other arguments go to agrizoo.create_model."
     return function

@@ -21,6 +21,7 @@ from agrizoo.models.base import Network
 from agrizoo.models.custom import CustomNetwork
 from agrizoo.spec import TASKS
 from agrizoo.weights.build import default_spec
+from agrizoo.weights.modules import require_network, unwrap
 
 _PARAMETER_ALIASES = {
     **dict.fromkeys(["in_chans", "in_channels", "n_channels", "bands"], "in_chans"),
@@ -80,15 +81,16 @@ def register_file(reference: str) -> str:
         return registry.find(_names[defined[name]])[0].name
     except AgrizooError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A script may parse its arguments, and exit, when it is run.
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         raise UsageError(f"{file}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from error
 
 
 def as_network(module: nn.Module) -> Network:
     """Return `module` with a spec. For a plain module the spec is a guess, fit for benchmarks but not predictions."""
+    module = unwrap(module)
     if isinstance(module, Network) and hasattr(module, "spec"):
-        return module
+        return require_network(module)
     network = CustomNetwork(module, size_multiple=1)
     network.spec = replace(default_spec(_entry(type(module).__name__, network, None)), scale=network.scale)
     return network

@@ -9,19 +9,22 @@ from torch import Tensor, nn
 
 from agrizoo.errors import WeightsError
 from agrizoo.files import FilePath, as_path
-from agrizoo.models.base import Network, require_network
+from agrizoo.models.base import Network
 from agrizoo.spec import ModelSpec
 from agrizoo.store.folder import checksum, write_folder
+from agrizoo.weights.build import head_digest
+from agrizoo.weights.modules import require_network, require_rebuildable
 
 
 def save_model(model: nn.Module, folder: FilePath) -> Path:
     """Write `config.json`, `model.safetensors` and a card, and return the folder.
 
     If the tensors have changed since they were scored, the scores, the record of training and the statistics for the
-    input check are dropped.
+    input check are dropped. A module from `torch.compile` or `DistributedDataParallel` is saved without its wrapper.
     """
-    path = as_path(folder)
-    write_folder(path, *spec_for(require_network(model)))
+    path, network = as_path(folder), require_network(model)
+    require_rebuildable(network)
+    write_folder(path, *spec_for(network))
     return path
 
 
@@ -55,9 +58,10 @@ def round_for_storage(model: Network) -> None:
     """Round the weights to float16 values, which halves the size of their file.
 
     One-dimensional tensors are not rounded, because BatchNorm variances can come close to the limit of float16.
+    Nor are frozen weights, which must not change.
     """
     for weight in model.parameters():
-        if weight.ndim > 1:
+        if weight.ndim > 1 and weight.requires_grad:
             weight.copy_(weight.half())
 
 
@@ -77,9 +81,3 @@ def load_strictly(module: nn.Module, tensors: dict[str, Tensor], message: str) -
             "Keep its arguments, or pass pretrained=False."
         )
     module.load_state_dict(tensors, strict=True)
-
-
-def head_digest(model: Network) -> str:
-    """Return a hash that changes when the head is trained, but not when the model is run or cast to float16."""
-    weights = [weight.detach().cpu().half() for layer in model.head() or [model] for weight in layer.parameters()]
-    return checksum(b"".join(weight.numpy().tobytes() for weight in weights))

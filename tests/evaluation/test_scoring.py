@@ -130,8 +130,9 @@ def test_upscaling_scores_match_torchmetrics_on_luminance(field):
     assert found["psnr"] == pytest.approx(reference.image.peak_signal_noise_ratio(ours, true, 1.0).item(), abs=1e-4)
     _, ssim = reference.image.structural_similarity_index_measure(ours, true, data_range=1.0, return_full_image=True)
     assert found["ssim"] == pytest.approx(ssim[..., 5:-5, 5:-5].mean().item(), abs=1e-5)
-    assert found["noise_variance"] == pytest.approx(0.05**2 * (65.481**2 + 128.553**2 + 24.966**2), rel=0.02)
-    assert found["snr"] == pytest.approx(10 * np.log10(255**2 * true.var().item() / found["noise_variance"]), abs=1e-3)
+    grey = 255 * image @ [0.299, 0.587, 0.114]  # Ji & Yang's equations 10 and 11 need no true image.
+    assert found["noise_variance"] == pytest.approx(grey.var(), rel=1e-4)
+    assert found["snr"] == pytest.approx(10 * np.log10(grey.mean() ** 2 / grey.var()), abs=1e-3)
 
 
 def test_out_has_the_confusion_matrix_and_shows_each_outcome(cli, tmp_path):

@@ -45,14 +45,15 @@ def test_a_classifier_learns_class_folders_and_eval_shows_its_mistakes(leaves, t
     assert [(s.value, s.split) for s in spec.scores if s.metric == "accuracy"] == [(1, "held out")]
 
     (leaves / "rust/0.jpg").rename(leaves / "healthy/mislabelled.jpg")
-    done = cli("eval", tmp_path / "run", leaves, "--engine", "torch", "--json", "--out", tmp_path / "out")
+    options = ["--split", "all", "--engine", "torch", "--json", "--out", tmp_path / "out"]
+    done = cli("eval", tmp_path / "run", leaves, *options)
     scores = json.loads(done.stdout)
     assert (scores["accuracy"], scores["recall"]["healthy"], scores["precision"]["rust"]) == (17 / 18, 6 / 7, 5 / 6)
     assert [path.name[5:] for path in (tmp_path / "out/mistakes").iterdir()] == ["mislabelled.jpg"]
     assert list(csv.reader((tmp_path / "out/confusion.csv").open()))[1] == ["'=blight", "6", "0", "0"]
 
     shutil.rmtree(leaves / "=blight")
-    assert agrizoo.evaluate(tmp_path / "run", leaves, engine="torch")["accuracy"] == 11 / 12
+    assert agrizoo.evaluate(tmp_path / "run", leaves, "all", engine="torch")["accuracy"] == 11 / 12
     (leaves / "rust").rename(leaves / "mildew")
     with pytest.raises(DatasetError, match="lists healthy, mildew, but the model knows"):
         agrizoo.evaluate(tmp_path / "run", leaves, engine="torch")

@@ -116,9 +116,12 @@ def test_minutes_limit_the_whole_run(data, tmp_path):
     assert 0.75 < float(last["minutes"]) <= 1 and float(last["learning_rate"]) < 1e-4
 
 
-def test_scoring_that_outlasts_the_minutes_is_cut_short_and_says_so(data, tmp_path, monkeypatch):
+def test_scoring_that_outlasts_the_minutes_is_cut_short_and_says_so(write_set, tmp_path, monkeypatch):
+    data = write_set(tmp_path / "data", {"train": 1, "val": 3})
+    monkeypatch.setattr("agrizoo.training.save.MIN_SCORED", 2)
     monkeypatch.setattr("agrizoo.training.budget.TrainingBudget.overdue", lambda _: True)
-    assert agrizoo.train(small(), data, tmp_path, recipe=QUICK).spec.scores[0].split == "val, the first 1 of 2"
+    spec = agrizoo.train(small(), data, tmp_path / "run", recipe=QUICK).spec
+    assert spec.scores[0].split == "val, a random sample of 2 of 3"
 
 
 def test_a_model_takes_ndvi_alone_and_derives_it_when_it_predicts(tmp_path):
