@@ -27,20 +27,24 @@ def write_mask_rows(
     path: Path,
     rows: Iterable[Mask],
     grid: Grid,
-    spec: ModelSpec,
+    classes: ModelSpec | tuple[str, ...],
     colours: Mapping[int, Colour],
     last_tags: Callable[[], Mapping[str, str]] = dict,
 ) -> None:
-    """Write a mask from its strips, with a colour table, the class names and the model's spec.
+    """Write a mask from its strips, with a colour table, and the class names or the spec of the model that has them.
 
     `last_tags` is called after the last strip, and returns further tags.
     """
-    if spec.domain:  # The statistics are long, and GIS programs show every tag.
-        spec = replace(spec, domain=replace(spec.domain, statistics=""))
+    tags = {}
+    if isinstance(spec := classes, ModelSpec):
+        if spec.domain:  # The statistics are long, and GIS programs show every tag.
+            spec = replace(spec, domain=replace(spec.domain, statistics=""))
+        tags["model"] = spec.to_json()
+    names = classes.classes if isinstance(classes, ModelSpec) else classes
     with _writing(path, grid, Resampling.nearest, last_tags, count=1, dtype="uint8", nodata=NODATA) as target:
         target.write_colormap(1, {value: colours.get(value, (0, 0, 0)) for value in range(256)})
-        target.update_tags(classes=json.dumps(spec.classes), model=spec.to_json())
-        target.update_tags(1, **{f"CLASS_{index}": name for index, name in enumerate(spec.classes)})
+        target.update_tags(classes=json.dumps(names), **tags)
+        target.update_tags(1, **{f"CLASS_{index}": name for index, name in enumerate(names)})
         target.descriptions = ("class",)
         for window, mask in _block_rows(rows):
             target.write(mask, 1, window=window)

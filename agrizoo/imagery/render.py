@@ -1,7 +1,8 @@
 """Draw masks and overlays, and write them as PNG or JPEG files."""
 
 import io
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -76,10 +77,12 @@ def overlay(photo: Image.Image, mask: Mask, colours: Mapping[int, Colour], strip
     return photo
 
 
-def write_png(image: Image.Image, path: Path) -> None:
-    """Write a PNG file with agrizoo's signature."""
+def write_png(image: Image.Image, path: Path, classes: Sequence[str] = ()) -> None:
+    """Write a PNG file with agrizoo's signature and, for a mask, the names of its classes."""
     info = PngImagePlugin.PngInfo()
     info.add_text("comment", SIGNATURE)
+    if classes:
+        info.add_text("classes", json.dumps(classes))
     with replacing(path) as partial:
         image.save(partial, "PNG", pnginfo=info, compress_level=1)
 

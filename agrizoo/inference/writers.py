@@ -67,7 +67,7 @@ def colours_of(spec: ModelSpec) -> dict[int, Colour]:
 def _write_photo_mask(predictor: Predictor, image: ModelInput, mask_path: Path, overlay_path: Path) -> Row:
     mask, colours = predictor.segment(image).mask, colours_of(predictor.spec)
     write_jpeg(overlay(as_photo(image.read()), mask, colours), overlay_path)
-    write_png(mask_image(mask, colours), mask_path)
+    write_png(mask_image(mask, colours), mask_path, predictor.spec.classes)
     return {"output": str(mask_path)} | cover_row(predictor.spec, count_values(mask))
 
 
