@@ -27,6 +27,8 @@ _CROP = re.compile(
 )
 _BACKGROUND = re.compile(r"background|bg|soil|ground|bare|dirt|residue|straw|stubble|water|road|shadow|other")
 _NEGATIONS = {"no", "non", "not", "free"}
+BACKGROUND_NAMES = ("background", "_background_", "__background__", "bg")
+_SOIL_NAMES = ("soil", "bare soil", "ground")
 
 
 class Role(Enum):
@@ -51,6 +53,17 @@ def class_roles(classes: Sequence[str], parts: Collection[str] = ()) -> list[Rol
     if Role.PROBLEM in roles and Role.UNKNOWN in roles and Role.CROP not in roles:
         roles[roles.index(Role.UNKNOWN)] = Role.CROP
     return roles
+
+
+def named_background(classes: Sequence[str]) -> int | None:
+    """Return the index of the class that is called background, or else soil, or None if there is none."""
+    names = [name.casefold() for name in classes]
+    return next((names.index(name) for name in (*BACKGROUND_NAMES, *_SOIL_NAMES) if name in names), None)
+
+
+def names_an_object(name: str) -> bool:
+    """Return whether a class is a crop, a weed or a disease by its name, and so cannot be the background."""
+    return _role_of(name) in (Role.CROP, Role.PROBLEM)
 
 
 def _role_of(name: str) -> Role:

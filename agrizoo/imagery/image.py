@@ -29,6 +29,13 @@ class Grid(NamedTuple):
     crs: Any
     transform: Any
 
+    def coincides_with(self, other: Grid) -> bool:
+        """Return whether two grids have the same pixels, to a hundredth of one."""
+        height, width = self.shape
+        corners = np.array([[0, width, 0], [0, 0, height]])
+        shifts = np.subtract(~other.transform @ self.transform @ tuple(corners), corners)
+        return (self.shape, self.crs) == (other.shape, other.crs) and bool(np.abs(shifts).max() <= 0.01)
+
     def upscaled(self, scale: int) -> Self:
         """Return the grid of the same area with `scale` times as many rows and columns."""
         height, width = self.shape
@@ -56,6 +63,19 @@ class RawImage:
     """For a window, pixels from all over its raster, so that all windows get the same scale."""
     full_scale: float | None = None
     """The value of full brightness, if the file states it."""
+    unplaced: str = ""
+    """Why the image has no grid, if the file is georeferenced in a way that cannot be used."""
+    is_raw_band: bool = False
+    """Whether it is one band of a multispectral camera's capture, as the camera wrote it."""
+
+    def bands_advice(self, usual: str) -> str:
+        """Return what to do if the image lacks the bands that are needed."""
+        if self.is_raw_band:
+            return (
+                "It is one band of a raw multispectral capture, and each band has its own lens. Stitch the flight "
+                "into an orthomosaic, or align the bands into one file."
+            )
+        return usual
 
     def crop(self, window: Window) -> Self:
         """Return a view of a window."""
@@ -68,11 +88,22 @@ def combine_valid(*masks: Valid) -> Valid:
     return reduce(np.logical_and, given) if given else None
 
 
-def differs_from_nodata(pixels: Array, nodata: float | None) -> Valid:
-    """Return the pixels in which at least one band does not hold the nodata value."""
+def differs_from_nodata(pixels: Array, nodata: float | None, bands: Sequence[str] = ()) -> Valid:
+    """Return the pixels that have data. `bands` are those of the whole image, of which `pixels` may have only some.
+
+    The bands of a multispectral mosaic end at different pixels, so one band with the nodata value makes a gap. In a
+    picture that value is also a shade, and a leaf without any blue is still a leaf.
+    """
     if nodata is None:
         return None
-    return reduce(np.logical_or, (band != nodata for band in np.moveaxis(pixels, 2, 0)))
+    combine = np.logical_or if is_also_a_shade(nodata, pixels, bands) else np.logical_and
+    return reduce(combine, (band != nodata for band in np.moveaxis(pixels, 2, 0)))
+
+
+def is_also_a_shade(nodata: float, pixels: Array, bands: Sequence[str]) -> bool:
+    """Return whether a real pixel could have the nodata value in one of its bands."""
+    is_picture = pixels.dtype == np.uint8 or set(bands) <= {*band_names.RGB, band_names.ALPHA}
+    return is_picture and 0 <= nodata <= 65535
 
 
 def join_strips(strips: Sequence[RawImage]) -> RawImage:
@@ -117,7 +148,7 @@ def find_band_layout(sample: RawImage, given: Sequence[str] | None, nodata: floa
     names, assumptions = sample.bands, []
     if given is not None and len(given) == len(names):
         names = tuple(given)
-    elif len(names) > 3 and names[-1] == band_names.numbered(len(names))[-1] and _is_alpha(sample.pixels[..., -1]):
+    elif len(names) > 3 and names[-1] == band_names.numbered(len(names))[-1] and is_alpha(sample.pixels[..., -1]):
         names = (*names[:-1], band_names.ALPHA)
 
     alpha = None
@@ -128,7 +159,8 @@ def find_band_layout(sample: RawImage, given: Sequence[str] | None, nodata: floa
     if given is not None:
         listed = tuple(name for name in given if name != band_names.ALPHA)
         if len(listed) != len(names):
-            raise ImageError(f"{sample.name}: it has {len(names)} bands, but --bands names {len(listed)}.")
+            advice = sample.bands_advice("Name each band once.")
+            raise ImageError(f"{sample.name}: it has {len(names)} bands, but --bands names {len(listed)}. {advice}")
         names = listed
     elif names == band_names.numbered(len(names)):
         names = band_names.by_count(len(names))
@@ -144,7 +176,7 @@ def find_band_layout(sample: RawImage, given: Sequence[str] | None, nodata: floa
     return BandLayout(names, alpha, nodata, tuple(assumptions))
 
 
-def _is_alpha(band: Array) -> bool:
+def is_alpha(band: Array) -> bool:
     """Return whether a band is mostly opaque or transparent. Its tag is not used, because tags are often wrong."""
     peak = band.max()
     return bool(peak in (1, 255, 65535) and np.count_nonzero(band == peak) > 0.8 * np.count_nonzero(band))
@@ -156,7 +188,7 @@ def _find_border_value(image: RawImage) -> int | None:
         return None
     pixels = image.pixels
     for value in (0, np.iinfo(pixels.dtype).max) if pixels.dtype.kind == "u" else (0, -9999, -10000, -32767):
-        in_corners = (pixels[[0, 0, -1, -1], [0, -1, 0, -1]] == value).all(1)
-        if in_corners.any() and (pixels == value).all(2).mean() >= MIN_BORDER_FRACTION:
+        filled = (pixels == value).any(2) if value < 0 else (pixels == value).all(2)
+        if filled[[0, 0, -1, -1], [0, -1, 0, -1]].any() and filled.mean() >= MIN_BORDER_FRACTION:
             return int(value)
     return None

@@ -1,6 +1,7 @@
 """Read photos with Pillow: rotated as EXIF says, converted to sRGB, and with any transparency as an alpha band."""
 
 import io
+import re
 import struct
 import threading
 from collections.abc import Iterator
@@ -12,7 +13,8 @@ from PIL import ExifTags, Image, ImageCms
 
 from agrizoo.bands import ALPHA, GRAY, RGB
 from agrizoo.errors import ImageError
-from agrizoo.imagery.image import Array, RawImage, require_size
+from agrizoo.imagery.image import Array, RawImage, is_alpha, require_size
+from agrizoo.imagery.windows import Shape
 
 # Pillow's other formats are not photos, and some start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
@@ -94,22 +96,68 @@ def _as_mode(image: Image.Image, mode: str) -> Image.Image:
 
 def _as_srgb(image: Image.Image, mode: str) -> Image.Image:
     """Apply an embedded profile such as a phone's Display P3. A broken profile is ignored, as in a browser."""
-    embedded = image.info.get("icc_profile")
+    profile = _profile_to_apply(image.info.get("icc_profile"))
     if image.mode != "CMYK":
         image = _as_mode(image, mode)
-    if embedded:
+    if profile:
         with suppress(OSError, ImageCms.PyCMSError):
-            profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
-            if not ImageCms.getProfileDescription(profile).startswith("sRGB"):
-                image = (
-                    ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode=mode) or image
-                )
+            image = ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode=mode) or image
     return _as_mode(image, mode)
+
+
+def _profile_to_apply(embedded: bytes | None) -> ImageCms.ImageCmsProfile | None:
+    with suppress(OSError, ImageCms.PyCMSError):
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded or b""))
+        name = ImageCms.getProfileDescription(profile)
+        return profile if not name.startswith("sRGB") or re.search("linear|g10", name, re.IGNORECASE) else None
+    return None
+
+
+def apply_profile(image: RawImage, embedded: bytes | None) -> RawImage:
+    """Convert a colour picture that GDAL decoded to sRGB, and keep its depth.
+
+    A profile does not describe a band such as near infrared, nor 12-bit values that are stored in 16 bits.
+    """
+    pixels, profile = image.pixels, _profile_to_apply(embedded)
+    is_picture = image.bands[:3] == RGB and (len(image.bands) == 3 or is_alpha(pixels[..., 3]))
+    is_full_range = pixels.dtype == np.uint8 or (pixels.dtype == np.uint16 and pixels[..., :3].max() >= 2**14)
+    if not (profile and is_picture and is_full_range):
+        return image
+    try:
+        transform = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), "RGB", "RGB")
+    except ImageCms.PyCMSError:
+        return image
+
+    def convert(levels: Array) -> Array:
+        return np.asarray(transform.apply(Image.fromarray(levels.astype(np.uint8))), np.int32)
+
+    for top in range(0, len(pixels), 256):
+        strip = pixels[top : top + 256, :, :3]
+        if pixels.dtype == np.uint8:
+            strip[:] = convert(strip)
+        else:  # Pillow converts 8 bits, so interpolate between the two nearest levels.
+            level, rest = np.divmod(strip, 257)
+            strip[:] = convert(level) * (257 - rest) + convert(np.minimum(level + 1, 255)) * rest
+    return image
 
 
 def orientation(image: Image.Image) -> int:
     """Return the EXIF orientation, from 1 to 8."""
     return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def stored_frame(path: Path) -> tuple[Shape, int]:
+    """Return a photo's height and width before any rotation, and its EXIF orientation, from its header alone.
+
+    A file that cannot be opened has no size: reading that file gives the error message.
+    """
+    with suppress(ImageError), decoding(str(path)), open_photo(path) as image:
+        exif = Image.Image.getexif(image)  # The method of a PNG would decode the pixels.
+        height, width = image.height, image.width
+        if image.format == "TIFF":  # Pillow gives a TIFF's size after its rotation.
+            height, width = exif[ExifTags.Base.ImageLength], exif[ExifTags.Base.ImageWidth]
+        return (height, width), exif.get(ExifTags.Base.Orientation, 1)
+    return (0, 0), 1
 
 
 def upright(pixels: Array, exif_orientation: int) -> Array:

@@ -131,7 +131,9 @@ def _stored_bands(image: RawImage, bands: tuple[str, ...]) -> tuple[str, ...]:
     if not set(stored) <= set(image.bands) and stored != band_names.numbered(len(image.bands)):
         raise ImageError(
             f"{image.name}: the model needs the bands {', '.join(stored)}, and this has {', '.join(image.bands)}. "
-            "If it holds them under other names, name all its bands in order with --bands (bands= in Python)."
+            + image.bands_advice(
+                "If it holds them under other names, name all its bands in order with --bands (bands= in Python)."
+            )
         )
     if image.pixels.dtype.kind not in "uif":
         raise ImageError(f"{image.name}: its values are {image.pixels.dtype}. Pass integers or floats.")
@@ -143,7 +145,7 @@ def _select(image: RawImage, stored: tuple[str, ...]) -> tuple[Array, Valid]:
     pixels = image.pixels
     if stored not in (image.bands, band_names.numbered(len(image.bands))):
         pixels = pixels[..., [image.bands.index(band) for band in stored]]
-    valid = combine_valid(image.valid, differs_from_nodata(pixels, image.nodata))
+    valid = combine_valid(image.valid, differs_from_nodata(pixels, image.nodata, image.bands))
     if pixels.dtype.kind == "f" and not (finite := np.isfinite(pixels)).all():
         valid = combine_valid(valid, *np.moveaxis(finite, 2, 0))
     return pixels, None if valid is None or valid.all() else valid

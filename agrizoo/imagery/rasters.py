@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,15 +12,24 @@ from typing import Any
 import numpy as np
 import rasterio
 from rasterio import windows
-from rasterio.crs import CRS
 from rasterio.enums import MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from agrizoo import bands
 from agrizoo.errors import ImageError
-from agrizoo.imagery.image import Grid, RawImage, combine_valid, differs_from_nodata, join_strips, require_size
+from agrizoo.imagery.georeferencing import grid_of, why_unplaced
+from agrizoo.imagery.image import (
+    Array,
+    RawImage,
+    combine_valid,
+    differs_from_nodata,
+    is_also_a_shade,
+    join_strips,
+    require_size,
+)
 from agrizoo.imagery.photos import decoding, upright
-from agrizoo.imagery.sidecars import nested_rasters
+from agrizoo.imagery.sidecars import nested_rasters, sidecars_of
+from agrizoo.imagery.vrt import read_vrt
 from agrizoo.imagery.windows import Shape, Window, full_window, window_shape
 from agrizoo.spec import MAX_BANDS
 
@@ -42,10 +51,30 @@ def small_cache() -> Iterator[None]:
 @contextmanager
 def open_dataset(path: Path, driver: str = "GTiff", mode: str = "r", **options: Any) -> Iterator[Any]:
     """Open a rasterio dataset with one fixed driver, so that the file cannot send GDAL to other files or hosts."""
-    with as_os_errors(), _open(path.absolute(), mode, driver, **options) as dataset:
+    if driver == "VRT":
+        vrt = read_vrt(path)
+        for source, source_driver in vrt.sources.items():
+            with open_dataset(source, source_driver) as dataset:
+                _require_size(source, dataset, dataset.block_shapes[0])
+    with as_os_errors(), _open(vrt.xml if driver == "VRT" else path.absolute(), mode, driver, **options) as dataset:
         if mode == "r":
             _require_self_contained(path.absolute(), dataset)
         yield dataset
+
+
+def files_read(path: Path, driver: str) -> list[Path]:
+    """Return every file that a raster's pixels depend on: itself, the sources of a VRT, and their sidecars."""
+    files = [path, *(read_vrt(path).sources if driver == "VRT" else ())]
+    return [*files, *(sidecar for file in files for sidecar in sidecars_of(file))]
+
+
+def is_striped(path: Path, dataset: Any) -> bool:
+    """Return whether reading a window decodes rows of the full width. A VRT's first source stands for all."""
+    if dataset.driver == "VRT":
+        for source, driver in read_vrt(path).sources.items():
+            with open_dataset(source, driver) as first:
+                return is_striped(source, first)
+    return bool(dataset.block_shapes[0][1] == dataset.width)
 
 
 def _open(*arguments: Any, **options: Any) -> Any:
@@ -70,21 +99,12 @@ def as_os_errors() -> Iterator[None]:
         raise OSError(str(error.__cause__ or error)) from error
 
 
-def grid_of(dataset: Any) -> Grid | None:
-    """Return a dataset's grid, or None unless it has both a CRS and a transform."""
-    crs = dataset.crs
-    if dataset.transform.is_identity or dataset.transform.is_degenerate:
-        return None
-    for suffix in (".prj", ".PRJ"):  # GDAL reads a world file, but not the .prj beside it.
-        with suppress(OSError, ValueError):
-            crs = crs or CRS.from_wkt(Path(dataset.name).with_suffix(suffix).read_text("utf-8-sig"))
-    return Grid(dataset.shape, crs, dataset.transform) if crs else None
-
-
 def read_raster(path: Path, driver: str, orientation: int = 1, indices: bool = False) -> RawImage:
     """Read a full file, and apply its EXIF orientation."""
     with open_dataset(path, driver) as dataset:
         image = _add_pages(path, dataset, read_window(path, dataset, full_window(dataset.shape), indices=indices))
+        is_raw_band = len(image.bands) == 1 and not image.grid and "BandName" in str(dataset.tags(ns="xml:XMP"))
+        image = replace(image, unplaced="" if image.grid else why_unplaced(dataset), is_raw_band=is_raw_band)
     valid = None if image.valid is None else upright(image.valid, orientation)
     return replace(image, pixels=upright(image.pixels, orientation), valid=valid)
 
@@ -141,16 +161,20 @@ def _require_size(path: Path, dataset: Any, shape: Shape) -> None:
 def _decode(path: Path, dataset: Any, indices: bool, **options: Any) -> RawImage:
     pixels = np.moveaxis(dataset.read(**options), 0, 2)
     names, nodata, palette = _band_names(dataset), dataset.nodata, None
-    valid = dataset.read_masks(1, **options) > 0 if dataset.mask_flag_enums[0] == [MaskFlags.per_dataset] else None
+    flags = dataset.mask_flag_enums[0]
+    has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
+    valid = dataset.read_masks(1, **options) > 0 if has_mask else None
     if dataset.colorinterp[0].name == "palette":
         palette = np.array(list(dataset.colormap(1).values()), np.uint8)
-    rescaled = set(dataset.scales) != {1} or any(dataset.offsets)
-    if not indices and (rescaled or palette is not None):
-        valid, nodata = combine_valid(valid, differs_from_nodata(pixels, nodata)), None
-        if palette is not None:
-            pixels, names, palette = palette[pixels[..., 0]], (*bands.RGB, bands.ALPHA), None
-        else:
-            pixels = pixels * np.array(dataset.scales, np.float32) + np.array(dataset.offsets, np.float32)
+    if not indices and palette is not None:
+        valid, nodata = combine_valid(valid, differs_from_nodata(pixels[..., :1], nodata)), None
+        pixels, names, palette = palette[pixels[..., 0]], (*bands.RGB, bands.ALPHA), None
+    elif not indices and (set(dataset.scales) != {1} or any(dataset.offsets)):
+        pixels, nodata = _rescaled(pixels, dataset, names), None
+    elif len({str(value) for value in dataset.nodatavals if value is not None}) > 1:  # as in a VRT of unlike files
+        valid, nodata = combine_valid(valid, ~_gaps(pixels, dataset, names).any(2)), None
+    elif nodata is None:
+        nodata = next((value for value in dataset.nodatavals if value is not None), None)
     bits = dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") if pixels.dtype == np.uint16 else None
     return RawImage(
         str(path),
@@ -164,14 +188,29 @@ def _decode(path: Path, dataset: Any, indices: bool, **options: Any) -> RawImage
     )
 
 
+def _rescaled(pixels: Array, dataset: Any, names: tuple[str, ...]) -> Array:
+    """Apply each band's scale and offset, and put NaN where it has no data."""
+    values = pixels * np.array(dataset.scales, np.float32) + np.array(dataset.offsets, np.float32)
+    values[_gaps(pixels, dataset, names)] = np.nan
+    return values
+
+
+def _gaps(pixels: Array, dataset: Any, names: tuple[str, ...]) -> Array:
+    """Return where each band has no data, by its own nodata value."""
+    gaps = np.dstack([pixels[..., index] == value for index, value in enumerate(dataset.nodatavals)])
+    if all(value is not None and is_also_a_shade(value, pixels, names) for value in dataset.nodatavals):
+        gaps &= gaps.all(2, keepdims=True)
+    return gaps
+
+
 def read_sample(path: Path, driver: str) -> RawImage:
     """Read evenly spaced strips of a raster, so that it can be checked without decoding all of it."""
     with decoding(str(path)):
-        return _read_sample(path, driver, path.stat().st_mtime_ns)
+        return _read_sample(path, driver, tuple(file.stat().st_mtime_ns for file in files_read(path, driver)))
 
 
 @lru_cache(16)
-def _read_sample(path: Path, driver: str, modified: int) -> RawImage:
+def _read_sample(path: Path, driver: str, modified: tuple[int, ...]) -> RawImage:
     with open_dataset(path, driver) as dataset:
         if max(dataset.shape) > MAX_SIDE:
             raise ImageError(f"{path}: one of its sides exceeds the limit of {MAX_SIDE:,} pixels. Cut it into parts.")

@@ -1,4 +1,4 @@
-"""Find the overview and mask files that GDAL opens beside a raster. Some formats could point to other hosts."""
+"""Find the files beside a raster that belong to it. Its overviews and mask could point to other hosts."""
 
 import os
 from collections import defaultdict
@@ -7,6 +7,29 @@ from pathlib import Path
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SUFFIXES = (".ovr", ".msk")
+
+
+def projection_files(path: Path) -> list[Path]:
+    return _existing(path, (path.name, ".prj"), (path.stem, ".prj"))
+
+
+def placing_files(path: Path) -> list[Path]:
+    """Return the files that may give an image its CRS, its coordinates or its nodata value."""
+    kind = path.suffix.lower()
+    suffixes = (f".{kind[1:2]}{kind[-1:]}w", f"{kind}w", ".wld", ".tab")  # A .jpg has a .jgw or a .jpgw.
+    return projection_files(path) + _existing(path, (path.name, ".aux.xml"), *((path.stem, each) for each in suffixes))
+
+
+def sidecars_of(path: Path) -> list[Path]:
+    """Return all the files beside an image that affect how it is read."""
+    return placing_files(path) + _existing(path, *((path.name, suffix) for suffix in _SUFFIXES))
+
+
+def _existing(path: Path, *names: tuple[str, str]) -> list[Path]:
+    """Look for each stem and suffix. Listing the folder for each photo would be slow while results are added to it."""
+    folder = f"{path.parent}{os.sep}"
+    spellings = (folder + stem + each for stem, suffix in names for each in (suffix, suffix.upper()))
+    return [Path(name) for name in spellings if os.path.isfile(name)]  # noqa: PTH113 - a Path for each name is slow
 
 
 def nested_rasters(path: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -22,19 +22,23 @@ from agrizoo.imagery.image import (
     combine_valid,
     differs_from_nodata,
     find_band_layout,
+    require_size,
 )
-from agrizoo.imagery.photos import decoding, from_pillow, open_photo, orientation
-from agrizoo.imagery.sidecars import TIFF_MAGIC
+from agrizoo.imagery.photos import apply_profile, decoding, from_pillow, open_photo, orientation
+from agrizoo.imagery.sidecars import TIFF_MAGIC, placing_files
+from agrizoo.imagery.vrt import read_vrt
 from agrizoo.imagery.windows import Shape, Window, full_window
+from agrizoo.log import log
 from agrizoo.spec import MAX_BANDS
 
 type ImageLike = FilePath | Image.Image | Array
 _GIS_TAGS = {34735, 42112, 42113}  # the TIFF tags for a CRS, band names and nodata
 _PNG_DEPTH = 24  # the offset of the bit depth in a PNG file
-_DRIVERS = dict.fromkeys((".tif", ".tiff", ".gtif", ".gtiff", ".geotiff"), "GTiff") | {".jp2": "JP2OpenJPEG"}
+_DRIVERS = dict.fromkeys((".tif", ".tiff", ".gtif", ".gtiff", ".geotiff"), "GTiff")
+_DRIVERS |= {".jp2": "JP2OpenJPEG", ".vrt": "VRT"}
 _SIDECAR_DRIVERS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP"}
 _BAND_FILE = re.compile(r"(?:(.*?)[_ .-]+)?(red[_ -]?edge|blue|green|red|nir|g?ndvi|ndre|lci|osavi)", re.IGNORECASE)
-_READABLE = "jpg jpeg jpe jfif mpo png tif tiff webp avif bmp gif jp2 ppm pgm pnm heic heif hif gtif gtiff geotiff"
+_READABLE = "jpg jpeg jpe jfif mpo png tif tiff webp avif bmp gif jp2 ppm pgm pnm heic heif hif gtif gtiff geotiff vrt"
 _UNREADABLE = "jxl ecw sid img"  # A search finds these too, so that they get an error and are not silently skipped.
 RAW_SUFFIXES = {
     f".{suffix}" for suffix in ["dng", "cr2", "cr3", "nef", "nrw", "arw", "raf", "orf", "rw2", "pef", "iiq", "3fr"]
@@ -198,13 +202,13 @@ def read_file(path: Path, indices: bool = False, window: Window | None = None) -
     Args:
         path: the file.
         indices: keep the stored values, as for a label mask, and apply no palette, scale or colour profile.
-        window: read only this window. The file must then be a TIFF.
+        window: read only this window. The file must then be a TIFF or a VRT.
     """
     with decoding(str(path)):
         if window:
             from agrizoo.imagery.rasters import open_dataset, read_window
 
-            with open_dataset(path) as dataset:
+            with open_dataset(path, "VRT" if _is_vrt(path) else "GTiff") as dataset:
                 return read_window(path, dataset, window, indices=indices)
         if path.exists() and not (path.is_file() or path.is_dir()):
             raise ImageError(f"{path}: it is a pipe or a device. Save the image in a file.")
@@ -217,14 +221,19 @@ def read_file(path: Path, indices: bool = False, window: Window | None = None) -
             driver = "GTiff"
         elif header.startswith(b"\x89PNG") and header[_PNG_DEPTH:] == b"\x10":
             driver = "PNG"
-        exif_orientation = 1
+        elif _is_vrt(path):
+            driver = "VRT"
+        exif_orientation, profile = 1, None
         try:
             with open_photo(path) as image:
-                # Only Pillow applies palettes and colour profiles.
-                has_profile = image.info.get("icc_profile") and not _GIS_TAGS & set(getattr(image, "tag_v2", ()))
-                if not driver or has_profile or image.mode in ("1", "P", "CMYK"):
-                    return from_pillow(image, str(path), indices)
+                if not driver or image.mode in ("1", "P", "CMYK"):  # Pillow reads these best.
+                    return replace(
+                        from_pillow(image, str(path), indices), unplaced="" if indices else _why_unplaced(path)
+                    )
+                require_size(str(path), image.height, image.width)  # Finding a PNG's orientation decodes it.
                 exif_orientation = orientation(image)
+                if not (indices or _GIS_TAGS & set(getattr(image, "tag_v2", ()))):  # A GIS applies no profile.
+                    profile = image.info.get("icc_profile")
         except UnidentifiedImageError:
             if not driver:
                 cause = "it is damaged, or its format is not supported" if header else "the file is empty"
@@ -232,7 +241,22 @@ def read_file(path: Path, indices: bool = False, window: Window | None = None) -
 
         from agrizoo.imagery.rasters import read_raster  # Importing GDAL takes longer than predicting on a photo.
 
-        return read_raster(path, driver, exif_orientation, indices)
+        return apply_profile(read_raster(path, driver, exif_orientation, indices), profile)
+
+
+def _is_vrt(path: Path) -> bool:
+    return path.suffix.lower() == ".vrt"
+
+
+def _why_unplaced(path: Path) -> str:
+    if not (driver := _driver_of(path)):
+        return ""
+    from agrizoo.imagery.georeferencing import why_unplaced
+    from agrizoo.imagery.rasters import open_dataset
+
+    with suppress(OSError), open_dataset(path, driver) as dataset:
+        return why_unplaced(dataset)
+    return ""
 
 
 def _from_array(array: object) -> RawImage:
@@ -246,28 +270,31 @@ def _from_array(array: object) -> RawImage:
     return RawImage("The array", pixels, band_names.numbered(pixels.shape[2]), valid)
 
 
-def find_raster(path: Path, driver: str | None = None) -> RasterFiles | None:
-    """Read the header of a georeferenced raster.
+def find_raster(path: Path, driver: str | None = None, default_crs: Any = None) -> RasterFiles | None:
+    """Read the header of a georeferenced raster. `default_crs` is used if it has coordinates but no CRS.
 
     Return None for a photo, and for a file that cannot be opened: reading that file gives the error message.
     """
-    suffix = path.suffix.lower()
-    driver = driver or _DRIVERS.get(suffix) or (_SIDECAR_DRIVERS.get(suffix) if _has_sidecar(path) else None)
-    if not driver:
+    if not (driver := driver or _driver_of(path)):
         return None
-    from agrizoo.imagery import rasters  # Importing GDAL takes longer than predicting on a photo.
+    from agrizoo.imagery import georeferencing, rasters  # Importing GDAL takes longer than predicting on a photo.
 
     try:
         with rasters.open_dataset(path, driver) as dataset:
-            grid, count, striped = rasters.grid_of(dataset), dataset.count, dataset.block_shapes[0][1] == dataset.width
+            grid = georeferencing.grid_of(dataset, default_crs)
+            count, striped = dataset.count, rasters.is_striped(path, dataset)
     except OSError:
         return None
     match = _BAND_FILE.fullmatch(path.stem) if count <= 2 else None
     return grid and RasterFiles((path,), driver, grid, striped, (band_names.canonical(match[2]),) if match else ())
 
 
-def _has_sidecar(path: Path) -> bool:
-    return any(path.with_suffix(suffix).exists() for suffix in (".prj", ".PRJ", f"{path.suffix}.aux.xml"))
+def _driver_of(path: Path) -> str | None:
+    """Return the GDAL driver for a file that may be georeferenced."""
+    suffix = path.suffix.lower()
+    if suffix in _SIDECAR_DRIVERS and placing_files(path):
+        return _SIDECAR_DRIVERS[suffix]
+    return _DRIVERS.get(suffix)
 
 
 def flight_of(path: Path) -> Path:
@@ -291,11 +318,25 @@ def stack_bands(parts: Sequence[RasterFiles]) -> RasterFiles:
 
 
 def find_images(folder: Path) -> list[Path]:
-    """Return the images under a folder. A camera's raw file is skipped if its JPEG is beside it."""
-    found = find_files(folder, _SUFFIXES)
+    """Return the images under a folder.
+
+    A camera's raw file is skipped if its JPEG is beside it, and a VRT if the files that it joins are found too.
+    """
+    found = _without_repeating_vrts(find_files(folder, _SUFFIXES))
     raw = {path for path in found if path.suffix.lower() in RAW_SUFFIXES}
     developed = {path.with_suffix("") for path in found if path not in raw} if raw else set()
     return [path for path in found if path not in raw or path.with_suffix("") not in developed]
+
+
+def _without_repeating_vrts(found: list[Path]) -> list[Path]:
+    vrts, repeating = list(filter(_is_vrt, found)), set()
+    real = {path.resolve() for path in found} if vrts else set()
+    for path in vrts:
+        with suppress(OSError):  # Reading it later gives the error message.
+            if {source.resolve() for source in read_vrt(path).sources} <= real:
+                log.info("%s is skipped, because its files are read one by one. Name it to read them as one.", path)
+                repeating.add(path)
+    return [path for path in found if path not in repeating]
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
