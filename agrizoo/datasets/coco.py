@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,14 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from agrizoo.datasets.examples import EVERYTHING, Example, for_each, read_typed
-from agrizoo.datasets.layout import as_split, subfolders
+from agrizoo.datasets.examples import Example, for_each, read_typed
+from agrizoo.datasets.image_names import ImageIndex
 from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, boxes_only_error, polygon
+from agrizoo.datasets.unlabelled import leave_out_if_most, without_shapes
 from agrizoo.errors import DatasetError, ImageError
-from agrizoo.imagery.sources import find_images
 
 _KEYS = re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\[')
+_SOME_IMAGES = re.compile(rb'"images"\s*:\s*\[\s*(\{|$)')
 
 
 class _Image(Struct):
@@ -50,45 +50,13 @@ class _File(Struct):
     categories: list[_Category]
 
 
-def find_files(root: Path) -> list[Path]:
-    """Return the COCO files in a folder and its direct subfolders, except COCO's caption and keypoint files."""
-    files = [
-        path for folder in (root, *subfolders(root).values()) for path in sorted(folder.glob("*.[jJ][sS][oO][nN]"))
-    ]
-    return [
-        path for path in files if not path.name.startswith((".", "captions_", "person_keypoints_")) and is_coco(path)
-    ]
-
-
 def is_coco(path: Path) -> bool:
-    """Return whether the start of a file has one of COCO's top-level keys."""
+    """Return whether a file starts with COCO's keys and lists images. Label Studio's notes.json has only categories."""
     with path.open("rb") as file:
-        return bool(_KEYS.search(file.read(8192)))
+        return bool(_KEYS.search(file.read(8192)) and _SOME_IMAGES.search(path.read_bytes()))
 
 
-def find_splits(root: Path, files: list[Path]) -> dict[str, Callable[[], list[Example]]]:
-    """Group the files by split, which is read from the name of each file or of its folder."""
-    by_split = defaultdict(list)
-    for path in files:
-        words = [*re.split(r"[\W_]", path.stem), *([path.parent.name] if path.parent != root else [])]
-        by_split[next(filter(None, map(as_split, words)), EVERYTHING)].append(path)
-    # A file with no split in its name is the source of the other splits. It is used only if train is missing.
-    if EVERYTHING in by_split and len(by_split) > 1:
-        by_split.setdefault("train", by_split.pop(EVERYTHING))
-    for paths in by_split.values():
-        if len({path.parent for path in paths}) < len(paths):
-            raise DatasetError(f"{', '.join(map(str, paths))}: which holds the labels? Name it with --labels.")
-    return {name: partial(_examples, root, name, paths) for name, paths in by_split.items()}
-
-
-def _examples(root: Path, split: str, files: list[Path]) -> list[Example]:
-    by_name = defaultdict(list)
-    for path in find_images(root):
-        by_name[path.name.casefold()].append(path)
-    return [example for file in files for example in _read(root, file, split, by_name)]
-
-
-def _read(root: Path, file: Path, split: str, by_name: dict[str, list[Path]]) -> list[Example]:
+def examples(file: Path, split: str, images: ImageIndex) -> list[Example]:
     [content] = for_each([file], partial(read_typed, kind=_File, title="COCO JSON"))
     by_image = defaultdict(list)
     for annotation in content.annotations:
@@ -111,28 +79,14 @@ def _read(root: Path, file: Path, split: str, by_name: dict[str, list[Path]]) ->
             for geometry in _geometries(file, annotation.segmentation, image)
         ]
         size = (image.height, image.width) if image.height and image.width else None
-        return Example(_locate(root, file, split, image.file_name, by_name), Annotations(file, classes, shapes, size))
+        return Example(images.find(image.file_name, file, split), Annotations(file, classes, shapes, size))
 
     if not content.images:
         raise DatasetError(f"{file} lists no images.")
-    return for_each(content.images, example)
-
-
-def _locate(root: Path, file: Path, split: str, name: str, by_name: dict[str, list[Path]]) -> Path:
-    """Find an image inside the dataset by the end of its path, because tools write paths from other machines."""
-    parts = re.split(r"[\\/]", name.casefold())
-
-    def match_quality(path: Path) -> tuple[int, bool, bool, int]:
-        path_parts = [part.casefold() for part in path.relative_to(root).parts]
-        shared = max(count for count in range(1, len(path_parts) + 1) if path_parts[-count:] == parts[-count:])
-        return shared, split in map(as_split, path_parts), path.is_relative_to(file.parent), "images" in path_parts
-
-    best, *others = sorted(by_name.get(parts[-1], []), key=match_quality, reverse=True) or [root]
-    if best == root:
-        raise ImageError(f"{file}: its image {name} is not under {root}. Add it, or remove it from the labels.")
-    if others and match_quality(others[0]) == match_quality(best):
-        raise ImageError(f"{file}: its image {name} could be {best} or {others[0]}. Keep one.")
-    return best
+    found = for_each(content.images, example)
+    if file.name == "_annotations.coco.json":  # Roboflow exports an empty image only if it was marked as empty.
+        return found
+    return leave_out_if_most(found, without_shapes(found))
 
 
 def _geometries(file: Path, segmentation: list[Any] | _RunLengths | None, image: _Image) -> list[Any]:

@@ -1,28 +1,31 @@
 """Detecting the format of a labelled dataset from the files that it holds."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
-from agrizoo.datasets import coco, geo, labelme, yolo
+from agrizoo.datasets import coco, geo, labelme, project_files, yolo
+from agrizoo.datasets.class_lists import SEGMENTATION_LISTS, read_classes
 from agrizoo.datasets.examples import EVERYTHING, Example, LabelledSet, for_each
-from agrizoo.datasets.layout import MASK_SUFFIX, Split, find_splits, pair_up, read_classes
+from agrizoo.datasets.layout import MASK_SUFFIX, Split, find_splits, pair_up
+from agrizoo.datasets.split_lists import Listing, apply_lists, listed_split
 from agrizoo.errors import DatasetError, ImageError, NoLabelsError, UsageError
 from agrizoo.files import FilePath, as_path, read_table
 from agrizoo.imagery.sources import find_files, find_images
 from agrizoo.imagery.vectors import VECTOR_SUFFIXES
 from agrizoo.text import composed
 
-_LIST_FILES = ("classes.txt", "labels.txt", "labelmap.txt", "train.txt", "val.txt", "test.txt")
-_DESCRIPTION_SUFFIXES = (".json", ".yaml", ".yml")
+_NOT_LABELS = ("classes.txt", "labels.txt", "notes.json", *SEGMENTATION_LISTS)
+_DESCRIPTION_SUFFIXES = (*project_files.SUFFIXES, *yolo.YAML_SUFFIXES)
 _POLYGON_SUFFIXES = VECTOR_SUFFIXES - {".json", ".zip"}
 
 
 def find_set(data: Path, task: str, labels: FilePath | None = None, class_field: str | None = None) -> LabelledSet:
     """Find the splits and classes of a dataset.
 
-    `data` is a folder, a `data.yaml` or COCO file, or a raster. `labels` is a COCO file, or the mask or polygons of the
-    raster.
+    `data` is a folder, a `data.yaml`, a file with the labels of many images, or a raster. `labels` is such a file, or
+    the mask or polygons of the raster.
     """
     file = None if labels is None else as_path(labels)
     for path in (data, file):
@@ -33,26 +36,26 @@ def find_set(data: Path, task: str, labels: FilePath | None = None, class_field:
     if task == "superres":
         return find_image_set(data.parent if data.is_file() and data.suffix.lower() in _DESCRIPTION_SUFFIXES else data)
     name, root = data.resolve().name, data if data.is_dir() else data.parent
-    if data.is_file() and data.suffix.lower() == ".json":
+    if data.is_file() and data.suffix.lower() in project_files.SUFFIXES:
         file, root = data, root.resolve().parent if root.resolve().name.lower() == "annotations" else root
     is_raster = data.is_file() and data.suffix.lower() not in _DESCRIPTION_SUFFIXES
     if task == "classification" and is_raster:
         raise DatasetError(f"{data} is a file. Pass a folder that has a subfolder of images for each class.")
 
-    splits: dict[str, Callable[[], list[Example]]]
+    splits: dict[str, Listing]
     if is_raster and file and file.suffix.lower() not in VECTOR_SUFFIXES:
         splits = {EVERYTHING: lambda: [Example(data, file)]}
     elif is_raster:
         splits = {EVERYTHING: partial(_raster_examples, {data: file or _polygons_beside(data)}, class_field)}
     elif task == "classification":
-        splits = {part: partial(folder_examples, split.images) for part, split in find_splits(root).items()}
+        splits = _splits_of_folders(root, folder_examples)
     elif file:
-        splits = dict.fromkeys([EVERYTHING], *coco.find_splits(root, [file]).values())
+        splits = project_files.find_splits(root, [file])
+        if len(splits) == 1:
+            splits = dict.fromkeys([EVERYTHING], *splits.values())
     else:
-        parts = find_splits(root)
-        splits = {part: partial(_segmentation_examples, root, split, class_field) for part, split in parts.items()}
-        if not any(_masks(split) for split in parts.values()) and (files := coco.find_files(root)):
-            splits = coco.find_splits(root, files)
+        yaml = data if data.is_file() else yolo.find_yaml(root)
+        splits = _segmentation_splits(root, yaml, class_field)
     return LabelledSet(name, splits, *read_classes(root, task))
 
 
@@ -60,9 +63,27 @@ def find_image_set(data: Path) -> LabelledSet:
     """Find the images in a folder, which may have splits, or take a single image. Labels are ignored."""
     if data.is_file():
         return LabelledSet(data.name, {EVERYTHING: lambda: [Example(data)]})
-    splits = find_splits(data)
-    return LabelledSet(
-        data.resolve().name, {part: partial(_unlabelled_examples, split.images) for part, split in splits.items()}
+    return LabelledSet(data.resolve().name, _splits_of_folders(data, _unlabelled_examples))
+
+
+@dataclass(frozen=True)
+class _ListedFolder:
+    """A split whose examples are all listed at once."""
+
+    folder: Path
+    listing: Listing
+
+    def images(self) -> list[Path]:
+        return find_images(self.folder)
+
+    def examples(self, only: frozenset[Path] | None = None) -> list[Example]:
+        return [example for example in self.listing() if only is None or example.image in only]
+
+
+def _splits_of_folders(root: Path, read: Callable[[Path], list[Example]]) -> dict[str, Listing]:
+    splits = find_splits(root).items()
+    return apply_lists(
+        root, None, {name: _ListedFolder(each.images, partial(read, each.images)) for name, each in splits}
     )
 
 
@@ -72,36 +93,66 @@ def _unlabelled_examples(folder: Path) -> list[Example]:
     raise DatasetError(f"{folder} holds no images.")
 
 
-def _masks(split: Split) -> list[Path]:
-    images = find_images(split.labels)
-    return images if split.labels != split.images else [path for path in images if MASK_SUFFIX.search(path.stem)]
+def _segmentation_splits(root: Path, yaml: Path | None, class_field: str | None) -> dict[str, Listing]:
+    folders = {name: _PairedFolder(root, split, yaml, class_field) for name, split in find_splits(root).items()}
+    files = [] if any(each.masks for each in folders.values()) else project_files.find_files(root, coco.is_coco)
+    if not files and not any(each.masks or each.label_files(".txt") for each in folders.values()):
+        files = project_files.find_files(root, project_files.is_a_tools_own_format)
+    if not files:
+        return apply_lists(root, yaml if yaml and yaml.parent == root else None, folders)
+    splits = project_files.find_splits(root, files)
+    if splits.keys() == {EVERYTHING}:
+        return apply_lists(root, None, {EVERYTHING: _ListedFolder(root, splits[EVERYTHING])})
+    return splits
 
 
-def _segmentation_examples(root: Path, split: Split, class_field: str | None) -> list[Example]:
-    masks = _masks(split)
-    images = sorted(set(find_images(split.images)) - set(masks))
-    if masks:
-        return [Example(*pair) for pair in pair_up(split, images, masks, "mask").items()]
-    stems = {name.casefold() for image in images for name in (image.stem, image.name)}
+@dataclass(frozen=True)
+class _PairedFolder:
+    """A split in which each image has a label file of its own."""
 
-    def label_files(*suffixes: str) -> list[Path]:
+    root: Path
+    split: Split
+    yaml: Path | None
+    class_field: str | None
+
+    @cached_property
+    def masks(self) -> list[Path]:
+        found = find_images(self.split.labels)
+        beside_images = self.split.labels == self.split.images
+        return [path for path in found if not beside_images or MASK_SUFFIX.search(path.stem)]
+
+    def images(self) -> list[Path]:
+        return sorted(set(find_images(self.split.images)) - set(self.masks))
+
+    def label_files(self, *suffixes: str) -> list[Path]:
         """Return the label files. In a folder of images, only files named after an image count."""
-        found = [path for path in find_files(split.labels, suffixes) if path.name.lower() not in _LIST_FILES]
-        return [path for path in found if split.labels != split.images or path.stem.casefold() in stems]
+        stems = {name.casefold() for image in self.images() for name in (image.stem, image.name)}
+        apart = self.split.labels != self.split.images
+        return [
+            path
+            for path in find_files(self.split.labels, suffixes)
+            if path.name.lower() not in _NOT_LABELS
+            and (path.stem.casefold() in stems or (apart and not listed_split(path)))
+        ]
 
-    if files := label_files(".json"):
-        return labelme.examples(pair_up(split, images, files, "JSON file", optional=True))
-    if files := label_files(".txt"):
-        return yolo.examples(root, pair_up(split, images, files, "label file", optional=True))
-    if len(images) == 1 and len(files := find_files(root, _POLYGON_SUFFIXES)) == 1:
-        return _raster_examples({images[0]: files[0]}, class_field)
-    if files := label_files(*_POLYGON_SUFFIXES):
-        pairs = pair_up(split, images, files, "file of polygons")
-        return _raster_examples({image: file for image, file in pairs.items() if file}, class_field)
-    raise (NoLabelsError if images else DatasetError)(
-        f"{split.images} holds no {'labels' if images else 'images'}. Put images in images/ and masks of the same "
-        "names in masks/, or give COCO, YOLO or LabelMe labels."
-    )
+    def examples(self, only: frozenset[Path] | None = None) -> list[Example]:
+        images = self.images()
+        pair = partial(pair_up, self.split, images, only=only)
+        if self.masks:
+            return [Example(image, mask) for image, mask in pair(self.masks, "mask").items()]
+        if files := self.label_files(".json"):
+            return labelme.examples(pair(files, "JSON file", optional=True))
+        if files := self.label_files(".txt"):
+            return yolo.examples(self.root, self.yaml, pair(files, "label file", optional=True))
+        if len(images) == 1 and len(files := find_files(self.root, _POLYGON_SUFFIXES)) == 1:
+            return _raster_examples({images[0]: files[0]}, self.class_field)
+        if files := self.label_files(*_POLYGON_SUFFIXES):
+            pairs = pair(files, "file of polygons")
+            return _raster_examples({image: file for image, file in pairs.items() if file}, self.class_field)
+        raise (NoLabelsError if images else DatasetError)(
+            f"{self.split.images} holds no {'labels' if images else 'images'}. Put images in images/ and masks of the "
+            "same names in masks/, or give COCO, YOLO, LabelMe, CVAT XML or Label Studio JSON labels."
+        )
 
 
 def _polygons_beside(raster: Path) -> Path:

@@ -13,9 +13,9 @@ from PIL import Image
 
 from agrizoo.datasets.examples import Example, for_each, read_typed
 from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, polygon
+from agrizoo.datasets.unlabelled import leave_out
 from agrizoo.errors import ImageError
 from agrizoo.imagery.photos import decoding
-from agrizoo.log import log
 
 
 class _Shape(Struct):
@@ -33,10 +33,8 @@ class _File(Struct, rename="camel"):
 
 def examples(pairs: dict[Path, Path | None]) -> list[Example]:
     """Return the labelled images. An image without a JSON file has not been labelled yet, and is left out."""
-    labelled = [(image, file) for image, file in pairs.items() if file]
-    if skipped := [image for image, file in pairs.items() if file is None]:
-        log.info("%d images have no JSON file and are left out, such as %s.", len(skipped), skipped[0])
-    return for_each(labelled, lambda pair: Example(pair[0], _annotations(pair[1])))
+    found = for_each(list(pairs.items()), lambda pair: Example(pair[0], pair[1] and _annotations(pair[1])))
+    return leave_out(found, [example for example in found if example.label is None])
 
 
 def _annotations(file: Path) -> Annotations:

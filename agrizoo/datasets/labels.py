@@ -1,24 +1,28 @@
 """Mapping the labels of a dataset to class indices. All labels are scanned before any is used."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
+from agrizoo.datasets.class_lists import IGNORED
 from agrizoo.datasets.examples import Example, LabelledSet, for_each
 from agrizoo.datasets.masks import MaskValues, scan_masks
+from agrizoo.datasets.rotation import find_rotations
 from agrizoo.datasets.shapes import Annotations
+from agrizoo.datasets.unlabelled import warn_of_empty_labels, without_shapes
 from agrizoo.errors import DatasetError, ImageError, UsageError
+from agrizoo.imagery.colours import BACKGROUND_NAMES, named_background, names_an_object
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import Mask
+from agrizoo.imagery.photos import upright
 from agrizoo.imagery.preprocess import PreparedImage
+from agrizoo.imagery.windows import Shape
 from agrizoo.log import log
 from agrizoo.spec import MAX_CLASSES, NODATA, class_order, numbered_classes, require_names
 
 type Names = tuple[str, ...]
-_BACKGROUND_NAMES = ("background", "_background_", "__background__", "bg")
-_SOIL_NAMES = ("soil", "bare soil", "ground")
-_IGNORED = "__ignore__"
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Labels:
     default_class: int = 0
     """The class of a pixel that is in no shape."""
     masks: MaskValues | None = None
+    rotations: dict[Path, int] = field(default_factory=dict)
+    """The EXIF orientation of each photo whose labels were drawn before it was applied."""
 
     def read(self, example: Example, image: PreparedImage) -> Array | None:
         """Return the class index of an image, or of each pixel. A pixel without a label or data is 255."""
@@ -38,14 +44,18 @@ class Labels:
         if label is None or isinstance(label, str):
             return None if label is None else np.array(index[label.casefold()])
         size = example.raster.grid.shape if example.raster else image.shape
+        orientation = self.rotations.get(example.image, 1)
+        if orientation > 4:
+            size = size[1], size[0]
         mask: Mask
         if isinstance(label, Annotations):
             _require_size(example, f"{label.file}: it was drawn at", label.size or size, size)
             mask = label.draw(size, example.window, index, self.default_class)
         else:
             assert self.masks
-            _require_size(example, f"{label}: it is", self.masks.sizes[label], size)
-            mask = self.masks.read(label, example.window)
+            _require_size(example, f"{label}: it is", self.masks.files.sizes[example.image], size)
+            mask = self.masks.read(example)
+        mask = np.ascontiguousarray(upright(mask, orientation))
         return mask if image.valid is None else np.where(image.valid, mask, np.uint8(NODATA))
 
 
@@ -79,14 +89,34 @@ def scan_labels(found: LabelledSet, examples: Sequence[Example], model_classes: 
         require_names("classes", result.classes, 2, MAX_CLASSES[task])
     except UsageError as error:
         raise DatasetError(f"{found.name}: {error}") from None
-    return result if task == "classification" or not model_classes else _rename_background(result, model_classes)
+    if task == "classification":
+        return result
+    warn_of_empty_labels([example.image for example in without_shapes(list(examples))], len(examples))
+    result = replace(result, rotations=find_rotations(_label_sizes(result, examples)))
+    return _rename_background(result, model_classes) if model_classes else result
+
+
+def _label_sizes(labels: Labels, examples: Sequence[Example]) -> dict[Path, Shape]:
+    """Return the size at which each photo was labelled, if its labels state one."""
+    sizes = {}
+    for example in examples:
+        label = example.label
+        size = (
+            label.size if isinstance(label, Annotations) else labels.masks and labels.masks.files.sizes[example.image]
+        )
+        if size and not example.raster:
+            sizes[example.image] = size
+    return sizes
 
 
 def _rename_background(labels: Labels, model_classes: Names) -> Labels:
-    """Rename the dataset's `background` to the model's first class, such as `soil`, if the rest match."""
-    if labels.classes[0].casefold() not in _BACKGROUND_NAMES or class_order(labels.classes, model_classes) is not None:
+    """Give the dataset's `background` the model's name for it, such as `soil`, if the other classes match."""
+    ours, theirs = named_background(labels.classes), named_background(model_classes)
+    if ours is None or class_order(labels.classes, model_classes) is not None:
         return labels
-    renamed = (model_classes[0], *labels.classes[1:])
+    if theirs is None and labels.classes[ours].casefold() not in BACKGROUND_NAMES:
+        return labels
+    renamed = (*labels.classes[:ours], model_classes[theirs or 0], *labels.classes[ours + 1 :])
     fits = class_order(renamed, model_classes) is not None and _distinct(renamed) == renamed
     return replace(labels, classes=renamed) if fits else labels
 
@@ -117,18 +147,20 @@ def _classification_labels(found: LabelledSet, examples: Sequence[Example], mode
 
 
 def _annotation_labels(found: LabelledSet, annotation_sets: list[Annotations], model_classes: Names | None) -> Labels:
-    names = _distinct([name for annotations in annotation_sets for name in annotations.names if name != _IGNORED])
+    names = _distinct([name for annotations in annotation_sets for name in annotations.names if name != IGNORED])
     if len({tuple(annotations.names) for annotations in annotation_sets}) > 1:
         names = tuple(sorted(names))
     georeferenced, listed = annotation_sets[0].extent is not None, found.classes or model_classes or ()
     aliases = _aliases(listed) if georeferenced else {}
-    objects = _distinct([aliases.get(name, name) for name in names if name.casefold() not in _BACKGROUND_NAMES])
+    objects = _distinct([aliases.get(name, name) for name in names if name.casefold() not in BACKGROUND_NAMES])
     if not found.classes and class_order(objects, listed) is None:  # The model's classes are for another job.
-        listed, aliases, objects = (), {}, tuple(name for name in names if name.casefold() not in _BACKGROUND_NAMES)
+        listed, aliases, objects = (), {}, tuple(name for name in names if name.casefold() not in BACKGROUND_NAMES)
     classes, default_class = _with_background(listed, objects)
+    if found.classes and default_class:  # Shapes are matched by name, so the background can be class 0.
+        classes, default_class = (classes[default_class], *classes[:default_class], *classes[default_class + 1 :]), 0
     index = _index_by_name(classes)
     index |= {alias: index[name.casefold()] for alias, name in aliases.items()}
-    index = dict.fromkeys(_BACKGROUND_NAMES, default_class) | index | {_IGNORED: NODATA}
+    index = dict.fromkeys(BACKGROUND_NAMES, default_class) | index | {IGNORED: NODATA}
 
     def classes_drawn(annotations: Annotations) -> set[int]:
         if unknown := sorted({shape.name for shape in annotations.shapes if shape.name.casefold() not in index}):
@@ -152,9 +184,9 @@ def _aliases(listed: Names) -> dict[str, str]:
 
 def _with_background(listed: Names, objects: Names) -> tuple[Names, int]:
     """Return all the classes, and the index of the class between the shapes. It is added if it is missing."""
-    index = _index_by_name(listed or objects)
-    background = next((index[name] for name in (*_BACKGROUND_NAMES, *_SOIL_NAMES) if name in index), None)
-    if listed and (background is not None or listed[0].casefold() not in _index_by_name(objects)):
+    background = named_background(listed or objects)
+    first_is_an_object = listed and (listed[0].casefold() in _index_by_name(objects) or names_an_object(listed[0]))
+    if listed and (background is not None or not first_is_an_object):
         return listed, background or 0
     if background is None:
         return (numbered_classes(2)[0], *(listed or objects)), 0

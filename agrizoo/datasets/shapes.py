@@ -87,5 +87,12 @@ def polygon(file: Path, coordinates: Any) -> list[shapely.Polygon]:
     return [shapely.Polygon(corners)] if len(corners) > 2 else []
 
 
+def ellipse(file: Path, x: float, y: float, across: float, down: float, *, degrees: float) -> list[shapely.Polygon]:
+    """Build an ellipse from its centre and its two radii, turned clockwise in the image."""
+    angles = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+    place = Affine.translation(x, y) @ Affine.rotation(degrees) @ Affine.scale(across, down)
+    return polygon(file, np.transpose(place @ (np.cos(angles), np.sin(angles))))
+
+
 def boxes_only_error(file: Path) -> ImageError:
     return ImageError(f"{file}: it has a box where an outline is needed. Export the labels as segmentation polygons.")

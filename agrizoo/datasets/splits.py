@@ -5,9 +5,11 @@ import random
 import re
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from agrizoo.datasets.examples import EVERYTHING, Example, LabelledSet
+from agrizoo.datasets.mask_reader import labelled_window
 from agrizoo.datasets.shapes import Annotations
 from agrizoo.errors import DatasetError
 from agrizoo.imagery.sources import find_raster
@@ -65,6 +67,8 @@ def in_blocks(examples: list[Example], side: int = BLOCK, min_blocks: int = 1) -
             blocks.append(example)
             continue
         extent = example.label.extent if isinstance(example.label, Annotations) else None
+        if isinstance(example.label, Path):
+            extent = labelled_window(raster, example.label)
         area = extent or full_window(raster.grid.shape)
         longest = min(side, max(32, math.sqrt(math.prod(span.stop - span.start for span in area) / min_blocks)))
         blocks += [replace(example, window=window, raster=raster) for window in equal_blocks(area, longest)]

@@ -2,45 +2,56 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 
+from agrizoo.datasets.class_lists import read_lines
 from agrizoo.datasets.examples import Example, for_each
-from agrizoo.datasets.layout import find_file, read_lines
+from agrizoo.datasets.layout import find_file
 from agrizoo.datasets.shapes import Annotations, LabelledShape, boxes_only_error, polygon
+from agrizoo.datasets.unlabelled import leave_out_if_most
 from agrizoo.errors import DatasetError, ImageError, first_line
-from agrizoo.log import log
+
+YAML_SUFFIXES = (".yaml", ".yml")
 
 
-def examples(root: Path, pairs: dict[Path, Path | None]) -> list[Example]:
-    """Return all the images. As in YOLO, an image without a label file has no objects."""
-    names = _names(root)
-    if without_file := [image for image, file in pairs.items() if file is None]:
-        log.info(
-            "%d images have no label file, so they are all background, such as %s.", len(without_file), without_file[0]
-        )
+def examples(root: Path, description: Path | None, pairs: dict[Path, Path | None]) -> list[Example]:
+    """Return the images. As in YOLO, one without a label file has no objects, unless most images have no file."""
+    names = _names(root, description)
 
     def example(image: Path) -> Example:
         file = pairs[image]
         shapes = [shape for line in read_lines(file) for shape in _shapes(file, line, names)] if file else []
         return Example(image, Annotations(file or image, names, shapes, normalised=True))
 
-    return for_each(list(pairs), example)
+    found = for_each(list(pairs), example)
+    return leave_out_if_most(found, [example for example in found if pairs[example.image] is None])
 
 
-def _names(root: Path) -> list[str]:
-    others = sorted(path.name.lower() for path in root.iterdir() if path.suffix.lower() in (".yaml", ".yml"))
-    path = find_file(root, "data.yaml", "dataset.yaml", "data.yml", *others, "classes.txt", "obj.names")
-    if path is None:
-        raise DatasetError(f"{root}: nothing names the classes of its YOLO labels. Add data.yaml or classes.txt.")
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        return read_lines(path)
+def find_yaml(root: Path) -> Path | None:
+    """Find the YAML file that describes a YOLO dataset."""
+    others = [path for path in sorted(root.iterdir()) if path.suffix.lower() in YAML_SUFFIXES and path.is_file()]
+    described = [path.name.lower() for path in others if b"names" in path.read_bytes() and path.name[0] != "."]
+    return find_file(root, "data.yaml", "dataset.yaml", "data.yml", *described)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = yaml.load(file, yaml.BaseLoader)  # Keep all values as strings: a class may be called "no".
     except (yaml.YAMLError, RecursionError) as error:
         raise DatasetError(f"{path}: it is not YAML ({first_line(error)}). Export it again.") from None
-    names = content.get("names") if isinstance(content, dict) else None
+    return content if isinstance(content, dict) else {}
+
+
+def _names(root: Path, description: Path | None) -> list[str]:
+    path = description or find_file(root, "classes.txt", "obj.names")
+    if path is None:
+        raise DatasetError(f"{root}: nothing names the classes of its YOLO labels. Add data.yaml or classes.txt.")
+    if description is None:
+        return read_lines(path)
+    names = read_yaml(path).get("names")
     if isinstance(names, dict):
         names = [names.get(str(number)) for number in range(len(names))]
     if not (isinstance(names, list) and names and all(isinstance(name, str) for name in names)):
