@@ -137,6 +137,21 @@ def test_a_snapshot_in_the_hubs_cache_and_a_linked_folder_open(folder, tmp_path)
     assert agrizoo.create_model(tmp_path / "latest").spec.classes == ("soil", "plant")
 
 
+def test_a_snapshot_may_link_to_the_blobs_of_the_whole_cache_and_no_further(folder, tmp_path):
+    repository, shared = tmp_path / "hub/models--farm--x", tmp_path / "hub/blobs/ab" / ("ab" * 32)
+    for made in (repository / "snapshots/abc", repository / "blobs", shared.parent):
+        made.mkdir(parents=True)
+    (folder / "config.json").rename(repository / "blobs/1")
+    (repository / "blobs/2").symlink_to((folder / "model.safetensors").rename(shared))
+    for name, blob in (("config.json", 1), ("model.safetensors", 2)):
+        (repository / "snapshots/abc" / name).symlink_to(f"../../blobs/{blob}")
+    for name in (repository / "snapshots/abc", repository):
+        assert agrizoo.create_model(name).spec.classes == ("soil", "plant")
+    shared.symlink_to(shared.rename(tmp_path / "hub/token"))
+    with pytest.raises(WeightsError, match="a link that leads out"):
+        agrizoo.create_model(repository)
+
+
 class Payload:
     def __reduce__(self):
         return Path.touch, (Path("ran"),)

@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw
 from agrizoo.datasets.examples import Example
 from agrizoo.errors import OutputError
 from agrizoo.evaluation.metrics import Scores
+from agrizoo.imagery.colours import background_class
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.preprocess import PreparedImage
 from agrizoo.imagery.render import as_photo, write_jpeg
@@ -61,7 +62,8 @@ class EvalReport:
             panels = {"bicubic": as_photo(truth), self.spec.architecture: as_photo(predicted), "true": photo}
             write_jpeg(_side_by_side(panels), self.out / "pictures" / name)
         else:
-            write_jpeg(_with_outcomes(photo, truth, predicted), self.out / "pictures" / name)
+            found = outcomes(truth, predicted, background_class(self.spec.classes))
+            write_jpeg(_with_outcomes(photo, found), self.out / "pictures" / name)
 
     def _classified(self, example: Example, photo: Image.Image, truth: str, result: Classification, name: str) -> None:
         """Record a classifier's result. Draw every mistake, and the first few correct results of each class."""
@@ -86,21 +88,21 @@ class EvalReport:
         write_json(self.out / "scores.json", scores)
 
 
-def outcomes(truth: Mask, predicted: Mask) -> dict[str, Any]:
-    """Return the pixels with each outcome in `OUTCOME_COLOURS`. The first class is the background."""
+def outcomes(truth: Mask, predicted: Mask, background: int) -> dict[str, Any]:
+    """Return the pixels with each outcome in `OUTCOME_COLOURS`."""
     labelled, wrong = truth != NODATA, truth != predicted
     return {
-        "hit": labelled & ~wrong & (truth > 0),
-        "miss": labelled & wrong & (predicted == 0),
-        "false alarm": wrong & (truth == 0),
-        "wrong class": labelled & wrong & (truth > 0) & (predicted > 0),
+        "hit": labelled & ~wrong & (truth != background),
+        "miss": labelled & wrong & (predicted == background),
+        "false alarm": wrong & (truth == background),
+        "wrong class": labelled & wrong & (truth != background) & (predicted != background),
         "no label": ~labelled,
     }
 
 
-def _with_outcomes(photo: Image.Image, truth: Mask, predicted: Mask) -> Image.Image:
+def _with_outcomes(photo: Image.Image, found: dict[str, Any]) -> Image.Image:
     tinted = photo.point(lambda value: value // 2)
-    for outcome, where in outcomes(truth, predicted).items():
+    for outcome, where in found.items():
         tinted.paste(OUTCOME_COLOURS[outcome], mask=Image.fromarray(np.where(where, np.uint8(200), np.uint8(0))))
     sheet = _side_by_side({"": photo, " ": tinted})
     pen, left = ImageDraw.Draw(sheet), 4.0

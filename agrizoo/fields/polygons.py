@@ -10,6 +10,7 @@ from affine import Affine
 from rasterio.features import shapes
 
 from agrizoo.fields.areas import PixelAreas
+from agrizoo.imagery.colours import background_class
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.mask_files import MaskFile
 from agrizoo.imagery.render import SIGNATURE
@@ -28,7 +29,7 @@ def outlines(values: Array, where: Array, transform: Affine) -> tuple[Array, Arr
 
 
 def write_polygons(path: Path, mask: MaskFile, areas: PixelAreas) -> None:
-    """Write the polygons of every class except the first, which is the background."""
+    """Write the polygons of every class except the background."""
     with replacing(path, keep_suffix=True) as partial:
         for polygons, values in _patches(mask):
             columns = {"class": np.array(mask.classes, object)[values], "area_m2": areas.areas_of(polygons)}
@@ -40,11 +41,11 @@ def write_polygons(path: Path, mask: MaskFile, areas: PixelAreas) -> None:
 
 def _patches(mask: MaskFile) -> Iterator[tuple[Array, Array]]:
     """Yield polygons in pixel coordinates, block by block. Those that touch a block's edge are joined at the end."""
-    at_edges = defaultdict(list)
+    at_edges, background = defaultdict(list), background_class(mask.classes)
     for rows, columns in blocks(full_window(mask.grid.shape), BLOCK):
         classes = mask.read((rows, columns))
         polygons, values = outlines(
-            classes, (classes > 0) & (classes != NODATA), Affine.translation(columns.start, rows.start)
+            classes, (classes != background) & (classes != NODATA), Affine.translation(columns.start, rows.start)
         )
         at_edge = (shapely.bounds(polygons) == [columns.start, rows.start, columns.stop, rows.stop]).any(1)
         for polygon, value in zip(polygons[at_edge], values[at_edge], strict=True):

@@ -61,6 +61,11 @@ def named_background(classes: Sequence[str]) -> int | None:
     return next((names.index(name) for name in (*BACKGROUND_NAMES, *_SOIL_NAMES) if name in names), None)
 
 
+def background_class(classes: Sequence[str]) -> int:
+    """Return the index of the class that lies between the objects. It is 0, unless the names say otherwise."""
+    return named_background(classes) or 0
+
+
 def names_an_object(name: str) -> bool:
     """Return whether a class is a crop, a weed or a disease by its name, and so cannot be the background."""
     return _role_of(name) in (Role.CROP, Role.PROBLEM)

@@ -47,6 +47,8 @@ def run_job(
                 log.warning("%s: %s", job.name, assumption)
         if predictor.spec.task == "classification":
             return class_row(predictor.classify(image))
+        if image.source.sample.unplaced:
+            log.warning("%s: %s", job.name, image.source.sample.unplaced)
         if job.raster:
             return _write_raster(predictor, image, job.outputs, cluster, show)
         write = _write_photo_mask if predictor.spec.task == "segmentation" else _write_upscaled_photo

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -113,13 +114,24 @@ def safe_path(folder: Path, name: str) -> Path:
     """Return the path of a model's file. A link out of the folder, a device or a huge file is refused."""
     path, real_folder = folder / name, folder.resolve()
     real = Path(os.path.realpath(path))
-    # The Hub's cache links each snapshot to its repository's blobs, and some installers link the package's files.
-    in_cache = real_folder.parent.name == "snapshots" and real.parent == real_folder.parent.parent / "blobs"
-    if not (real.is_relative_to(real_folder) or in_cache or folder.parent == BUNDLED):
+    # Some installers link the package's files.
+    if not (real.is_relative_to(real_folder) or _is_blob_of(real_folder, real) or folder.parent == BUNDLED):
         raise WeightsError(f"{path} is a link that leads out of its folder. Put the file itself there.")
     if path.exists() and (not path.is_file() or path.stat().st_size > MAX_WEIGHTS_BYTES):
         raise WeightsError(f"{path} is not a plain file of at most {MAX_WEIGHTS_BYTES // 10**9} GB.")
     return path
+
+
+def _is_blob_of(folder: Path, file: Path) -> bool:
+    """Return whether a folder is in a snapshot of the Hub's cache, and a file is where that cache keeps contents.
+
+    That is the repository's own `blobs`, or for a file that came through Xet, the `blobs` of the whole cache.
+    """
+    repository = next((parent.parent for parent in folder.parents if parent.name == "snapshots"), None)
+    if repository is None:
+        return False
+    is_shared = file.parent.parent == repository.parent / "blobs" and re.fullmatch("[0-9a-f]{64}", file.name)
+    return file.parent == repository / "blobs" or bool(is_shared)
 
 
 def _read_spec(folder: Path, name: str) -> ModelSpec:

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agrizoo import registry
 from agrizoo.catalogue import IMAGENET, Architecture
 from agrizoo.errors import UnknownModelError, WeightsError
-from agrizoo.files import FilePath, as_path
+from agrizoo.files import FilePath, as_path, read_text
 from agrizoo.log import log
 from agrizoo.store.cards import architecture_card, weights_card
 from agrizoo.store.folder import BUNDLED, CONFIG, GRAPH_FILES, WEIGHTS, ModelFolder
@@ -70,7 +71,17 @@ def resolve(name: FilePath) -> Source:
         raise UnknownModelError(
             f"{text} is not a folder. Pass a model folder, a name from `agrizoo list`, or {PREFIX}org/repo."
         )
-    return _saved(text, ModelFolder.open(path))
+    return _saved(text, ModelFolder.open(_current_snapshot(path) or path))
+
+
+def _current_snapshot(path: Path) -> Path | None:
+    """If a folder is a repository in the Hub's cache, return the snapshot of its main branch, or its only one."""
+    snapshots, branch = sorted(path.glob("snapshots/*")), path / "refs" / "main"
+    if (path / CONFIG).exists():
+        return None
+    if branch.is_file():
+        snapshots = [snapshot for snapshot in snapshots if snapshot.name == read_text(branch).strip()]
+    return snapshots[0] if len(snapshots) == 1 else None
 
 
 def _registered(arch: Architecture, tag: str | None) -> Source:

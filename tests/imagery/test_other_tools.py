@@ -13,6 +13,7 @@ from PIL import Image, ImageCms
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 
+import agrizoo
 from agrizoo.bands import RGB
 from agrizoo.errors import ImageError
 from agrizoo.imagery.preprocess import prepare
@@ -185,3 +186,8 @@ def test_an_oversized_16_bit_png_is_refused_before_it_is_decoded(tmp_path):
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + body)
     with pytest.raises(ImageError, match="exceeds the limit"):
         read_image(tmp_path / "a.png")
+
+
+def test_predict_says_that_a_result_has_no_place_on_the_map(tmp_path, capsys):
+    agrizoo.predict("threshold.exg", write_raster(tmp_path / "a.tif", PICTURE, crs=None), tmp_path / "out")
+    assert "no CRS" in capsys.readouterr().err and (tmp_path / "out/a.png").exists()
