@@ -249,6 +249,17 @@ ARCHITECTURES = (
         defaults={"num_classes": 5, "resize": Resize(32), "mean": (0.0,) * 3, "std": (1.0,) * 3},
     ),
     _classifier(
+        "fehrnet_lite",
+        "FEHRNet-Lite",
+        "fehrnet_lite:FEHRNetLite",
+        "the agrizoo developers, after Ji & Yang 2025, on the MobileNetV3 of Howard et al., ICCV 2019",
+        "It is our own network, with no paper. Ji & Yang name a lighter classifier as future work.",
+        "It keeps FEHRNet's spatial attention on shallow features, and its channel attention over four scales. It has "
+        "no HRNet: its backbone is timm's MobileNetV3-Large, up to the first block at stride 32.",
+        imagenet_backbone=True,
+        defaults={"num_classes": 5},
+    ),
+    _classifier(
         "hrnet_w18",
         "HRNet-W18",
         "baselines:HRNetW18",

@@ -10,7 +10,7 @@ from agrizoo.errors import UsageError
 from agrizoo.files import to_record
 
 FORMAT_VERSION = 2
-"""Format 2 added `domain` and `seen`."""
+"""Format 2 added `domain`, `seen` and `pruned`."""
 NODATA = 255
 """The mask value of a pixel without data or without a label."""
 MAX_CLASSES = {"segmentation": NODATA, "classification": 100_000, "superres": 0}
@@ -18,6 +18,8 @@ MAX_BANDS = 512
 TASKS = tuple(MAX_CLASSES)
 FEATURE_LAYERS = range(15)
 """The stem and the blocks of the network in `agrizoo.engines.features`."""
+type Width = tuple[int | None, int | None]
+"""The numbers of a layer's input and output channels. None stands for the number that it was built with."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class ModelSpec:
     format_version: int = FORMAT_VERSION
     architecture: str
     arch_args: dict[str, Any] = field(default_factory=dict, hash=False)
+    pruned: dict[str, Width] | None = field(default=None, hash=False, repr=False)
+    """The channels that are left in each layer that was pruned. `config.json` has this key only if there are any."""
     task: Literal["segmentation", "classification", "superres"]
 
     bands: tuple[str, ...]
@@ -180,7 +184,8 @@ class ModelSpec:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the contents of `config.json`."""
-        return {key: value for key, value in asdict(self).items() if key != "pretrained_backbone"}
+        left_out = {"pretrained_backbone"} if self.pruned else {"pretrained_backbone", "pruned"}
+        return {key: value for key, value in asdict(self).items() if key not in left_out}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"

@@ -28,6 +28,7 @@ def command(
     data: Data,
     split: Annotated[str | None, Option(help="The split to score. By default val, or else all images.")] = None,
     out: Annotated[Path | None, Option(help="A new folder for the confusion matrix and images of the errors.")] = None,
+    degrade: Annotated[bool, Option("--degrade", help="Also score under noise, blur and low resolution.")] = False,
     labels: Labels = None,
     class_field: ClassField = None,
     bands: Bands = None,
@@ -43,11 +44,22 @@ def command(
 
     options: dict[str, Any] = {"out": out, "labels": labels, "class_field": class_field, "bands": bands}
     options |= {"full_scale": full_scale, "nodata": nodata, "engine": engine, "device": device, "precision": precision}
-    scores = evaluate(model_name(model, network), data, split, **options)
+    scores = evaluate(model_name(model, network), data, split, degrade=degrade, **options)
     text = f"{_table(scores)} on {scores['images']} images ({scores['split']})."
     if "refused" in scores:
         text += f"\n`predict` would refuse {100 * scores['refused']:.3g} % of them as unlike the training data."
+    if degrade:
+        text += f"\n\n{_degraded_table(scores)}"
     return Report(scores, text)
+
+
+def _degraded_table(scores: dict[str, Any]) -> str:
+    *_, metric = scores["degraded"][0]
+    rows = [
+        [row["degradation"], f"{row['strength']:g}", format_number(row[metric]), f"{row[metric] - scores[metric]:+.3f}"]
+        for row in scores["degraded"]
+    ]
+    return aligned([["degradation", "strength", metric, "change"], *rows])
 
 
 def _table(scores: dict[str, Any]) -> str:

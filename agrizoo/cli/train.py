@@ -23,6 +23,12 @@ def command(
     scratch: Annotated[bool, Option("--scratch", help="Start from randomly initialised weights.")] = False,
     resume: Annotated[bool, Option("--resume", help="Continue from the last checkpoint in --out.")] = False,
     recipe: Annotated[str | None, Option(help="ours, ulku, ji_yang, or a JSON file of settings.")] = None,
+    lr: Annotated[float | None, Option(help="The peak learning rate, in place of the recipe's.")] = None,
+    batch_size: Annotated[int | None, Option(help="The number of crops in a step, in place of the recipe's.")] = None,
+    freeze: Annotated[bool, Option("--freeze", help="Keep the backbone as it is, and train the rest.")] = False,
+    keep_best: Annotated[bool, Option("--keep-best", help="Save the weights that score best on val.")] = False,
+    degrade: Annotated[bool, Option("--degrade", help="Augment with noise, motion blur and low resolution.")] = False,
+    prune: Annotated[float | None, Option(help="Remove this fraction of the channels first, such as 0.5.")] = None,
     arg: Annotated[list[str] | None, Option(help="An argument of the architecture, such as scale=2.")] = None,
     teacher: Annotated[str | None, Option(help="A trained model to distil from, in addition to the labels.")] = None,
     labels: Labels = None,
@@ -44,6 +50,8 @@ def command(
     name = model_name(model, network)
     options: dict[str, Any] = {"epochs": epochs, "minutes": minutes, "scratch": scratch, "resume": resume}
     options |= {"recipe": recipe, "arch_args": dict(map(_argument, arg or ())), "about": about}
+    options |= {"lr": lr, "batch_size": batch_size, "freeze": freeze, "keep_best": keep_best}
+    options |= {"degrade": degrade, "prune": prune}
     options |= {"teacher": teacher and model_name(teacher), "labels": labels, "class_field": class_field}
     options |= {"bands": bands, "use": use, "full_scale": full_scale, "nodata": nodata, "device": device, "seed": seed}
     if folds is not None or seeds is not None:

@@ -15,6 +15,7 @@ SSIM_WINDOW = 11
 MAX_DECIBELS = 100.0
 """The score of an image without any error."""
 type Scores = dict[str, Any]
+MAIN_METRIC = {"segmentation": "miou", "classification": "accuracy", "superres": "psnr"}
 
 
 def confusion(truth: Mask, predicted: Mask, classes: int) -> NDArray[np.int64]:
@@ -57,8 +58,13 @@ def _mean_of_present(values: dict[str, float | None]) -> float | None:
 def upscaling_scores(image: Values, truth: Values, bands: tuple[str, ...], border: int) -> dict[str, float]:
     """Score the luminance of an RGB image, or else all bands, without a `border`. Values must be from 0 to 1."""
     result, true = (_luminance_or_bands(each, bands)[border:-border, border:-border] for each in (image, truth))
-    psnr = _decibels(1, float(np.square(result - true).mean(dtype=np.float64)))
-    return {"psnr": psnr, "ssim": _ssim(result, true)} | noise_scores(image, bands)
+    return {"psnr": psnr(result, true), "ssim": _ssim(result, true)} | noise_scores(image, bands)
+
+
+def psnr(image: Values, truth: Values, bands: tuple[str, ...] = ()) -> float:
+    """Return the PSNR in decibels: of the luminance if `bands` are RGB, and otherwise of all values."""
+    error = _luminance_or_bands(image, bands) - _luminance_or_bands(truth, bands)
+    return _decibels(1, float(np.square(error).mean(dtype=np.float64)))
 
 
 def noise_scores(image: Values, bands: tuple[str, ...]) -> dict[str, float]:

@@ -19,6 +19,7 @@ from agrizoo.evaluation import metrics
 from agrizoo.evaluation.cautions import cautions, listed
 from agrizoo.evaluation.metrics import SSIM_WINDOW, Scores, noise_scores, upscaling_scores
 from agrizoo.evaluation.report import open_report
+from agrizoo.evaluation.robustness import score_degraded, write_degraded
 from agrizoo.evaluation.seen import Fingerprints, may_have_seen
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.image import Array
@@ -37,6 +38,8 @@ type Callback = Callable[[Example, PreparedImage, Any, Any], None]
 """A function that is called with each example, its image, the truth and the prediction."""
 type ForEach = Callable[[Callable[[Example], Any]], list[Any]]
 """A function that calls another on each example, and returns the results."""
+CHOSEN_ON = ", on which the weights were chosen"
+"""It follows the name of the split, for weights that were kept because they scored best there."""
 _CARD_METRICS = ("iou", "f1", "miou", "accuracy", "macro_f1", "recall", "psnr", "ssim")
 
 
@@ -48,6 +51,7 @@ def evaluate(
     out: FilePath | None = None,
     labels: FilePath | None = None,
     class_field: str | None = None,
+    degrade: bool = False,
     **options: Any,
 ) -> Scores:
     """Score a model on the `val` split of a labelled dataset, or on all of it if it has no such split.
@@ -61,6 +65,8 @@ def evaluate(
         out: a new or empty folder for the scores, the confusion matrix, and images of correct and wrong predictions.
         labels: a file of polygons, or a COCO file.
         class_field: the attribute that holds each polygon's class.
+        degrade: also score under noise, motion blur and low resolution. The result then has `degraded`, with a row
+            for each `degradation` and `strength`.
         **options: passed to `Predictor`.
 
     Returns:
@@ -86,6 +92,7 @@ def evaluate(
             f"{root} lists {', '.join(scanned.classes)}, but the model knows {listed(spec.classes)}. "
             "Use the model's class names there, or train it on this dataset."
         )
+    was_chosen_here = split in ("val", EVERYTHING) and (spec.training or {}).get("chosen_on") == found.name
     unseen = Fingerprints(predictor.bands).unseen(blocks, spec.seen)
     seen, images, warnings = len({each.image for each in set(blocks) - set(unseen)}), len(examples), []
     if seen and unseen and is_default_split:
@@ -99,6 +106,8 @@ def evaluate(
         split += ", seen in training"
     elif split != "val" and may_have_seen(spec, found.name):
         warnings.append(f"The model was trained on a dataset called {found.name}, so the scores may be too high.")
+    if was_chosen_here:
+        split += CHOSEN_ON
     with nullcontext() if out is None else open_report(as_path(out), root, spec) as report:
         refused: list[float] = []
 
@@ -112,6 +121,10 @@ def evaluate(
         scores["warnings"] = warnings + cautions(scores)
         if refused:
             scores["refused"] = fmean(refused)
+        if degrade:
+            scores["degraded"] = score_degraded(predictor, partial(score, examples=blocks, labels=scanned))
+            if report:
+                write_degraded(report.out, scores, spec.task)
         if report:
             report.finish(scores)
     for warning in scores["warnings"]:

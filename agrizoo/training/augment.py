@@ -11,6 +11,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from agrizoo.bands import INDICES, RGB
+from agrizoo.imagery.degradations import degrade_at_random
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import Mask, resize_mask
 from agrizoo.imagery.preprocess import PreparedImage, resample, resampled
@@ -19,6 +20,12 @@ from agrizoo.training.recipe import Recipe
 
 type Values = NDArray[np.float32]
 _HUE_ROTATION = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)  # generates rotations about gray
+
+
+def downscaled(target: Values, scale: int, source: PreparedImage) -> Values:
+    """Return the input for a super-resolution target: bicubic, and rounded to 8 bits if its source has 8 bits."""
+    low = resample(np.ascontiguousarray(target), (target.shape[0] // scale, target.shape[1] // scale))
+    return (low * 255).round().clip(0, 255) / 255 if source.pixels.dtype == np.uint8 else low
 
 
 class Augmenter:
@@ -43,7 +50,7 @@ class Augmenter:
             self._random_span(image.shape[1], source_side, column),
         )
         height, width = (self.side if side >= source_side else max(1, int(side * zoom)) for side in image.shape)
-        values = self._degrade(
+        values = self._vary(
             resampled(image, (height, width), self.fill, self._random_interpolation(), window), image.bands
         )
         label = np.full((self.side, self.side), NODATA, np.uint8)
@@ -61,14 +68,11 @@ class Augmenter:
             for side, factor in zip(image.shape, (zoom * stretch, zoom / stretch), strict=True)
         )
         side = max(1, round(self.side * min(zoom, 1)))
-        values = self._degrade(resampled(image, (side, side), self.fill, "bicubic", (rows, columns)), image.bands)
+        values = self._vary(resampled(image, (side, side), self.fill, "bicubic", (rows, columns)), image.bands)
         return self._flip_and_rotate(self._pad(values, self.side))[0], label
 
     def for_superres(self, image: PreparedImage, scale: int) -> tuple[Values, Values]:
-        """Return a low-resolution input and its target crop, which is never upscaled or blurred.
-
-        The input is downscaled bicubically, and rounded to 8 bits if the image has 8 bits.
-        """
+        """Return a low-resolution input and its target crop, which is never upscaled or blurred."""
         small = max(1, self.side // scale)
         side = small * scale
         source_side = min(round(side / min(1, self._log_uniform(*self.recipe.scale))), *image.shape)
@@ -76,8 +80,7 @@ class Augmenter:
         target = resampled(image, (min(side, source_side),) * 2, self.fill, "lanczos", window)
         target = np.pad(target, [(0, side - len(target))] * 2 + [(0, 0)], "symmetric")
         [target] = self._flip_and_rotate(self._colour_jitter(target, image.bands))
-        low = resample(np.ascontiguousarray(target), (small, small))
-        return ((low * 255).round().clip(0, 255) / 255 if image.pixels.dtype == np.uint8 else low), target
+        return self._degrade(downscaled(target, scale, image)), target
 
     def _log_uniform(self, low: float, high: float) -> float:
         return math.exp(self.rng.uniform(math.log(low), math.log(high)))
@@ -112,7 +115,7 @@ class Augmenter:
         turns, step = (int(self.rng.integers(4)), self.rng.choice((1, -1))) if self.recipe.turn else (0, 1)
         return [np.rot90(array, turns)[::step] for array in arrays]
 
-    def _degrade(self, values: Values, bands: tuple[str, ...]) -> Values:
+    def _vary(self, values: Values, bands: tuple[str, ...]) -> Values:
         """Apply colour jitter and, to some crops, blur or noise."""
         values, (height, width) = self._colour_jitter(values, bands), values.shape[:2]
         if self.recipe.blur > 1 and self.rng.random() < 0.3:
@@ -122,6 +125,12 @@ class Augmenter:
         if self.recipe.light and self.rng.random() < 0.2:
             strength = self.recipe.light * self.rng.uniform(0, 0.1)
             values = values + strength * (self.rng.random(values.shape, np.float32) - 0.5)
+        return self._degrade(values)
+
+    def _degrade(self, values: Values) -> Values:
+        """Apply one of the degradations of `eval --degrade` to some crops."""
+        if self.recipe.degrade and self.rng.random() < self.recipe.degrade:
+            return degrade_at_random(values.astype(np.float32), self.rng)
         return values
 
     def _colour_jitter(self, values: Values, bands: tuple[str, ...]) -> Values:

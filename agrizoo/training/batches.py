@@ -1,11 +1,12 @@
 """Augmented batches, prefetched in threads. A batch depends only on the seed and its number, so runs can resume."""
 
+import math
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
-from itertools import count
+from itertools import count, groupby, islice, product
 
 import numpy as np
 import torch
@@ -14,8 +15,10 @@ from torch import Tensor
 
 from agrizoo.datasets.examples import Example
 from agrizoo.imagery.image import Array
+from agrizoo.imagery.preprocess import resized
+from agrizoo.imagery.windows import spans
 from agrizoo.spec import ModelSpec
-from agrizoo.training.augment import Augmenter
+from agrizoo.training.augment import Augmenter, downscaled
 from agrizoo.training.data import TrainingSet
 from agrizoo.training.recipe import Recipe
 
@@ -73,12 +76,39 @@ class Batches:
                 examples[index] = self.dataset.train[rng.choice(len(self.dataset.train), p=self._rare_classes[rare])]
         return self._make(examples, self.recipe, side, rng, required_class)
 
-    def validation_batches(self, batches: int) -> list[TrainingBatch]:
-        """Return random crops of `val` without other augmentation, for the validation loss curve."""
-        plain = replace(self.recipe, scale=(1, 1), turn=False, light=0, blur=1, mosaic=False)
-        rng = np.random.default_rng(0)
-        sampled = np.resize(rng.permutation(len(self.dataset.val)), (batches, plain.batch_size))
-        return [self._make([self.dataset.val[index] for index in row], plain, self.side, rng, {}) for row in sampled]
+    def plain_sample(self, examples: Sequence[Example], batches: int) -> list[TrainingBatch]:
+        """Return random crops without other augmentation, which are the same on every call."""
+        plain = replace(self.recipe, scale=(1, 1), turn=False, light=0, blur=1, degrade=0, mosaic=False)
+        rng, size = np.random.default_rng(0), plain.batch_size
+        order = rng.permutation(len(examples))
+        # A classifier sees each image whole, so a second look at one would add nothing.
+        sampled = order[: batches * size] if self.spec.task == "classification" else np.resize(order, batches * size)
+        rows = (sampled[start : start + size] for start in range(0, len(sampled), size))
+        return [self._make([examples[index] for index in row], plain, self.side, rng, {}) for row in rows]
+
+    def covering(self, examples: Sequence[Example]) -> Iterator[TrainingBatch]:
+        """Yield batches that hold all of the examples once, without augmentation. Large images are cut into tiles."""
+        samples = (sample for example in examples for sample in self._whole(example))
+        for shape, alike in groupby(samples, lambda sample: sample[1].shape[:2]):
+            size = self.recipe.batch_size * self.side**2 // math.prod(shape or (self.side, self.side))
+            while batch := list(islice(alike, max(1, size))):
+                images, labels = zip(*batch, strict=True)
+                yield _as_tensor(np.stack(images)), _as_tensor(np.stack(labels))
+
+    def _whole(self, example: Example) -> Iterator[tuple[Array, Array]]:
+        """Yield an example as the network's inputs, each with its target."""
+        spec, (image, label) = self.spec, self.dataset.read(example)
+        if spec.resize and label is not None:
+            yield resized(image, spec.resize, spec.neutral), label
+            return
+        scale = spec.scale
+        rows, columns = (spans(slice(0, side // scale * scale), spec.tile * scale) for side in image.shape)
+        for window in product(rows, columns):
+            values = image.values(window, spec.neutral)
+            if label is None:
+                yield downscaled(values, scale, image), values
+            else:
+                yield values, label[window]
 
     def _make(
         self,

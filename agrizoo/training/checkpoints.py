@@ -82,11 +82,20 @@ class Checkpoint:
 def require_same_settings(folder: Path, saved: dict[str, Any], settings: dict[str, Any]) -> None:
     """Raise an OutputError that names each setting that differs from the saved one."""
     current = json.loads(json.dumps(settings))
-    if changed := [key for key in current if current[key] != saved.get(key)]:
+    if changed := [key for key in current if not _agree(saved.get(key), current[key])]:
         raise OutputError(
             f"{folder} holds a run that differs in {', '.join(changed)}. "
             "Resume with the command and the data that started it, or choose another folder."
         )
+
+
+def _agree(saved: Any, current: Any) -> bool:
+    """Compare settings, leaving out those that the version which saved them did not have."""
+    if isinstance(saved, dict) and isinstance(current, dict):
+        return all(_agree(value, current.get(key)) for key, value in saved.items())
+    if isinstance(saved, list) and isinstance(current, list):
+        return len(saved) == len(current) and all(_agree(*pair) for pair in zip(saved, current, strict=True))
+    return saved == current
 
 
 def _with_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

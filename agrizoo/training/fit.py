@@ -39,7 +39,7 @@ def fit_by_gradient_descent(run: Run) -> FitResult:
     loop = Loop(run.model, batches, run.distributed, run.initial.pretrained, teacher)
     budget = _budget(run, batches, state)
     with quiet(not run.distributed.is_main):
-        loop.run(budget, run.checkpoint, state)
+        loop.run(budget, run.checkpoint, state, run.validation.examples)
     precision = str(loop.precision).removeprefix("torch.")
     return FitResult(state, budget, f"{precision}, compiled" if loop.compiles else precision)
 

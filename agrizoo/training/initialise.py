@@ -114,6 +114,25 @@ def _freeze_like(initial: Network, model: Network, new_head: bool) -> None:
         raise UsageError(f"This {model.spec.architecture} has no weights to train, because all its layers are frozen.")
 
 
+def freeze_backbone(model: Network, trained_bands: tuple[str, ...]) -> None:
+    """Freeze every layer up to the end of the backbone, or all but the head if there is no separate backbone.
+
+    If the bands are new, the layers that see them must still learn.
+    """
+    _, backbone = model.backbone() or ("", model)
+    weights = list(model.parameters())
+    in_backbone = set(backbone.parameters())
+    end = max(index for index, weight in enumerate(weights) if weight in in_backbone)
+    layers = model.head()
+    if set(model.spec.bands) != set(trained_bands):
+        layers = [*layers, *(part.layer for part in model.band_channels(model.spec.bands))]
+    learning = {weight for layer in layers for weight in layer.parameters()}
+    for weight in weights[: end + 1]:
+        weight.requires_grad &= weight in learning
+    if not any(weight.requires_grad for weight in weights):
+        raise UsageError(f"{model.spec.architecture} has no head, so --freeze would leave nothing to train.")
+
+
 def _spec_for(spec: ModelSpec, dataset: TrainingSet, recipe: Recipe) -> ModelSpec:
     """Return `spec` with the bands, classes, normalisation and input size that this run trains with."""
     spec, classes = replace(with_bands(spec, None, dataset.bands), reflectance=dataset.reflectance), dataset.classes

@@ -1,24 +1,28 @@
 """The optimisation loop, which is the same for every task."""
 
+import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from statistics import fmean
 
 import torch
 from torch import Tensor, nn
 
+from agrizoo.datasets.examples import Example
 from agrizoo.engines.torch_engine import cudnn_settings
 from agrizoo.errors import TrainingError
 from agrizoo.log import log, progress
 from agrizoo.models.base import BATCH_NORMS, DROPOUTS, Network
+from agrizoo.text import format_number
 from agrizoo.training import hardware
 from agrizoo.training.batches import Batches, TrainingBatch
 from agrizoo.training.budget import TrainingBudget
 from agrizoo.training.checkpoints import Checkpoint, TrainState
 from agrizoo.training.hardware import Distributed
 from agrizoo.training.losses import Objective
+from agrizoo.training.monitor import Monitor, best_point
 from agrizoo.training.optim import create_optimisers, rate_fraction
 
 CHECKPOINT_SECONDS = 30.0
@@ -51,6 +55,9 @@ class Loop:
         self.optimisers = create_optimisers(model, self.recipe, self.precision, pretrained)
         self.scaler = torch.amp.GradScaler(enabled=self.precision == torch.float16)
         self.compiles = False
+        self._best = copy.deepcopy(model).cpu() if self.recipe.keep_best else None
+        """The network as it was at the best point of the curve."""
+        self._checkpointed = model if self._best is None else nn.ModuleDict({"last": model, "best": self._best})
         self._frozen_norms = _frozen_norms(model)
         self._batch_norm_statistics = [
             buffer
@@ -60,10 +67,10 @@ class Loop:
             if buffer is not None
         ]
 
-    def run(self, budget: TrainingBudget, checkpoint: Checkpoint, state: TrainState) -> None:
+    def run(self, budget: TrainingBudget, checkpoint: Checkpoint, state: TrainState, val: Sequence[Example]) -> None:
         """Train from `state` to the end of the budget, and leave the model on the CPU in eval mode."""
         if state.steps:
-            checkpoint.load(self.model, self.optimisers)
+            checkpoint.load(self._checkpointed, self.optimisers)
             log.info("Resuming after step %d.", state.steps)
         # A step takes about one microsecond per input pixel.
         seconds = budget.seconds or (budget.steps or 0) * self.recipe.batch_size * self.batches.side**2 / 1e6
@@ -73,16 +80,23 @@ class Loop:
         self.train_mode()
         with hardware.sensitive_layers_in_float32(self.model, self.device), hardware.reusing_memory(), cudnn_settings():
             parallel = self.distributed.wrap(self.objective)
-            self._run_steps(
-                hardware.compile_with_fallback(parallel) if self.compiles else parallel, budget, checkpoint, state
-            )
+            objective = hardware.compile_with_fallback(parallel) if self.compiles else parallel
+            monitor = Monitor(self.objective, self.batches, val, self.device)
+            self._run_steps(objective, monitor, budget, checkpoint, state)
+        if self._best is not None:
+            self.model.load_state_dict(self._best.state_dict())
         self.model.zero_grad()
         self.model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
     def _run_steps(
-        self, objective: Callable[..., Tensor], budget: TrainingBudget, checkpoint: Checkpoint, state: TrainState
+        self,
+        objective: Callable[..., Tensor],
+        monitor: Monitor,
+        budget: TrainingBudget,
+        checkpoint: Checkpoint,
+        state: TrainState,
     ) -> None:
-        distributed, val_batches = self.distributed, self.batches.validation_batches(2)
+        distributed = self.distributed
         steps_per_epoch = self.batches.steps_over(self.batches.dataset.train) / distributed.size
         first = state.steps * distributed.size + distributed.rank
         stream = self.batches.stream(
@@ -117,13 +131,13 @@ class Loop:
                             buffer.copy_(total / averaged_steps)
                 last = state.curve[-1]["done"] if state.curve else 0
                 if done == 1 or (len(losses) >= MIN_STEPS_PER_POINT and done - last >= 1 / MAX_CURVE_POINTS):
-                    self._add_curve_point(state, rate, fmean(losses), val_batches)
+                    self._add_curve_point(state, rate, fmean(losses), monitor)
                     losses.clear()
                 # A checkpoint does not hold the running sums, so none is written during averaging.
                 if distributed.is_main and (
                     done == 1 or (time.monotonic() - last_saved >= CHECKPOINT_SECONDS and not averaged_steps)
                 ):
-                    checkpoint.save(self.model, self.optimisers, state)
+                    checkpoint.save(self._checkpointed, self.optimisers, state)
                     last_saved = time.monotonic()
                 show(done)
 
@@ -150,15 +164,18 @@ class Loop:
         for layer in self.objective.modules():
             layer.training = self.recipe.dropout if isinstance(layer, DROPOUTS) else layer not in self._frozen_norms
 
-    @torch.no_grad()
-    def _add_curve_point(self, state: TrainState, rate: float, loss: float, val_batches: list[TrainingBatch]) -> None:
+    def _add_curve_point(self, state: TrainState, rate: float, loss: float, monitor: Monitor) -> None:
         self.objective.eval()
-        val_loss = fmean(self.objective(*(part.to(self.device) for part in batch)).item() for batch in val_batches)
+        measured = monitor.measure()
         self.train_mode()
         rate *= self.optimisers[0].param_groups[-1]["peak"]
         point = {"step": state.steps, "done": state.done, "minutes": state.seconds / 60, "learning_rate": rate}
-        state.curve.append(point | {"loss": loss, "val_loss": val_loss})
-        log.info("Step %d, %.0f%% done: loss %.4g, on val %.4g", state.steps, 100 * state.done, loss, val_loss)
+        state.curve.append(point | {"loss": loss} | measured)
+        if self._best is not None and best_point(state.curve, monitor.metric) is state.curve[-1]:
+            self._best.load_state_dict(self.model.state_dict())
+        losses = f"loss {loss:.4g}, on val {measured['val_loss']:.4g}"
+        score = f"{monitor.metric} on val {format_number(measured[f'val_{monitor.metric}'])}"
+        log.info("Step %d, %.0f%% done: %s; %s", state.steps, 100 * state.done, losses, score)
 
 
 def _frozen_norms(module: nn.Module) -> set[nn.Module]:

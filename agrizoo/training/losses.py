@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from agrizoo.engines.graph import Normalise, for_each_class
 from agrizoo.errors import UsageError
-from agrizoo.models.base import Network
+from agrizoo.models.base import Network, Outputs
 from agrizoo.spec import NODATA, ModelSpec, class_order
 from agrizoo.training.recipe import Recipe
 
@@ -26,9 +26,14 @@ class Objective(nn.Module):
         self.recipe, self.precision, self.layout, self.task = recipe, precision, layout, network.spec.task
 
     def forward(self, values: Tensor, target: Tensor, teacher_output: Tensor | None = None) -> Tensor:
+        return self.loss(self.outputs(values), target, teacher_output)
+
+    def outputs(self, values: Tensor) -> Outputs:
         image = self.normalise(values).contiguous(memory_format=self.layout)
         with torch.autocast(values.device.type, self.precision, enabled=self.precision != torch.float32):
-            outputs = self.network.training_outputs(image)
+            return self.network.training_outputs(image)
+
+    def loss(self, outputs: Outputs, target: Tensor, teacher_output: Tensor | None = None) -> Tensor:
         loss = torch.stack([weight * self._task_loss(output.float(), target) for output, weight in outputs]).sum()
         if teacher_output is not None:
             output = outputs[0][0].float()

@@ -18,6 +18,8 @@ from agrizoo.store.names import ModelLike
 from agrizoo.training.initialise import display_name
 from agrizoo.training.recipe import RecipeLike
 
+DEGRADED_FRACTION = 0.5
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -31,6 +33,18 @@ class Options:
     """Continue from the last checkpoint in `out`, if there is one."""
     recipe: RecipeLike | None = None
     """`ours`, `ulku` or `ji_yang`, or a JSON file or a dict of settings."""
+    lr: float | None = None
+    """The peak learning rate of every layer, in place of the recipe's rates."""
+    batch_size: int | None = None
+    """The number of crops in a step, in place of the recipe's."""
+    freeze: bool = False
+    """Keep the backbone as it is. In a network without a separate backbone, train only the head."""
+    keep_best: bool = False
+    """Save the weights that score best on `val`, and not the last ones. Their scores then say so."""
+    degrade: bool = False
+    """Add noise, motion blur or low resolution to half of the crops."""
+    prune: float | None = None
+    """Remove this fraction of the channels of each layer that allows it, before the first step."""
     arch_args: Mapping[str, Any] = field(default_factory=dict)
     """The architecture's own arguments, such as `scale`."""
     teacher: ModelLike | None = None
@@ -60,7 +74,28 @@ class Options:
             raise UsageError("--epochs and --minutes must be above 0.")
         if not 0 <= self.seed < 2**32:
             raise UsageError(f"--seed must be from 0 to {2**32 - 1}.")
+        if not (self.lr is None or 1e-9 <= self.lr < math.inf):
+            raise UsageError(f"--lr must be at least 1e-9, such as 0.001, not {self.lr}.")
+        if not (self.batch_size is None or (isinstance(self.batch_size, int) and 1 <= self.batch_size <= 1024)):
+            raise UsageError(f"--batch-size must be a whole number from 1 to 1024, not {self.batch_size}.")
+        if not (self.prune is None or 0 < self.prune < 1):
+            raise UsageError(f"--prune is a fraction between 0 and 1, such as 0.5, not {self.prune}.")
+        if self.prune and self.freeze:
+            raise UsageError("A pruned network must train all its layers again. Give --prune or --freeze, not both.")
         require_full_scale(self.full_scale)
+
+    def recipe_settings(self) -> dict[str, Any]:
+        """Return the settings of the recipe that these options replace."""
+        settings: dict[str, Any] = {}
+        if self.lr:
+            settings |= {"learning_rate": self.lr, "fine_tune_rate": None}
+        if self.batch_size:
+            settings["batch_size"] = self.batch_size
+        if self.keep_best:
+            settings["keep_best"] = True
+        if self.degrade:
+            settings["degrade"] = DEGRADED_FRACTION
+        return settings
 
     def read_options(self) -> ReadOptions:
         bands, use = (None if names is None else band_names.parse(names) for names in (self.bands, self.use))
@@ -80,6 +115,12 @@ class Options:
             "arg": [f"{name}={json.dumps(value)}" for name, value in self.arch_args.items()],
             "epochs": self.epochs,
             "minutes": self.minutes,
+            "lr": self.lr,
+            "batch-size": self.batch_size,
+            "freeze": self.freeze,
+            "keep-best": self.keep_best,
+            "degrade": self.degrade,
+            "prune": self.prune,
             "teacher": None if self.teacher is None else display_name(self.teacher),
             "class-field": self.class_field,
             "bands": ",".join(reading.bands or ()),

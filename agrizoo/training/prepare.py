@@ -12,6 +12,7 @@ from agrizoo.datasets.discover import find_set
 from agrizoo.datasets.labels import scan_labels
 from agrizoo.datasets.splits import Fold, split_train_val
 from agrizoo.engines.base import choose_device
+from agrizoo.errors import UsageError
 from agrizoo.log import log, quiet
 from agrizoo.models.base import Network
 from agrizoo.spec import About
@@ -25,6 +26,7 @@ from agrizoo.training.initialise import (
     adapt_to_dataset,
     display_name,
     find_initial_model,
+    freeze_backbone,
     names_weights,
     task_of,
 )
@@ -64,6 +66,8 @@ class Run:
             "the data": self.dataset.digest,
             "the recipe": asdict(self.recipe),
             "the length": [self.options.epochs, self.options.minutes],
+            "--freeze": self.options.freeze or None,
+            "--prune": self.options.prune,
             "the seed": self.options.seed,
             "the teacher": None if self.teacher is None else self.teacher.spec.sha256,
             "the number of processes": self.distributed.size,
@@ -84,11 +88,14 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
     start_time = time.monotonic()
     distributed = Distributed(choose_device(options.device))
     _require_free_folder(out, options.resume)
-    stated, about = read_stated_recipe(options.recipe, task_of(name)), options.read_about()
+    stated = read_stated_recipe(options.recipe, task_of(name)).overridden(options.recipe_settings())
+    about = options.read_about()
     scratch = options.scratch or (stated.recipe.scratch and ("scratch" in stated.keys or not names_weights(name)))
     torch.manual_seed(options.seed)
     with quiet(not distributed.is_main):
         initial = find_initial_model(name, scratch, dict(options.arch_args))
+        if options.freeze and not initial.pretrained:
+            raise UsageError("--freeze would keep random weights. Start from trained weights, or leave it out.")
         teacher = None if options.teacher is None else load_network(options.teacher)
         spec = initial.model.spec
         found = find_set(data, spec.task, options.labels, options.class_field)
@@ -99,6 +106,7 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
         recipe = settle_recipe(stated, initial, options, len(labels.classes))
         dataset = TrainingSet(train_val, labels, options.read_options(), spec, recipe, out, options.nodata)
         log.info("%s", dataset)
+        model = _model_to_train(initial, dataset, recipe, options)
     parents = {initial.name: spec}
     if teacher is not None and options.teacher is not None:
         parents[f"The teacher {display_name(options.teacher)}"] = teacher.spec
@@ -119,8 +127,19 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
         teacher=teacher,
         dataset=dataset,
         validation=validation,
-        model=adapt_to_dataset(initial, dataset, recipe),
+        model=model,
     )
+
+
+def _model_to_train(initial: InitialModel, dataset: TrainingSet, recipe: Recipe, options: Options) -> Network:
+    model = adapt_to_dataset(initial, dataset, recipe)
+    if options.freeze:
+        freeze_backbone(model, initial.model.spec.bands)
+    if options.prune:
+        from agrizoo.training.pruning import prune
+
+        prune(model, options.prune)
+    return model
 
 
 def _require_free_folder(out: Path, resume: bool) -> None:

@@ -49,15 +49,21 @@ def command(model: str, data: str, options: Mapping[str, Any]) -> str:
     return shlex.join(words)
 
 
-def write_curves(path: Path, curve: list[dict[str, Any]]) -> None:
-    """Plot the losses and the learning rate against the step."""
-    figure = Figure(figsize=(9, 3.5), layout="constrained")
-    losses, rate = figure.subplots(1, 2)
-    columns = {key: [point[key] for point in curve] for key in curve[0]}
-    losses.plot(columns["step"], columns["loss"], ".-", label="train, augmented")
-    losses.plot(columns["step"], columns["val_loss"], ".-", label="a sample of val")
-    losses.set(xlabel="step", ylabel="loss")
-    losses.legend()
-    rate.plot(columns["step"], columns["learning_rate"], ".-")
-    rate.set(xlabel="step", ylabel="learning rate")
+def write_curves(path: Path, curve: list[dict[str, Any]], metric: str, best_step: int | None) -> None:
+    """Plot the losses, the main metric and the learning rate against the step, and mark the step that was kept."""
+    val = "a sample of val" if best_step is None else "val"
+    panels = {
+        "loss": {"loss": "train, augmented", "val_loss": val},
+        metric: {f"train_{metric}": "a sample of train", f"val_{metric}": val},
+        "learning rate": {"learning_rate": "learning rate"},
+    }
+    figure = Figure(figsize=(12, 3.5), layout="constrained")
+    for axes, (title, lines) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        for column, label in lines.items():
+            axes.plot([point["step"] for point in curve], [point.get(column) for point in curve], ".-", label=label)
+        if best_step is not None:
+            axes.axvline(best_step, color="gray", linestyle=":", label="the saved weights")
+        axes.set(xlabel="step", ylabel=title)
+        if len(lines) > 1:
+            axes.legend()
     write_figure(figure, path)

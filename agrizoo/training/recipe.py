@@ -1,7 +1,7 @@
 """Recipes: the settings of a training run, which can be read from a JSON file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -28,6 +28,7 @@ class Recipe:
 
     steps: Annotated[int, Meta(ge=1)] = 1000
     epochs: Annotated[float, Meta(ge=1e-9, le=1e9)] | None = None
+    keep_best: bool = False
     scratch: bool = False
     init: Literal["own", "xavier", "identity"] = "own"
     single_logit: bool = False
@@ -42,6 +43,7 @@ class Recipe:
     turn: bool = True
     light: Annotated[float, Meta(ge=0, le=2)] = 1.0
     blur: Annotated[float, Meta(ge=1, le=16)] = 2.5
+    degrade: _Fraction = 0.0
     mosaic: bool = True
     balance: _Fraction = 0.35
 
@@ -74,6 +76,10 @@ class StatedRecipe(NamedTuple):
     keys: set[str]
     changed: set[str]
     """The `keys` whose values differ from those of the base."""
+
+    def overridden(self, settings: Mapping[str, Any]) -> StatedRecipe:
+        """Return this recipe with the settings of the command's own options, such as `--lr`."""
+        return StatedRecipe(replace(self.recipe, **settings), self.keys | set(settings), self.changed - set(settings))
 
 
 def read_recipe(recipe: RecipeLike | None, task: str) -> Recipe:

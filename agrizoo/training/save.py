@@ -5,8 +5,8 @@ from dataclasses import asdict, replace
 
 from agrizoo.engines.base import device_name
 from agrizoo.evaluation.cautions import cautions
-from agrizoo.evaluation.metrics import Scores
-from agrizoo.evaluation.scoring import as_scores, score
+from agrizoo.evaluation.metrics import MAIN_METRIC, Scores
+from agrizoo.evaluation.scoring import CHOSEN_ON, as_scores, score
 from agrizoo.inference.predictor import Predictor
 from agrizoo.log import log
 from agrizoo.store.folder import checksum
@@ -15,6 +15,7 @@ from agrizoo.training import provenance
 from agrizoo.training.budget import TrainingBudget
 from agrizoo.training.domain import MIN_IMAGES, measure_domain
 from agrizoo.training.fit import FitResult
+from agrizoo.training.monitor import best_point
 from agrizoo.training.prepare import Run
 from agrizoo.weights.save import round_for_storage, save_model, to_bytes
 from agrizoo.writing import is_partial, write_json, write_text
@@ -27,7 +28,12 @@ def save_run(run: Run, result: FitResult) -> None:
     """Score the weights as they will be stored, write the model and its records, and delete the checkpoint."""
     model, dataset = run.model, run.dataset
     round_for_storage(model)
+    curve, metric = result.state.curve, MAIN_METRIC[model.spec.task]
+    best_step = best_point(curve, metric)["step"] if run.recipe.keep_best else None
     scores = _score_on_val(run, result.budget)
+    if best_step is not None:
+        scores["split"] += CHOSEN_ON
+        log.info("Keeping the weights of step %d. Their scores on val are a little too high.", best_step)
     domain = measure_domain(model, dataset, overdue=result.budget.overdue)
     if domain is None and model.spec.task != "superres":
         log.info("There are fewer than %d training images, so the model will not check its inputs.", MIN_IMAGES)
@@ -47,6 +53,8 @@ def save_run(run: Run, result: FitResult) -> None:
         "precision": result.precision,
         "run": run.digest,
     }
+    if best_step is not None:
+        record |= {"best_step": best_step, "chosen_on": dataset.name}
     if scores["warnings"]:
         record["warnings"] = scores["warnings"]
     model.spec = replace(
@@ -59,8 +67,8 @@ def save_run(run: Run, result: FitResult) -> None:
         domain=domain,
         seen=run.validation.seen,
     )
-    write_text(run.out / "curves.csv", csv_text(result.state.curve))
-    provenance.write_curves(run.out / "curves.png", result.state.curve)
+    write_text(run.out / "curves.csv", csv_text([dict.fromkeys(curve[-1]) | point for point in curve]))
+    provenance.write_curves(run.out / "curves.png", curve, metric, best_step)
     write_json(run.out / "recipe.json", recipe)
     write_json(run.out / "scores.json", scores)
     save_model(model, run.out)

@@ -16,6 +16,7 @@ from agrizoo.bands import RGB, normalisation
 from agrizoo.catalogue import Architecture
 from agrizoo.errors import UsageError, WeightsError, require_choice
 from agrizoo.models.base import Network
+from agrizoo.models.layers.widths import narrow
 from agrizoo.spec import About, ModelSpec, Resize, numbered_classes
 from agrizoo.store.folder import checksum
 
@@ -74,6 +75,8 @@ def build(spec: ModelSpec) -> Network:
     try:
         arch_args = json.loads(json.dumps(defaults | spec.arch_args))
         model = network(**{name: value for name, value in from_spec.items() if name in parameters}, **arch_args)
+        for name, width in (spec.pruned or {}).items():
+            narrow(model.get_submodule(name), width)
     except (TypeError, ValueError, RuntimeError, AttributeError) as error:
         given = f" with {spec.arch_args}" if spec.arch_args else ""
         raise UsageError(f"Cannot build {spec.architecture}{given}: {error}") from error
@@ -82,6 +85,8 @@ def build(spec: ModelSpec) -> Network:
         raise UsageError(
             f"{spec.architecture} would upscale {side} px beyond the limit of {MAX_INNER_SIDE}. Use a smaller size."
         )
+    if spec.sha256:  # Saved weights do not gain the arguments that were added after them.
+        arch_args = {name: value for name, value in arch_args.items() if name in spec.arch_args}
     model.spec = replace(spec, arch_args=arch_args, scale=model.scale)
     model.initial_head_digest, model.built_shapes = head_digest(model), parameter_shapes(model)
     return model

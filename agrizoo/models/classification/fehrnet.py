@@ -15,33 +15,11 @@ from torch import Tensor, nn
 
 from agrizoo.bands import normalisation
 from agrizoo.models.base import Channels, Network
-from agrizoo.models.layers.conv import conv
+from agrizoo.models.layers.attention import ChannelAttention, SpatialAttention
 from agrizoo.models.layers.resample import resize
 from agrizoo.models.superres.lapsrn import LapSRN
 
 WIDTH = 18 + 36 + 72 + 144
-
-
-class SpatialAttention(nn.Module):
-    """Weights each position by the mean and the maximum over its channels."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.conv = conv(2, 1, 7)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x * self.conv(torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)).sigmoid()
-
-
-class ChannelAttention(nn.Module):
-    """Weights each channel by its mean and its maximum."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.excite = nn.Sequential(conv(width, width // 16, 1), nn.ReLU(inplace=True), conv(width // 16, width, 1))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x * (self.excite(x.mean((2, 3), keepdim=True)) + self.excite(x.amax((2, 3), keepdim=True))).sigmoid()
 
 
 class FEHRNet(Network):

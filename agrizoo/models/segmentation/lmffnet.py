@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from agrizoo.errors import UsageError
 from agrizoo.models.base import Channels, Network
+from agrizoo.models.layers.attention import Cbam
 from agrizoo.models.layers.conv import BnPrelu, ConvBnPrelu, conv, initialise
 from agrizoo.models.layers.resample import quadrant_means, resize
 
@@ -115,12 +116,19 @@ class LMFFNet(Network):
         depths: the number of SEM-B units in each of the two blocks.
         dropout: the fraction of the decoder's class scores dropped in training.
         kernel_size: the size of the four spatial convolutions in each SEM-B unit.
+        cbam: apply CBAM to the two feature maps that enter the decoder, as Ulku 2024 proposes for future work.
     """
 
     size_multiple = 8
 
     def __init__(
-        self, in_chans: int, num_classes: int, depths: Sequence[int] = (3, 8), dropout: float = 0, kernel_size: int = 3
+        self,
+        in_chans: int,
+        num_classes: int,
+        depths: Sequence[int] = (3, 8),
+        dropout: float = 0,
+        kernel_size: int = 3,
+        cbam: bool = False,
     ) -> None:
         super().__init__()
         if len(depths) != 2 or not all(1 <= depth <= 64 for depth in depths):
@@ -140,6 +148,9 @@ class LMFFNet(Network):
         self.ffm_b2 = FeatureFusion(256 + in_chans)
         self.decoder = MultiscaleAttentionDecoder(128 + in_chans, 256 + in_chans, num_classes, dropout)
         initialise(self, nn.init.kaiming_normal_)
+        # They are built last, so that a seed gives the other layers the same weights with and without them.
+        self.attend_middle = Cbam(128 + in_chans) if cbam else nn.Identity()
+        self.attend_deep = Cbam(256 + in_chans) if cbam else nn.Identity()
 
     def run_block(self, block: SemBlock, x: Tensor) -> Tensor:
         """Return the output of a SEM-B block, for the fusion module that follows it."""
@@ -152,7 +163,7 @@ class LMFFNet(Network):
         b1 = self.ffm_b1(self.run_block(self.block1, d1), self.pmca1(d1), quarter)
         d2 = self.down2(b1)
         b2 = self.ffm_b2(self.run_block(self.block2, d2), self.pmca2(d2), self.shrink(quarter))
-        return resize(self.decoder(b1, b2), image)
+        return resize(self.decoder(self.attend_middle(b1), self.attend_deep(b2)), image)
 
     def head(self) -> list[nn.Module]:
         return [self.decoder.gate, self.decoder.score]

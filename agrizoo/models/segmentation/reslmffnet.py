@@ -20,8 +20,9 @@ class ResLMFFNet(LMFFNet):
         depths: Sequence[int] = (3, 8),
         dropout: float = 0.5,
         kernel_size: int = 3,
+        cbam: bool = False,
     ) -> None:
-        super().__init__(in_chans, num_classes, depths, dropout, kernel_size)
+        super().__init__(in_chans, num_classes, depths, dropout, kernel_size, cbam)
 
     def run_block(self, block: SemBlock, x: Tensor) -> Tensor:
         return block(x) + x
