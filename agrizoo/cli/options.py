@@ -20,6 +20,11 @@ Precision = Annotated[str, Option(help="auto, float32, bfloat16 or float16. An i
 Bands = Annotated[str | None, Option(help="The bands of the images in order, such as blue,green,red,nir.")]
 FullScale = Annotated[float | None, Option(help="The value of full brightness, such as 4095 for 12-bit images.")]
 Nodata = Annotated[float | None, Option(help="The value of pixels without data, or nan for none.")]
+Group = Annotated[
+    str | None, Option(help="Keep alike images together: a regular expression for their names, or a CSV file.")
+]
+SplitFile = Annotated[Path | None, Option(help="A split.csv, or a run that has one, in place of the data's splits.")]
+NoSpeed = Annotated[bool, Option("--no-speed", help="Do not time the models.")]
 
 
 def model_name(model: str, network: str | None = None) -> str:
