@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from agrizoo.bench.suite import benchmark as benchmark
     from agrizoo.evaluation.scoring import evaluate as evaluate
     from agrizoo.exporting.exports import export as export
+    from agrizoo.fields.counting import count_plants as count_plants
     from agrizoo.fields.prescription import prescribe as prescribe
+    from agrizoo.fields.rows import find_rows as find_rows
     from agrizoo.fields.trials import lay_out_plots as lay_out_plots
     from agrizoo.inference.batch import predict as predict
     from agrizoo.inference.predictor import Predictor as Predictor
@@ -27,10 +29,12 @@ _MODULE_OF = {
     "ModelSpec": "spec",
     "Predictor": "inference.predictor",
     "benchmark": "bench.suite",
+    "count_plants": "fields.counting",
     "create_model": "weights.create",
     "cross_validate": "training.run",
     "evaluate": "evaluation.scoring",
     "export": "exporting.exports",
+    "find_rows": "fields.rows",
     "lay_out_plots": "fields.trials",
     "list_models": "registry",
     "predict": "inference.batch",

@@ -7,7 +7,21 @@ from collections.abc import Sequence
 
 import typer
 
-from agrizoo.cli import bench, demo, evaluate, export, info, listing, plots, predict, prescribe, push, train
+from agrizoo.cli import (
+    bench,
+    count,
+    demo,
+    evaluate,
+    export,
+    info,
+    listing,
+    plots,
+    predict,
+    prescribe,
+    push,
+    rows,
+    train,
+)
 from agrizoo.cli.reporting import reported
 
 app = typer.Typer(
@@ -24,6 +38,8 @@ _COMMANDS = {
     "info": info,
     "predict": predict,
     "plots": plots,
+    "rows": rows,
+    "count": count,
     "prescribe": prescribe,
     "train": train,
     "eval": evaluate,

@@ -1,7 +1,7 @@
 """Read a georeferenced mask of classes as a GIS shows it, whichever program wrote or edited it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 
-from agrizoo.errors import ImageError
+from agrizoo.errors import ImageError, UsageError
 from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.photos import decoding
 from agrizoo.imagery.rasters import as_os_errors, open_dataset, small_cache
 from agrizoo.imagery.sources import find_raster
 from agrizoo.imagery.windows import Shape, Window, blocks, full_window
-from agrizoo.spec import NODATA
+from agrizoo.spec import NODATA, class_order
 
 BLOCK = 2048
 _NO_OVERVIEWS = {"OVERVIEW_LEVEL": "NONE"}
@@ -86,6 +86,17 @@ def open_mask(path: Path) -> Iterator[MaskFile]:
             raise ImageError(f"{path}: it is not a georeferenced mask of classes. Pass the .tif that `predict` wrote.")
         mask = MaskFile(path, dataset, raster.grid, classes)
         yield mask._replace(white_is_class=not classes and dataset.nodata != NODATA and not _has_class_one(mask))
+
+
+def class_values(path: Path, known: tuple[str, ...], classes: str | Sequence[str]) -> list[int]:
+    """Return the values of classes that a user gave by name or by number. `known` are the names in the mask."""
+    numbers, values = [str(value) for value in range(len(known) or NODATA)], []
+    for name in [classes] if isinstance(classes, str) else classes:
+        if (found := class_order([name], known) or class_order([name], numbers)) is None:
+            choices = f"It has {', '.join(known)}." if known else "It has no class names, so give the class's number."
+            raise UsageError(f"{path} has no class '{name}'. {choices}")
+        values += found
+    return values
 
 
 def _has_class_one(mask: MaskFile) -> bool:

@@ -9,6 +9,8 @@ from agrizoo.imagery.windows import Shape
 from agrizoo.spec import NODATA
 
 type Mask = NDArray[np.uint8]
+CENTRE_SUFFIX = "_centre"
+"""A class whose name ends with this is a small mark on the centre of each object, and not its area."""
 
 
 def count_values(mask: Mask) -> NDArray[np.int64]:
