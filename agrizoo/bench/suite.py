@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from agrizoo.bench.tables import COLUMNS
 from agrizoo.bench.worker import MODULE_FILE
 from agrizoo.engines.base import choose_precision, device_name, fixed_side
 from agrizoo.engines.factory import choose_engine, graph_for
-from agrizoo.errors import AgrizooError, UsageError, first_line
+from agrizoo.errors import AgrizooError, UsageError, WeightsError, first_line
 from agrizoo.log import progress
 from agrizoo.models.base import Network
 from agrizoo.store.folder import GRAPH_FILES, ModelFolder
@@ -29,12 +29,21 @@ from agrizoo.version import __version__
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
 from agrizoo.weights.complexity import SIZE, count_macs, count_parameters, usual_size
 from agrizoo.weights.create import create_model
+from agrizoo.weights.modules import unwrap
 from agrizoo.weights.register import as_network
 from agrizoo.weights.save import to_bytes
 
 
+@dataclass(frozen=True)
+class Unavailable:
+    """A model that could not be loaded. Its row gives the error."""
+
+    name: str
+    error: AgrizooError
+
+
 def benchmark(
-    models: ModelLike | Sequence[ModelLike],
+    models: ModelLike | Sequence[ModelLike | Unavailable],
     *,
     size: int | None = None,
     batch: int = 1,
@@ -64,31 +73,43 @@ def benchmark(
         raise UsageError("--size and --batch must be 1 or more, and a batch at most 8192 x 8192 pixels in all.")
     if not 0 <= seconds <= 3600:
         raise UsageError("--seconds must be from 0 to 3600.")
-    device, likely_engine = choose_engine(device, engine, precision)
+    chosen, likely_engine = choose_engine(device, engine, precision)
     listed = [models] if isinstance(models, str) or not isinstance(models, Sequence) else models
-    sources = [given if isinstance(given, nn.Module) else resolve(given) for given in listed]
+    sources = [_find(given) for given in listed]
     results = []
     with progress("Measuring", len(sources)) as show:
         for source in sources:
-            row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"model": _name(source), "device": device}
+            row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"model": _name(source), "device": chosen}
             row |= {"engine": likely_engine, "precision": precision}
             try:
+                if isinstance(source, Unavailable):
+                    raise source.error
                 export = source.folder if isinstance(source, Source) and source.folder else None
                 if export and export.exported:
+                    row["device"] = "cpu" if device == "auto" else chosen  # An export runs only on a CPU.
                     row |= _costs_of_export(source, export, batch, size, (in_chans, num_classes))  # type: ignore[arg-type]
                     model: ModelFolder | Network = export
                 else:
                     model = _prepare(source, in_chans, num_classes)
                     row |= _costs(model, batch, size or usual_size(model))
-                row |= _measure_in_subprocess(model, row["input_shape"], device, engine, precision, seconds)
-            except (
-                Exception
-            ) as error:  # A user's network may raise anything, and the other rows must still be measured.
+                row |= _measure_in_subprocess(model, row["input_shape"], row["device"], engine, precision, seconds)
+            except Exception as error:  # A user's network may raise anything, and the other rows are still measured.
                 kind = "" if isinstance(error, AgrizooError) else f"{type(error).__name__}: "
                 row["error"] = kind + first_line(error)
             results.append(row)
             show(len(results))
-    return {"machine": describe_machine(device), "results": results}
+    uses_chosen = any(row["device"] == chosen for row in results)
+    return {"machine": describe_machine(chosen if uses_chosen else "cpu"), "results": results}
+
+
+def _find(given: ModelLike | Unavailable) -> Source | nn.Module | Unavailable:
+    """Look up a name. A misspelt one is refused before any model is measured, but a damaged one gets a row."""
+    if isinstance(given, nn.Module | Unavailable):
+        return given
+    try:
+        return resolve(given)
+    except WeightsError as error:
+        return Unavailable(os.fspath(given), error)
 
 
 def describe_machine(device: str) -> dict[str, Any]:
@@ -104,15 +125,18 @@ def describe_machine(device: str) -> dict[str, Any]:
     }
 
 
-def _name(source: Source | nn.Module) -> str:
-    if isinstance(source, Source):
+def _name(source: Source | nn.Module | Unavailable) -> str:
+    if isinstance(source, Source | Unavailable):
         return source.name
-    return source.spec.architecture if isinstance(source, Network) else type(source).__name__
+    module = unwrap(source)
+    return module.spec.architecture if isinstance(module, Network) else type(module).__name__
 
 
 def _prepare(source: Source | nn.Module, in_chans: int | None, num_classes: int | None) -> Network:
     """Return a copy of the model with the requested bands and classes, in eval mode on the CPU."""
-    model = create_model(source) if isinstance(source, Source) else as_network(copy.deepcopy(source).float().cpu())
+    model = (
+        create_model(source) if isinstance(source, Source) else as_network(copy.deepcopy(unwrap(source)).float().cpu())
+    )
     spec = with_bands(model.spec, in_chans, None)
     spec = with_classes(spec, num_classes, None) if spec.classes else spec
     return (model if spec == model.spec else adapt(model, spec)).eval()
@@ -138,8 +162,14 @@ def _costs_of_export(
     fixed = fixed_side(export.spec)
     if any(changes) or (fixed and size not in (None, fixed)):
         raise UsageError("The bands and classes of an export cannot be changed, nor can the size of a classifier's.")
-    network = create_model(source, pretrained=False).eval()
-    costs = _costs(network, batch, fixed or size or usual_size(network))
+    try:
+        source.architecture()
+    except WeightsError:  # The export of a user's own network runs without its code, but cannot be counted.
+        side = fixed or size or SIZE
+        costs: dict[str, Any] = {"task": export.spec.task, "input_shape": [batch, len(export.spec.bands), side, side]}
+    else:
+        network = create_model(source, pretrained=False).eval()
+        costs = _costs(network, batch, fixed or size or usual_size(network))
     return costs | {"size_mb": sum(map(len, export.read_graph())) / 1e6}
 
 

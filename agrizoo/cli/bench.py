@@ -8,7 +8,7 @@ from typer import Argument, Option
 from agrizoo.bench.tables import FORMATS
 from agrizoo.cli.options import Device, Engine, Precision, model_name
 from agrizoo.cli.reporting import Report, status_of
-from agrizoo.errors import UsageError, require_choice
+from agrizoo.errors import AgrizooError, UsageError, require_choice
 from agrizoo.registry import list_models
 from agrizoo.writing import replacing, require_new, require_writable
 
@@ -40,14 +40,20 @@ def command(
         require_new(path)
         require_writable(path.parent)
     everything = list_models() if every or not models else []
-    named = [model_name(model) for model in dict.fromkeys(models or [])]
+
+    from agrizoo.bench.suite import Unavailable, benchmark
+
+    named: list[str | Unavailable] = []
+    for model in dict.fromkeys(models or []):
+        try:
+            named.append(model_name(model))
+        except AgrizooError as error:
+            named.append(Unavailable(model, error))
     if len(set(named)) < len(named):
         raise UsageError("Two of the networks have the same name. Rename the file or the factory of one.")
 
-    from agrizoo.bench.suite import benchmark
-
     document = benchmark(
-        list(dict.fromkeys(everything + named)),
+        list(dict.fromkeys([*everything, *named])),
         size=size,
         batch=batch,
         in_chans=bands,

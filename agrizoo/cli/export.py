@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from agrizoo.cli.options import Bands, ClassField, FullScale, Labels, Model, Network, model_name
+from agrizoo.cli.options import Bands, ClassField, FullScale, Labels, Model, Network, Nodata, model_name
 from agrizoo.cli.reporting import Report
 from agrizoo.text import aligned, format_number
 
@@ -19,13 +19,14 @@ def command(
     class_field: ClassField = None,
     bands: Bands = None,
     full_scale: FullScale = None,
+    nodata: Nodata = None,
     network: Network = None,
 ) -> Report:
     """Export a model to ONNX, to OpenVINO, or for the QGIS plugin Deepness."""
     from agrizoo.exporting.exports import export
 
     reading: dict[str, Any] = {"labels": labels, "class_field": class_field, "bands": bands, "full_scale": full_scale}
-    result = export(model_name(model, network), out, kind, int8=int8, **reading)
+    result = export(model_name(model, network), out, kind, int8=int8, nodata=nodata, **reading)
     lines = [f"Wrote {out} ({result['format']}, {result['size_mb']:.1f} MB)."]
     lines += _describe_int8(result["int8"]) if int8 else ["It gives the same results as torch."]
     return Report(result, "\n".join(lines))
@@ -43,6 +44,7 @@ def _describe_int8(cost: dict[str, Any]) -> list[str]:
     ]
     return [
         summary,
+        f"Scores on {after['images']} images ({after['split']}):",
         aligned(
             [["", "float32", "int8"], *rows, [metric, format_number(before[metric]), format_number(after[metric])]]
         ),

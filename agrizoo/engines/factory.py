@@ -1,10 +1,13 @@
 """Chooses and starts an engine. An engine's libraries are imported only once it is chosen."""
 
+import copy
 import os
+from functools import partial
 from typing import TYPE_CHECKING
 
 from agrizoo.engines.base import CustomNetworkError, Engine, choose_device, choose_precision
 from agrizoo.engines.cache import converted
+from agrizoo.engines.finite import FiniteEngine
 from agrizoo.errors import ConversionError, UsageError, require_choice
 from agrizoo.log import log
 from agrizoo.spec import Domain
@@ -52,7 +55,11 @@ def graph_for(model: ModelFolder | Network, device: str, engine: str) -> Graph |
 def open_engine(model: ModelFolder | Network, device: str, engine: str, precision: str) -> Engine:
     """Return the engine that the options ask for, after converting the model if that is needed."""
     chosen, _ = choose_engine(device, engine, precision)
-    return start_engine(graph_for(model, device, engine) or model, chosen, choose_precision(model, precision))
+    started = start_engine(graph_for(model, device, engine) or model, chosen, choose_precision(model, precision))
+    start_float32 = None
+    if started.precision == "float16":  # bfloat16 has the range of float32.
+        start_float32 = partial(start_engine, copy.deepcopy(model), chosen, "float32")
+    return FiniteEngine(started, model.spec.architecture, start_float32)
 
 
 def start_engine(model: Graph | ModelFolder | Network, device: str, precision: str) -> Engine:
@@ -82,9 +89,11 @@ def find_model(model: ModelLike | ModelFolder) -> ModelFolder | Network:
             return source.folder
         return trained_folder(source)
 
-    from agrizoo.weights.modules import require_network
+    from agrizoo.weights.modules import require_finite, require_network
 
-    return require_network(model)
+    network = require_network(model)
+    require_finite(network.state_dict(), f"This {network.spec.architecture}")
+    return network
 
 
 def find_domain(model: ModelFolder | Network) -> Domain | None:

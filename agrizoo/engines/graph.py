@@ -1,12 +1,13 @@
 """The steps around a network, in torch: normalising its input, and turning its output into a result."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from agrizoo.models.base import Network
-from agrizoo.spec import ModelSpec
+from agrizoo.spec import NODATA, ModelSpec
 
 MAX_COMPARED = 16
 """Up to this number of classes, a chain of comparisons is faster than argmax."""
@@ -55,7 +56,7 @@ class PixelsToResult(nn.Module):
             case "classification":
                 return output.float()
         if self.network.spec.num_classes > MAX_COMPARED:
-            return output.argmax(1).to(torch.uint8)
+            return _marked(output.argmax(1).float(), output.sum(1, dtype=torch.float32))
         return argmax_by_comparison(margins(output.unbind(1)))
 
 
@@ -77,4 +78,9 @@ def argmax_by_comparison(class_margins: Sequence[Tensor]) -> Tensor:
     classes, best = (class_margins[0] > 0).float(), class_margins[0].relu()
     for index, margin in enumerate(class_margins[1:], 2):
         classes, best = torch.maximum(classes, index * (margin > best).float()), torch.maximum(best, margin)
-    return classes.to(torch.uint8)
+    return _marked(classes, sum(class_margins[1:], class_margins[0]))
+
+
+def _marked(classes: Tensor, logit_sums: Tensor) -> Tensor:
+    """Return class indices as uint8, with 255 where the logits are not finite. They would otherwise give class 0."""
+    return torch.where(logit_sums.abs() < math.inf, classes, NODATA).to(torch.uint8)

@@ -35,7 +35,7 @@ class ForDeepness(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         output = self.network(self.normalise(values))
         if self.network.spec.task == "superres":
-            return self.normalise.undo(output)
+            return self.normalise.undo(output).clamp(0, 1)  # A network overshoots at sharp edges.
         return for_each_class(output).softmax(1)
 
 
@@ -60,7 +60,8 @@ def metadata(spec: ModelSpec) -> dict[str, str]:
         values |= {"model_type": "Segmentor", "class_names": dict(enumerate(spec.classes))}
         values |= {"seg_thresh": 0.0, "seg_small_segment": 0}
     else:
-        values["model_type"] = "Superresolution"
+        # Deepness needs upscaled tiles that do not overlap.
+        values |= {"model_type": "Superresolution", "tiles_overlap": 0}
     if spec.ground_resolution_m:
         values["resolution"] = round(100 * math.sqrt(math.prod(spec.ground_resolution_m)), 3)
     return {key: json.dumps(value) for key, value in values.items()}

@@ -42,6 +42,7 @@ def export(
     class_field: str | None = None,
     bands: Sequence[str] | None = None,
     full_scale: float | None = None,
+    nodata: float | None = None,
 ) -> dict[str, Any]:
     """Write a model for another runtime. The export is kept only if it gives the same results as torch.
 
@@ -56,14 +57,18 @@ def export(
         class_field: as for `evaluate`.
         bands: as for `Predictor`.
         full_scale: as for `Predictor`.
+        nodata: as for `Predictor`.
 
     Returns:
         The `output`, its `format` and `size_mb`, and the N x H x W x C shapes that were `checked`. The key `int8` holds
-        the `agreement` with float32 on held-out images. With labels, it also holds the `float32` and `int8` scores, and
-        their difference as `cost`.
+        the `agreement` with float32, and the number of held-out `images` compared. With labels, it also holds the
+        `float32` and `int8` scores, and their difference as `cost`.
     """
     path = as_path(out)
     format = _choose_format(path, format, int8 is not None)
+    reading = {"labels": labels, "class-field": class_field, "bands": bands, "full-scale": full_scale, "nodata": nodata}
+    if int8 is None and (unused := [option for option, value in reading.items() if value is not None]):
+        raise UsageError(f"--{unused[0]} describes the images of --int8, and does not change the export. Remove it.")
     require_new(path, folder=format == "openvino")
     require_writable(path.parent)
     network = load_network(name).to("cpu", torch.float32)
@@ -77,7 +82,7 @@ def export(
             write_export(partial, spec, convert(network, batches))
             if int8 is not None:
                 reference = Predictor(
-                    partial, "cpu", precision="float32", bands=bands, full_scale=full_scale, check=False
+                    partial, "cpu", precision="float32", bands=bands, full_scale=full_scale, nodata=nodata, check=False
                 )
                 data = read_calibration(reference, as_path(int8), labels, class_field)
                 report["int8"] = to_int8(partial, reference, data, full_scale)

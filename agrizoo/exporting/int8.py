@@ -21,6 +21,7 @@ from agrizoo.engines.convert import serialise
 from agrizoo.engines.runtime import read_graph, set_input_type
 from agrizoo.errors import ConversionError, DatasetError, NoLabelsError, UsageError
 from agrizoo.evaluation.scoring import as_scores, score
+from agrizoo.evaluation.seen import Fingerprints
 from agrizoo.files import FilePath
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.preprocess import PreparedImage, resize_longer_side, resized
@@ -99,12 +100,19 @@ def measure_cost(reference: Predictor, quantised: Predictor, data: Calibration) 
         same = _agrees(reference.run(model_input), quantised.run(model_input))
         return int(same.sum()), same.size
 
-    equal, compared = np.sum(for_each(_sample(data.val, MAX_COMPARED_IMAGES), compare), 0).tolist()
-    found = {"split": data.val_name, "images": len(data.val), "agreement": equal / compared if compared else None}
+    sample = _sample(data.val, MAX_COMPARED_IMAGES)
+    counts = for_each(sample, compare)
+    equal, compared = np.sum(counts, 0).tolist()
+    images = len({example.image for example, (_, size) in zip(sample, counts, strict=True) if size})
+    found = {"split": data.val_name, "images": images, "agreement": equal / compared if compared else None}
     if data.labels is None:
         return found
     metric = MAIN_METRICS[reference.spec.task]
-    before, after = (score(predictor, data.val, data.labels) for predictor in (reference, quantised))
+    unseen = Fingerprints(reference.bands).unseen(data.val, reference.spec.seen)
+    scored = unseen or data.val
+    about: dict[str, Any] = {"split": data.val_name if unseen else f"{data.val_name}, seen in training"}
+    about |= {"images": len({example.image for example in scored})}
+    before, after = (score(predictor, scored, data.labels) | about for predictor in (reference, quantised))
     return found | {"metric": metric, "cost": before[metric] - after[metric], "float32": before, "int8": after}
 
 
@@ -192,7 +200,9 @@ def to_int8(folder: Path, reference: Predictor, data: Calibration, full_scale: f
     training = (reference.spec.training or {}) | {"int8": f"calibrated on {len(batches)} crops of {data.name}"}
     spec: ModelSpec = replace(reference.spec, scores=(), training=training)
     write_export(folder, spec, graph)
-    quantised = Predictor(folder, "cpu", bands=reference.bands, full_scale=full_scale, check=False)
+    quantised = Predictor(
+        folder, "cpu", bands=reference.bands, full_scale=full_scale, nodata=reference.nodata, check=False
+    )
     cost = measure_cost(reference, quantised, data)
     if cost["agreement"] is not None and cost["agreement"] < MIN_AGREEMENT:
         raise ConversionError(
@@ -200,5 +210,5 @@ def to_int8(folder: Path, reference: Predictor, data: Calibration, full_scale: f
             "Export it without --int8."
         )
     if "int8" in cost:
-        write_export(folder, replace(spec, scores=as_scores(cost["int8"], data.name, data.val_name)), graph)
+        write_export(folder, replace(spec, scores=as_scores(cost["int8"], data.name, cost["int8"]["split"])), graph)
     return cost

@@ -78,7 +78,9 @@ class Predictor:
         self.fingerprint: str | None = None
         """Equal for two predictors that give equal results. It is None for a module and for a user's own code."""
         if isinstance(model, ModelFolder) and (model.exported or is_built_in(self.spec.architecture)):
-            settings = [__version__, self.engine.name, self.engine.precision, self.bands, full_scale, nodata]
+            # In an int8 export, the precision that was asked for is that of the layers that are not quantised.
+            arithmetic = f"int8 and {precision}" if self.engine.precision == "int8" else self.engine.precision
+            settings = [__version__, self.engine.name, arithmetic, self.bands, full_scale, nodata]
             self.fingerprint = checksum(f"{self.spec.to_json()}{settings}{domain is not None}".encode())
         if is_two_band_ndvi(self.spec):
             self.spec, self.engine = with_ndvi_band(self.spec), TwoBandNdviEngine(self.engine)

@@ -9,6 +9,7 @@ import torch
 from torch import Size, Tensor, nn
 from torch.nn import functional as F
 
+from agrizoo.models.layers.resample import crop, has_free_size, to_size
 from agrizoo.spec import ModelSpec
 
 type Outputs = list[tuple[Tensor, float]]
@@ -108,6 +109,9 @@ class Network(nn.Module, ABC):
     def _padded(self, image: Tensor) -> Tensor:
         if not self.pads:
             return image
+        if has_free_size(image):  # In this form, torch.export sees that the sides are multiples.
+            step, sides = self.size_multiple, [torch.sym_max(side, self.smallest_side) for side in image.shape[-2:]]
+            return to_size(image, [(side + step - 1) // step * step for side in sides])
         below, right = (self.padding_for(side) for side in image.shape[-2:])
         # While ONNX traces the network, sizes are not ints, and the padding must be recorded for other sizes.
         if isinstance(below, int) and below == right == 0:
@@ -125,7 +129,7 @@ class Network(nn.Module, ABC):
     def _cropped(self, output: Tensor, image: Tensor) -> Tensor:
         if output.ndim == 2 or not self.pads:
             return output
-        return output[..., : image.shape[-2] * self.scale, : image.shape[-1] * self.scale]
+        return crop(output, [side * self.scale for side in image.shape[-2:]])
 
 
 @contextmanager

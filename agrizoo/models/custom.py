@@ -1,5 +1,6 @@
 """Wraps a user's own module as a `Network`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -30,7 +31,7 @@ class CustomNetwork(Network):
         widths = (layer.in_channels for layer in module.modules() if isinstance(layer, nn.Conv2d))
         self.in_chans = in_chans or next(widths, 0) or 3
         side = PROBE_SIDE + -PROBE_SIDE % (size_multiple or 1)
-        output = _probe(module, torch.zeros(1, self.in_chans, side, side))
+        output = _main_output(_probe(module, torch.zeros(1, self.in_chans, side, side)))
         shape = tuple(output.shape) if isinstance(output, Tensor) else ()
         self.scale = shape[-1] // side if len(shape) == 4 else 1
         if len(shape) != 2 and shape[2:] != (side * self.scale,) * 2:
@@ -46,7 +47,7 @@ class CustomNetwork(Network):
         self.size_multiple = size_multiple or (32 if self.task == "segmentation" else 1)
 
     def compute(self, image: Tensor) -> Tensor:
-        return self.module(image)
+        return _main_output(self.module(image))
 
     def head(self) -> list[nn.Module]:
         """Return the last layer that has as many channels as the output."""
@@ -55,6 +56,11 @@ class CustomNetwork(Network):
 
     def stored(self) -> nn.Module:
         return self.module
+
+
+def _main_output(output: Any) -> Any:
+    """Return the logits of torchvision's segmentation networks, which are under the key `out`."""
+    return output["out"] if isinstance(output, Mapping) and "out" in output else output
 
 
 @torch.no_grad()

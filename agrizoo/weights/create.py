@@ -18,7 +18,7 @@ from agrizoo.store.folder import BUNDLED, CONFIG, WEIGHTS, ModelFolder
 from agrizoo.store.names import ModelLike, Source, resolve, trained_folder
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
 from agrizoo.weights.build import build, default_spec, head_digest, limit_parameters, untrained_spec
-from agrizoo.weights.modules import require_network
+from agrizoo.weights.modules import require_finite, require_network
 from agrizoo.weights.save import from_bytes, load_strictly
 
 type Factory = Callable[..., Network]
@@ -101,6 +101,7 @@ def load(folder: ModelFolder) -> Network:
     source = str(folder.path / WEIGHTS)
     stored = folder.read_weights()
     tensors, model = from_bytes(stored, source), _build_for(folder, len(stored))
+    require_finite(tensors, source)
     load_strictly(
         model.stored(), tensors, f"{source} does not fit {model.spec.architecture} with {model.spec.arch_args}"
     )

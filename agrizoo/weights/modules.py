@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from agrizoo.errors import UsageError, first_line
+from agrizoo.errors import UsageError, WeightsError, first_line
 from agrizoo.models.base import Network
 from agrizoo.models.custom import PROBE_SIDE
 from agrizoo.weights.adapt import with_bands, with_classes
@@ -48,6 +48,13 @@ def require_network(model: object) -> Network:
     network = copy.copy(network)
     network.spec, network.built_shapes = spec, parameter_shapes(network)
     return network
+
+
+def require_finite(tensors: dict[str, Tensor], source: str) -> None:
+    """Raise a WeightsError if a weight is not finite. OpenVINO's ReLU would hide that, by turning NaN into 0."""
+    for name, tensor in tensors.items():
+        if isinstance(tensor, Tensor) and not tensor.isfinite().all():
+            raise WeightsError(f"{source} has values that are not finite, in {name}. Train it again with a lower rate.")
 
 
 def require_rebuildable(network: Network) -> None:

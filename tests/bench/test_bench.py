@@ -106,3 +106,25 @@ def test_names_stay_text_in_every_format():
         r"=a\_b\textbar{}\textless{}i\textgreater{}\textbackslash{}input\{x\}\%\$\textbackslash{}y\$ &" in text["latex"]
     )
     assert plot(document, "pdf").startswith(b"%PDF")
+
+
+def test_a_network_that_cannot_be_loaded_costs_only_its_row(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("agrizoo.bench.suite._measure_in_subprocess", lambda *_: {"fps": 1.0})
+    Path("exits.py").write_text("raise SystemExit(2)")
+    Path("boxed.py").write_text(
+        "import torch\nclass Boxed(torch.nn.Conv2d):\n"
+        "    def forward(self, x): return {'out': super().forward(x)}\n"
+        "def net(): return Boxed(3, 2, 1)"
+    )
+    Path("damaged").mkdir()
+    done = cli("bench", "exits.py:net", "boxed.py:net", "damaged", "--json")
+    exits, boxed, damaged = (row["error"] for row in json.loads(done.stdout)["results"])
+    assert done.exit_code == 1 and "SystemExit" in exits and boxed is None and "config.json" in damaged
+
+
+def test_an_export_is_measured_on_the_cpu_of_a_machine_with_a_gpu(root, monkeypatch):
+    monkeypatch.setattr("agrizoo.engines.factory.choose_device", lambda device: "cuda" if device == "auto" else device)
+    document = agrizoo.benchmark(root / "tests/formats/1-openvino", size=32, seconds=0)
+    [row] = document["results"]
+    assert (row["error"], row["device"], row["engine"], document["machine"]["gpu"]) == (None, "cpu", "openvino", None)

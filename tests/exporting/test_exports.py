@@ -57,6 +57,14 @@ def test_deepness_gets_probabilities_of_a_fixed_square(logits, eager, tmp_path):
     assert np.allclose(chances.sum(0), 1) and (chances.argmax(0) == eager(model, pixels)).mean() > 0.999
 
 
+def test_deepness_gets_upscaled_tiles_without_overlap_or_overshoot(tmp_path):
+    agrizoo.register_model("sharp")(lambda: nn.Sequential(nn.Upsample(scale_factor=2, mode="bicubic")))
+    agrizoo.export(agrizoo.create_model("sharp"), tmp_path / "a.onnx", "deepness")
+    stripes = np.resize(np.float32([0, 0, 1, 1]), (1, 3, 256, 256))
+    [image] = require_onnxruntime().InferenceSession(tmp_path / "a.onnx").run(None, {"image": stripes})
+    assert (image.min(), image.max(), metadata(tmp_path / "a.onnx")["tiles_overlap"]) == (0, 1, 0)
+
+
 def test_deepness_gives_the_ndvi_threshold_red_and_near_infrared(tmp_path):
     agrizoo.export("threshold.ndvi", tmp_path / "a.onnx", "deepness")
     red, nir = bands = np.random.default_rng(0).uniform(0.01, 1, (2, 512, 512)).astype(np.float32)
@@ -85,12 +93,14 @@ def test_an_openvino_folder_is_a_model_for_every_command(cli, python, data, fiel
         agrizoo.Predictor(out)
 
 
-def test_int8_reports_its_true_cost(cli, data, field, tmp_path):
+def test_int8_reports_its_true_cost(cli, data, field, tmp_path, monkeypatch):
+    monkeypatch.setattr("agrizoo.exporting.int8.MAX_COMPARED_IMAGES", 2)
     cost = json.loads(cli("export", MODEL, "--out", tmp_path, "--int8", data, "--json").stdout)["int8"]
     before, after = agrizoo.evaluate(MODEL, data, engine="torch"), agrizoo.evaluate(tmp_path, data)
     assert cost["cost"] == pytest.approx(before["miou"] - after["miou"], abs=1e-3) and abs(cost["cost"]) < 0.02
-    assert (cost["split"], cost["images"]) == ("val", 3) and 0.98 < cost["agreement"] < 1
+    assert (cost["split"], cost["images"], cost["int8"]["images"]) == ("val", 2, 3) and 0.98 < cost["agreement"] < 1
     predictor = agrizoo.Predictor(tmp_path)
+    assert predictor.fingerprint != agrizoo.Predictor(tmp_path, precision="float32").fingerprint
     assert predictor.engine.precision == "int8" and (tmp_path / "model.bin").stat().st_size < 1e6
     assert [score.value for score in predictor.spec.scores if score.metric == "miou"] == [round(after["miou"], 4)]
     assert (predictor(field[0] / 255).mask == predictor(field[0]).mask).mean() > 0.995

@@ -7,6 +7,7 @@ import torchvision
 from torch import Tensor, nn
 
 from agrizoo.models.base import Network
+from agrizoo.models.layers.mobilenet import mobilenetv3_large
 
 
 class Baseline(Network):
@@ -46,7 +47,8 @@ class ResNet50(ResNet18):
 
 
 class MobileNetV3(Baseline):
-    timm_name = "mobilenetv3_large_100"
+    def create(self, in_chans: int, num_classes: int) -> nn.Module:
+        return mobilenetv3_large(in_chans, num_classes)
 
 
 class HRNetW18(Baseline):

@@ -17,6 +17,26 @@ def pad_to(x: Tensor, size: Sequence[int]) -> Tensor:
     return F.pad(x, (0, size[-1] - x.shape[-1], 0, size[-2] - x.shape[-2]))
 
 
+def has_free_size(x: Tensor) -> bool:
+    """Return whether `torch.export` is tracing `x` with a free height or width."""
+    return torch.compiler.is_exporting() and any(isinstance(side, torch.SymInt) for side in x.shape[-2:])
+
+
+def to_size(x: Tensor, size: Sequence[int]) -> Tensor:
+    """Crop `x` to a height and width, or repeat its last row and column up to them.
+
+    Unlike a slice or a padding, this does not tie a program from `torch.export` to whether the size changes.
+    """
+    for axis, side in zip((2, 3), size, strict=True):
+        x = x.index_select(axis, torch.arange(side, device=x.device).clamp(max=x.shape[axis] - 1))
+    return x
+
+
+def crop(x: Tensor, size: Sequence[int]) -> Tensor:
+    """Return the top left part of `x`."""
+    return to_size(x, size) if has_free_size(x) else x[..., : size[0], : size[1]]
+
+
 def bicubic(x: Tensor, scale: int) -> Tensor:
     """Upscale `x` by bicubic interpolation."""
     return F.interpolate(x, scale_factor=scale, mode="bicubic")

@@ -11,12 +11,12 @@ No layer looks at the whole image. So a pixel's class does not depend on the siz
 
 from itertools import pairwise
 
-import timm
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from agrizoo.models.base import Network
 from agrizoo.models.layers.conv import ConvBn, ConvBnRelu
+from agrizoo.models.layers.mobilenet import Block, mobilenetv3_large
 
 SKIPS = (112, 40, 24, 16)
 WIDTHS = (64, 48, 24, 16)
@@ -27,11 +27,11 @@ class Encoder(nn.Module):
 
     def __init__(self, in_chans: int) -> None:
         super().__init__()
-        mobilenet = timm.create_model("mobilenetv3_large_100", in_chans=in_chans)
+        mobilenet = mobilenetv3_large(in_chans)
         self.conv_stem, self.bn1 = mobilenet.get_submodule("conv_stem"), mobilenet.get_submodule("bn1")
         self.blocks = nn.Sequential(*list(mobilenet.get_submodule("blocks").children())[:5])
-        for stage in self.blocks:
-            for block in stage.children():
+        for block in list(self.blocks.modules()):
+            if isinstance(block, Block):
                 block.se = nn.Identity()
 
     def forward(self, image: Tensor) -> list[Tensor]:

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from agrizoo.models.base import Network, Outputs
 from agrizoo.models.layers.conv import ConvBn, conv
-from agrizoo.models.layers.resample import resize
+from agrizoo.models.layers.resample import crop, has_free_size, resize, to_size
 
 WIDTH, HEADS, WINDOW = 64, 8, 8
 
@@ -54,7 +54,10 @@ class GlobalLocalAttention(nn.Module):
         height, width = x.shape[-2:]
         # This is `-side % WINDOW`, in a form from which torch.export sees that the windows fit.
         below, right = ((side + WINDOW - 1) // WINDOW * WINDOW - side for side in (height, width))
-        wide = self.within_windows(pad_end(pad_end(x, 2, below), 3, right))[..., :height, :width]
+        padded = pad_end(pad_end(x, 2, below), 3, right)
+        if has_free_size(x):  # An exported program cannot have an axis of one window.
+            padded = to_size(padded, [WINDOW * torch.sym_max(2, side // WINDOW) for side in padded.shape[-2:]])
+        wide = crop(self.within_windows(padded), (height, width))
         vertical = F.avg_pool2d(F.pad(pad_end(wide, 2, 1), (0, 0, 3, 3)), (WINDOW, 1), stride=1)
         horizontal = F.avg_pool2d(F.pad(pad_end(wide, 3, 1), (3, 3, 0, 0)), (1, WINDOW), stride=1)
         both = vertical + horizontal + self.local3(x) + self.local1(x)
@@ -132,7 +135,10 @@ class UNetFormer(Network):
         return resize(self.score(self.refine(self.fuse1(t2, r1))), image), t2, t3, t4
 
     def compute(self, image: Tensor) -> Tensor:
-        return self.decode(image)[0]
+        logits = self.decode(image)[0]
+        if self.training:  # DistributedDataParallel waits for a gradient of every weight, so these get one of zero.
+            logits = logits + 0 * torch.stack([weight.sum() for weight in self.auxiliary.parameters()]).sum()
+        return logits
 
     def compute_all(self, image: Tensor) -> Outputs:
         logits, t2, t3, t4 = self.decode(image)
