@@ -17,6 +17,7 @@ from agrizoo.cli.options import (
     Network,
     Nodata,
     Precision,
+    SplitFile,
     model_name,
 )
 from agrizoo.cli.reporting import Report
@@ -27,6 +28,7 @@ def command(
     model: Model,
     data: Data,
     split: Annotated[str | None, Option(help="The split to score. By default val, or else all images.")] = None,
+    split_file: SplitFile = None,
     out: Annotated[Path | None, Option(help="A new folder for the confusion matrix and images of the errors.")] = None,
     degrade: Annotated[bool, Option("--degrade", help="Also score under noise, blur and low resolution.")] = False,
     labels: Labels = None,
@@ -44,7 +46,7 @@ def command(
 
     options: dict[str, Any] = {"out": out, "labels": labels, "class_field": class_field, "bands": bands}
     options |= {"full_scale": full_scale, "nodata": nodata, "engine": engine, "device": device, "precision": precision}
-    scores = evaluate(model_name(model, network), data, split, degrade=degrade, **options)
+    scores = evaluate(model_name(model, network), data, split, split_file=split_file, degrade=degrade, **options)
     text = f"{_table(scores)} on {scores['images']} images ({scores['split']})."
     if "refused" in scores:
         text += f"\n`predict` would refuse {100 * scores['refused']:.3g} % of them as unlike the training data."

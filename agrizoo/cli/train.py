@@ -8,7 +8,20 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from agrizoo.cli.options import Bands, ClassField, Data, Device, FullScale, Labels, Model, Network, Nodata, model_name
+from agrizoo.cli.options import (
+    Bands,
+    ClassField,
+    Data,
+    Device,
+    FullScale,
+    Group,
+    Labels,
+    Model,
+    Network,
+    Nodata,
+    SplitFile,
+    model_name,
+)
 from agrizoo.cli.reporting import Report
 from agrizoo.errors import UsageError
 from agrizoo.text import aligned, format_number
@@ -22,7 +35,7 @@ def command(
     minutes: Annotated[float | None, Option(help="The time limit for the whole run, with scoring.")] = None,
     scratch: Annotated[bool, Option("--scratch", help="Start from randomly initialised weights.")] = False,
     resume: Annotated[bool, Option("--resume", help="Continue from the last checkpoint in --out.")] = False,
-    recipe: Annotated[str | None, Option(help="ours, ulku, ji_yang, or a JSON file of settings.")] = None,
+    recipe: Annotated[str | None, Option(help="ours, ulku, ulku_wheat_rust, ji_yang, or a JSON file.")] = None,
     lr: Annotated[float | None, Option(help="The peak learning rate, in place of the recipe's.")] = None,
     batch_size: Annotated[int | None, Option(help="The number of crops in a step, in place of the recipe's.")] = None,
     freeze: Annotated[bool, Option("--freeze", help="Keep the backbone as it is, and train the rest.")] = False,
@@ -42,6 +55,8 @@ def command(
     seed: Annotated[int, Option(help="The seed for initialisation, augmentation and dropout.")] = 0,
     folds: Annotated[int | None, Option(help="Cross-validate with this many folds of the train split.")] = None,
     seeds: Annotated[int | None, Option(help="Repeat the run with this many seeds.")] = None,
+    group: Group = None,
+    split_file: SplitFile = None,
     network: Network = None,
 ) -> Report:
     """Train or fine-tune on a labelled dataset."""
@@ -54,6 +69,7 @@ def command(
     options |= {"degrade": degrade, "prune": prune}
     options |= {"teacher": teacher and model_name(teacher), "labels": labels, "class_field": class_field}
     options |= {"bands": bands, "use": use, "full_scale": full_scale, "nodata": nodata, "device": device, "seed": seed}
+    options |= {"group": group, "split_file": split_file}
     if folds is not None or seeds is not None:
         summary = cross_validate(name, data, out, folds=folds, seeds=1 if seeds is None else seeds, **options)
         columns = ["mean", "deviation"]

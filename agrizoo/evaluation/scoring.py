@@ -11,16 +11,17 @@ import numpy as np
 
 from agrizoo.datasets.discover import find_set
 from agrizoo.datasets.examples import EVERYTHING, Example, for_each
-from agrizoo.datasets.labels import Labels, scan_labels
-from agrizoo.datasets.layout import split_name
+from agrizoo.datasets.labels import Labels
+from agrizoo.datasets.split_files import with_split_file
 from agrizoo.datasets.splits import in_blocks
-from agrizoo.errors import DatasetError, ImageError, require_choice
+from agrizoo.errors import DatasetError, ImageError
 from agrizoo.evaluation import metrics
-from agrizoo.evaluation.cautions import cautions, listed
+from agrizoo.evaluation.cautions import cautions
 from agrizoo.evaluation.metrics import SSIM_WINDOW, Scores, noise_scores, upscaling_scores
 from agrizoo.evaluation.report import open_report
 from agrizoo.evaluation.robustness import score_degraded, write_degraded
 from agrizoo.evaluation.seen import Fingerprints, may_have_seen
+from agrizoo.evaluation.selection import choose_split, labels_for
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.preprocess import PreparedImage, resample
@@ -48,6 +49,7 @@ def evaluate(
     data: FilePath,
     split: str | None = None,
     *,
+    split_file: FilePath | None = None,
     out: FilePath | None = None,
     labels: FilePath | None = None,
     class_field: str | None = None,
@@ -62,6 +64,7 @@ def evaluate(
         name: anything that `Predictor` accepts.
         data: a labelled folder, with or without splits, or a raster with `labels`.
         split: another split to score.
+        split_file: a `split.csv`, or a run that has one, whose splits replace those of the dataset.
         out: a new or empty folder for the scores, the confusion matrix, and images of correct and wrong predictions.
         labels: a file of polygons, or a COCO file.
         class_field: the attribute that holds each polygon's class.
@@ -80,18 +83,11 @@ def evaluate(
     """
     root, predictor = as_path(data), Predictor(name, **options)
     spec = predictor.spec
-    found = find_set(root, spec.task, labels, class_field)
+    found = with_split_file(find_set(root, spec.task, labels, class_field), root, split_file)
     is_default_split = not split
-    split = split_name(split) if split else "val" if "val" in found.splits else EVERYTHING
-    require_choice(f"split of {root}", split, {*found.splits, EVERYTHING})
-    examples = [each for part, listing in found.splits.items() if split in (part, EVERYTHING) for each in listing()]
+    split, examples = choose_split(found, root, split)
     blocks = in_blocks(examples, BLOCK)
-    scanned = scan_labels(found, blocks, spec.classes)
-    if class_order(scanned.classes, spec.classes) is None:
-        raise DatasetError(
-            f"{root} lists {', '.join(scanned.classes)}, but the model knows {listed(spec.classes)}. "
-            "Use the model's class names there, or train it on this dataset."
-        )
+    scanned = labels_for(spec, found, root, blocks)
     was_chosen_here = split in ("val", EVERYTHING) and (spec.training or {}).get("chosen_on") == found.name
     unseen = Fingerprints(predictor.bands).unseen(blocks, spec.seen)
     seen, images, warnings = len({each.image for each in set(blocks) - set(unseen)}), len(examples), []

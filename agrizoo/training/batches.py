@@ -15,10 +15,11 @@ from torch import Tensor
 
 from agrizoo.datasets.examples import Example
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.preprocess import resized
+from agrizoo.imagery.preprocess import PreparedImage, resized
 from agrizoo.imagery.windows import spans
 from agrizoo.spec import ModelSpec
 from agrizoo.training.augment import Augmenter, downscaled
+from agrizoo.training.copies import VERSIONS, version_of
 from agrizoo.training.data import TrainingSet
 from agrizoo.training.recipe import Recipe
 
@@ -36,7 +37,9 @@ class Batches:
     def __init__(self, dataset: TrainingSet, spec: ModelSpec, recipe: Recipe, seed: int) -> None:
         self.dataset, self.spec, self.recipe, self.seed = dataset, spec, recipe, seed
         self.side: int = spec.input_size if spec.task == "classification" else recipe.crop  # type: ignore[assignment]
-        crops = self._crops_to_cover(dataset.train)
+        self._versions = VERSIONS if recipe.copies else VERSIONS[:1]
+        crops = np.tile(self._crops_to_cover(dataset.train), len(self._versions))
+        self.steps_per_epoch = float(crops.sum() / recipe.batch_size)
         self._pool = np.repeat(np.arange(len(crops)), np.maximum(1, np.round(crops / np.median(crops))).astype(int))
         self._epoch_order = lru_cache(4)(lambda epoch: np.random.default_rng([seed, 0, epoch]).permutation(self._pool))
         self._rare_classes: dict[int, NDArray[np.float64]] = {}
@@ -65,7 +68,7 @@ class Batches:
         """
         size, side = self.recipe.batch_size, self.side
         positions = (divmod(card, len(self._pool)) for card in range(number * size, (number + 1) * size))
-        examples = [self.dataset.train[self._epoch_order(epoch)[index]] for epoch, index in positions]
+        samples = [self._read_from_pool(self._epoch_order(epoch)[index]) for epoch, index in positions]
         if done < FULL_SIZE_FROM:
             fraction = self.recipe.grow + (1 - self.recipe.grow) * (done / FULL_SIZE_FROM) ** 2
             side = side if fraction == 1 else min(side, 32 * max(2, round(side * fraction / 32)))
@@ -73,8 +76,14 @@ class Batches:
         if self._rare_classes:
             for index in np.flatnonzero(rng.random(size) < self.recipe.balance).tolist():
                 rare = required_class[index] = int(rng.choice(list(self._rare_classes)))
-                examples[index] = self.dataset.train[rng.choice(len(self.dataset.train), p=self._rare_classes[rare])]
-        return self._make(examples, self.recipe, side, rng, required_class)
+                samples[index] = self._read_from_pool(rng.choice(len(self.dataset.train), p=self._rare_classes[rare]))
+        return self._make(samples, self.recipe, side, rng, required_class)
+
+    def _read_from_pool(self, entry: int) -> tuple[PreparedImage, Array | None]:
+        """Return an image and its label. The pool numbers the training examples first, and then their copies."""
+        version, index = divmod(int(entry), len(self.dataset.train))
+        image, label = self.dataset.read(self.dataset.train[index])
+        return version_of(image, self._versions[version], index), label
 
     def plain_sample(self, examples: Sequence[Example], batches: int) -> list[TrainingBatch]:
         """Return random crops without other augmentation, which are the same on every call."""
@@ -84,7 +93,9 @@ class Batches:
         # A classifier sees each image whole, so a second look at one would add nothing.
         sampled = order[: batches * size] if self.spec.task == "classification" else np.resize(order, batches * size)
         rows = (sampled[start : start + size] for start in range(0, len(sampled), size))
-        return [self._make([examples[index] for index in row], plain, self.side, rng, {}) for row in rows]
+        return [
+            self._make([self.dataset.read(examples[each]) for each in row], plain, self.side, rng, {}) for row in rows
+        ]
 
     def covering(self, examples: Sequence[Example]) -> Iterator[TrainingBatch]:
         """Yield batches that hold all of the examples once, without augmentation. Large images are cut into tiles."""
@@ -112,7 +123,7 @@ class Batches:
 
     def _make(
         self,
-        examples: list[Example],
+        labelled: list[tuple[PreparedImage, Array | None]],
         recipe: Recipe,
         side: int,
         rng: np.random.Generator,
@@ -120,7 +131,7 @@ class Batches:
     ) -> TrainingBatch:
         augmenter, task = Augmenter(recipe, side, self.spec.neutral, rng), self.spec.task
         samples: list[tuple[Array, Array]] = []
-        for index, (image, label) in enumerate(map(self.dataset.read, examples)):
+        for index, (image, label) in enumerate(labelled):
             if label is None:
                 samples.append(augmenter.for_superres(image, self.spec.scale))
             elif task == "segmentation":

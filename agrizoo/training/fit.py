@@ -51,5 +51,5 @@ def _budget(run: Run, batches: Batches, state: TrainState) -> TrainingBudget:
         return TrainingBudget(start_time, None, 60 * run.options.minutes, scoring_steps)
     steps = run.recipe.steps
     if epochs := run.options.epochs or run.recipe.epochs:
-        steps = math.ceil(epochs * batches.steps_over(run.dataset.train) / run.distributed.size - 1e-9)
+        steps = math.ceil(epochs * batches.steps_per_epoch / run.distributed.size - 1e-9)
     return TrainingBudget(start_time, max(1, steps), None, scoring_steps)

@@ -97,7 +97,8 @@ def adapt_to_dataset(initial: InitialModel, dataset: TrainingSet, recipe: Recipe
     if initial.random_init and recipe.init == "identity":
         _init_near_identity(model)
     # With few classes, timm initialises some heads with weights so large that the first gradients ruin the backbone.
-    if new_head and (model.spec.task == "classification" or (initial.random_init and recipe.init == "identity")):
+    is_classifier = model.spec.task == "classification" and recipe.init != "plain"
+    if new_head and (is_classifier or (initial.random_init and recipe.init == "identity")):
         for layer in model.head():
             for weight in layer.parameters():
                 weight.data *= 0.01

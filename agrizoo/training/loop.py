@@ -97,7 +97,7 @@ class Loop:
         state: TrainState,
     ) -> None:
         distributed = self.distributed
-        steps_per_epoch = self.batches.steps_over(self.batches.dataset.train) / distributed.size
+        steps_per_epoch = self.batches.steps_per_epoch / distributed.size
         first = state.steps * distributed.size + distributed.rank
         stream = self.batches.stream(
             first, distributed.size, lambda number: budget.expected(number // distributed.size, state)
@@ -123,14 +123,17 @@ class Loop:
                     )
                 state.done, state.seconds = done, budget.elapsed()
                 losses.append(loss)
-                if done > AVERAGING_START:
+                if self.recipe.average_norms and done > AVERAGING_START:
                     averaged_steps += 1
                     for total, buffer in zip(sums, self._batch_norm_statistics, strict=True):
                         total += buffer
                         if done == 1:
                             buffer.copy_(total / averaged_steps)
                 last = state.curve[-1]["done"] if state.curve else 0
-                if done == 1 or (len(losses) >= MIN_STEPS_PER_POINT and done - last >= 1 / MAX_CURVE_POINTS):
+                is_due = len(losses) >= MIN_STEPS_PER_POINT and done - last >= 1 / MAX_CURVE_POINTS
+                if self.recipe.each_epoch:
+                    is_due = state.steps // steps_per_epoch > (state.steps - 1) // steps_per_epoch
+                if done == 1 or is_due:
                     self._add_curve_point(state, rate, fmean(losses), monitor)
                     losses.clear()
                 # A checkpoint does not hold the running sums, so none is written during averaging.
@@ -149,7 +152,8 @@ class Loop:
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
             self.scaler.unscale_(optimiser)
-        finite = bool(nn.utils.clip_grad_norm_(self.model.parameters(), 5.0, foreach=True).isfinite())
+        limit = self.recipe.clip or math.inf
+        finite = bool(nn.utils.clip_grad_norm_(self.model.parameters(), limit, foreach=True).isfinite())
         if finite:
             for optimiser in self.optimisers:
                 for group in optimiser.param_groups:
@@ -171,7 +175,7 @@ class Loop:
         rate *= self.optimisers[0].param_groups[-1]["peak"]
         point = {"step": state.steps, "done": state.done, "minutes": state.seconds / 60, "learning_rate": rate}
         state.curve.append(point | {"loss": loss} | measured)
-        if self._best is not None and best_point(state.curve, monitor.metric) is state.curve[-1]:
+        if self._best is not None and best_point(state.curve, monitor.metric, self.recipe.best_by) is state.curve[-1]:
             self._best.load_state_dict(self.model.state_dict())
         losses = f"loss {loss:.4g}, on val {measured['val_loss']:.4g}"
         score = f"{monitor.metric} on val {format_number(measured[f'val_{monitor.metric}'])}"

@@ -60,6 +60,8 @@ class Monitor:
         return [psnr(image, truth, spec.bands) for image, truth in zip(images, truths, strict=True)]
 
 
-def best_point(curve: list[dict[str, Any]], metric: str) -> dict[str, Any]:
-    """Return the point with the highest score on `val`. Of equal scores, the one with the lowest loss there wins."""
+def best_point(curve: list[dict[str, Any]], metric: str, by: str = "metric") -> dict[str, Any]:
+    """Return the point with the highest score on `val`, and of equal scores the lowest loss. Or go `by` loss alone."""
+    if by == "loss":
+        return min(curve, key=lambda point: point["val_loss"])
     return max(curve, key=lambda point: (point[f"val_{metric}"] or 0, -point["val_loss"]))

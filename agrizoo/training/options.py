@@ -10,6 +10,7 @@ from typing import Any
 
 from agrizoo import bands as band_names
 from agrizoo.datasets.examples import ReadOptions
+from agrizoo.datasets.groups import is_table
 from agrizoo.errors import UsageError
 from agrizoo.files import FilePath, read_record
 from agrizoo.imagery.preprocess import require_full_scale
@@ -32,7 +33,7 @@ class Options:
     resume: bool = False
     """Continue from the last checkpoint in `out`, if there is one."""
     recipe: RecipeLike | None = None
-    """`ours`, `ulku` or `ji_yang`, or a JSON file or a dict of settings."""
+    """`ours`, `ulku`, `ulku_wheat_rust` or `ji_yang`, or a JSON file or a dict of settings."""
     lr: float | None = None
     """The peak learning rate of every layer, in place of the recipe's rates."""
     batch_size: int | None = None
@@ -53,6 +54,10 @@ class Options:
     """A file of polygons, if `data` is a raster."""
     class_field: str | None = None
     """The attribute that holds the class of each polygon."""
+    group: FilePath | None = None
+    """A regular expression for the images' names, or a CSV file, that gives each a group. No group is split."""
+    split_file: FilePath | None = None
+    """A `split.csv`, or a run that has one, whose splits replace those of the dataset."""
     about: About | FilePath | None = None
     """An `About` for the model card, or a JSON file with its fields."""
     bands: Sequence[str] | None = None
@@ -109,6 +114,7 @@ class Options:
     def as_flags(self) -> dict[str, Any]:
         """Return the flags for the command on a model card. Files have no folder, so no private path is shown."""
         reading, files = self.read_options(), {"labels": self.labels, "recipe": self.recipe, "about": self.about}
+        files |= {"split-file": self.split_file, "group": self.group if self.group and is_table(self.group) else None}
         names = {flag: Path(file).name for flag, file in files.items() if isinstance(file, str | os.PathLike)}
         return {
             "scratch": self.scratch,
@@ -123,6 +129,7 @@ class Options:
             "prune": self.prune,
             "teacher": None if self.teacher is None else display_name(self.teacher),
             "class-field": self.class_field,
+            "group": self.group,
             "bands": ",".join(reading.bands or ()),
             "use": ",".join(reading.use or ()),
             "full-scale": self.full_scale,

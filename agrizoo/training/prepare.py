@@ -9,8 +9,11 @@ from typing import Any
 import torch
 
 from agrizoo.datasets.discover import find_set
+from agrizoo.datasets.examples import LabelledSet
+from agrizoo.datasets.groups import Groups, read_groups
 from agrizoo.datasets.labels import scan_labels
-from agrizoo.datasets.splits import Fold, split_train_val
+from agrizoo.datasets.split_files import split_text, with_split_file
+from agrizoo.datasets.splits import Fold, TrainValSplit, split_train_val
 from agrizoo.engines.base import choose_device
 from agrizoo.errors import UsageError
 from agrizoo.log import log, quiet
@@ -53,6 +56,8 @@ class Run:
     initial: InitialModel
     teacher: Network | None
     dataset: TrainingSet
+    split: str
+    """The text of the split file, which says which images the run was trained and scored on."""
     validation: Validation
     model: Network
     """The network to train in place: a copy of `initial.model` with the classes and bands of the dataset."""
@@ -98,8 +103,11 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
             raise UsageError("--freeze would keep random weights. Start from trained weights, or leave it out.")
         teacher = None if options.teacher is None else load_network(options.teacher)
         spec = initial.model.spec
-        found = find_set(data, spec.task, options.labels, options.class_field)
-        train_val = split_train_val(found, fold)
+        found = with_split_file(
+            find_set(data, spec.task, options.labels, options.class_field), data, options.split_file
+        )
+        group = read_groups(options.group, data) if options.group else None
+        train_val = split_train_val(found, fold, group)
         # An untrained module was given its classes for this run. Those of trained weights may be for another job.
         model_classes = spec.classes if initial.from_module and not spec.trained else None
         labels = scan_labels(found, train_val.train + train_val.val, model_classes)
@@ -126,6 +134,7 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
         initial=initial,
         teacher=teacher,
         dataset=dataset,
+        split=_split_text(found, train_val, data, options, group),
         validation=validation,
         model=model,
     )
@@ -140,6 +149,16 @@ def _model_to_train(initial: InitialModel, dataset: TrainingSet, recipe: Recipe,
 
         prune(model, options.prune)
     return model
+
+
+def _split_text(
+    found: LabelledSet, train_val: TrainValSplit, data: Path, options: Options, group: Groups | None
+) -> str:
+    """Return the run's split file. If the run was given one with a test part, that part is kept."""
+    parts = {"train": train_val.train, "val": train_val.val}
+    if options.split_file and "test" in found.splits:
+        parts["test"] = found.splits["test"]()
+    return split_text(parts, data, group and group(example for part in parts.values() for example in part))
 
 
 def _require_free_folder(out: Path, resume: bool) -> None:

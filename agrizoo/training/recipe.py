@@ -13,7 +13,12 @@ from agrizoo.files import FilePath, as_path, read_json, read_settings, to_record
 type RecipeLike = FilePath | Mapping[str, Any]
 FOLDER = Path(__file__).with_name("recipes")
 OURS = "ours"
-PAPERS = {"ulku": "segmentation", "ji_yang": "classification"}
+PAPERS = {
+    "ulku": {"segmentation": ["ulku"]},
+    "ulku_wheat_rust": {"segmentation": ["ulku", "ulku_wheat_rust"]},
+    "ji_yang": {"classification": ["ji_yang"], "superres": ["ji_yang", "ji_yang_superres"]},
+}
+"""The files of each paper's recipe, for each task that it has. A later file changes an earlier one."""
 
 # msgspec checks these limits when `read_recipe` builds a recipe.
 type _Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -29,8 +34,10 @@ class Recipe:
     steps: Annotated[int, Meta(ge=1)] = 1000
     epochs: Annotated[float, Meta(ge=1e-9, le=1e9)] | None = None
     keep_best: bool = False
+    best_by: Literal["metric", "loss"] = "metric"
+    each_epoch: bool = False
     scratch: bool = False
-    init: Literal["own", "xavier", "identity"] = "own"
+    init: Literal["own", "xavier", "identity", "plain"] = "own"
     single_logit: bool = False
     centre: bool = False
     whole: _Side | None = None
@@ -44,6 +51,7 @@ class Recipe:
     light: Annotated[float, Meta(ge=0, le=2)] = 1.0
     blur: Annotated[float, Meta(ge=1, le=16)] = 2.5
     degrade: _Fraction = 0.0
+    copies: bool = False
     mosaic: bool = True
     balance: _Fraction = 0.35
 
@@ -56,12 +64,15 @@ class Recipe:
     weight_decay: _Fraction = 0.05
     l2: _Fraction = 0.0
     dropout: bool = False
+    clip: Annotated[float, Meta(ge=1e-6, le=1e9)] | None = 5.0
+    average_norms: bool = True
 
     dice: _LossWeight = 1.0
     smoothing: Annotated[float, Meta(ge=0, le=0.5)] = 0.0
     distil: _LossWeight = 1.0
 
     precision: Literal["auto", "float32"] = "auto"
+    round_weights: bool = True
     compile: bool | None = None
 
     def __post_init__(self) -> None:
@@ -89,27 +100,44 @@ def read_recipe(recipe: RecipeLike | None, task: str) -> Recipe:
 
 def read_stated_recipe(recipe: RecipeLike | None, task: str) -> StatedRecipe:
     """Read a recipe as `read_recipe` does, and also return which settings it states."""
-    if recipe is None or isinstance(recipe, Mapping):
-        return _apply_to_base(dict(recipe or {}), task)
-    path = as_path(recipe)
-    name = str(recipe).lower().replace("-", "_")
-    if name in (OURS, *PAPERS) or not (path.suffix or path.is_file()):
-        return _apply_to_base({"base": name}, task)
+    settings = stated_settings(recipe)
     try:
-        return _apply_to_base(read_settings(path), task)
+        return _apply_to_base(settings, task)
+    except UsageError as error:
+        raise UsageError(f"{recipe}: {error}" if _is_file(recipe) else str(error)) from error
+
+
+def stated_settings(recipe: RecipeLike | None) -> dict[str, Any]:
+    """Return the settings of a file or a dict, without those of its base. A name gives only the `base`."""
+    if recipe is None or isinstance(recipe, Mapping):
+        return dict(recipe or {})
+    if not _is_file(recipe):
+        return {"base": _as_name(recipe)}
+    try:
+        return read_settings(as_path(recipe))
     except UsageError as error:
         raise UsageError(f"{recipe}: {error}") from error
+
+
+def _as_name(recipe: FilePath) -> str:
+    return str(recipe).lower().replace("-", "_")
+
+
+def _is_file(recipe: RecipeLike | None) -> bool:
+    if recipe is None or isinstance(recipe, Mapping) or _as_name(recipe) in (OURS, *PAPERS):
+        return False
+    return bool(as_path(recipe).suffix) or as_path(recipe).is_file()
 
 
 def _apply_to_base(settings: dict[str, Any], task: str) -> StatedRecipe:
     base = settings.pop("base", OURS)
     require_choice("recipe", base, (OURS, *PAPERS))
-    if PAPERS.get(base, task) != task:
-        raise UsageError(f"The recipe {base} is for {PAPERS[base]}, and this network is for {task}.")
+    files = PAPERS.get(base) or {task: [] if task == "segmentation" else [task]}
+    if task not in files:
+        raise UsageError(f"The recipe {base} is for {' and '.join(files)}, and this network is for {task}.")
     if "steps" in settings:
         settings.setdefault("epochs", None)
-    file = FOLDER / f"{task if base == OURS else base}.json"
-    inherited = {} if file.stem == "segmentation" else read_json(file)
+    inherited = {key: value for name in files[task] for key, value in read_json(FOLDER / f"{name}.json").items()}
     values = inherited | settings
     if task != "classification" and values.get("crop", True) is None:
         raise UsageError("crop can be null only for a classifier, which then keeps its input size.")

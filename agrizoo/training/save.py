@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, replace
 
+from agrizoo.datasets.split_files import SPLIT_FILE
 from agrizoo.engines.base import device_name
 from agrizoo.evaluation.cautions import cautions
 from agrizoo.evaluation.metrics import MAIN_METRIC, Scores
@@ -18,7 +19,7 @@ from agrizoo.training.fit import FitResult
 from agrizoo.training.monitor import best_point
 from agrizoo.training.prepare import Run
 from agrizoo.weights.save import round_for_storage, save_model, to_bytes
-from agrizoo.writing import is_partial, write_json, write_text
+from agrizoo.writing import is_partial, write_csv, write_json, write_text
 
 MIN_SCORED = 32
 """A timed run scores at least this many examples, and one of each class, even if its time has run out."""
@@ -27,9 +28,10 @@ MIN_SCORED = 32
 def save_run(run: Run, result: FitResult) -> None:
     """Score the weights as they will be stored, write the model and its records, and delete the checkpoint."""
     model, dataset = run.model, run.dataset
-    round_for_storage(model)
+    if run.recipe.round_weights:
+        round_for_storage(model)
     curve, metric = result.state.curve, MAIN_METRIC[model.spec.task]
-    best_step = best_point(curve, metric)["step"] if run.recipe.keep_best else None
+    best_step = best_point(curve, metric, run.recipe.best_by)["step"] if run.recipe.keep_best else None
     scores = _score_on_val(run, result.budget)
     if best_step is not None:
         scores["split"] += CHOSEN_ON
@@ -69,6 +71,7 @@ def save_run(run: Run, result: FitResult) -> None:
     )
     write_text(run.out / "curves.csv", csv_text([dict.fromkeys(curve[-1]) | point for point in curve]))
     provenance.write_curves(run.out / "curves.png", curve, metric, best_step)
+    write_csv(run.out / SPLIT_FILE, run.split)
     write_json(run.out / "recipe.json", recipe)
     write_json(run.out / "scores.json", scores)
     save_model(model, run.out)

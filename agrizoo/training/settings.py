@@ -19,6 +19,7 @@ from agrizoo.weights.build import build
 _ONLY_FOR = {
     **dict.fromkeys(("whole", "cover_of", "mosaic", "balance", "dice"), ("segmentation",)),
     **dict.fromkeys(("blur", "smoothing"), ("segmentation", "classification")),
+    "copies": ("classification", "superres"),
 }
 
 
@@ -54,6 +55,8 @@ def _unused_settings(stated: StatedRecipe, initial: InitialModel, options: Optio
         unused["distil"] = "there is no --teacher"
     if recipe.schedule != "steps":
         unused |= dict.fromkeys(("decay", "decay_epochs"), "it is for the schedule `steps`")
+    if not recipe.keep_best:
+        unused["best_by"] = "the run keeps its last weights"
     if recipe.epochs:
         unused["steps"] = "the recipe also gives epochs"
     if recipe.batch_size % 4 and recipe.mosaic:

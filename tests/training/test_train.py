@@ -36,6 +36,7 @@ def test_a_network_learns_from_scratch_and_eval_confirms_its_scores(data, cli, t
         f"agrizoo train lmffnet {data.name} --out RUN --scratch --arg 'depths=[1, 1]' --recipe quick.json"
     )
     files = {"README.md", "config.json", "model.safetensors", "curves.csv", "curves.png", "recipe.json", "scores.json"}
+    files.add("split.csv")
     assert {path.name for path in (tmp_path / "run").iterdir()} == files
     assert read_recipe(tmp_path / "run/recipe.json", "segmentation") == read_recipe(
         tmp_path / "quick.json", "segmentation"
@@ -175,7 +176,7 @@ def test_the_named_recipes_match_their_papers(data, tmp_path):
     assert (spec.num_classes, spec.about.license) == (1, "")  # It started from random weights.
     paper = read_recipe("ulku", "segmentation")
     assert (paper.epochs, paper.batch_size, paper.crop, paper.learning_rate) == (70, 8, 224, 1e-4)
-    assert [rate_fraction(paper, 0, epoch) for epoch in (0, 4.9, 5, 12)] == pytest.approx([1, 1, 0.9, 0.81])
+    assert [rate_fraction(paper, 0, epoch) for epoch in (0, 4.9, 5, 12)] == pytest.approx([1, 1, 0.91, 0.91**2])
     paper = read_recipe("Ji-Yang", "classification")
     assert (paper.epochs, paper.batch_size, paper.crop, paper.learning_rate) == (150, 32, 256, 5e-5)
     with pytest.raises(UsageError, match="ulku is for segmentation"):
