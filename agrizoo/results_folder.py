@@ -66,6 +66,7 @@ class ResultsFolder:
         self._exits = ExitStack()
         self._draft_folders: dict[Path, Path] = {}
         self._outdated_tables: set[str] = set()
+        self._input_names: dict[Path, str] = {}
         self._real_path = path.resolve()
 
     def __enter__(self) -> Self:
@@ -109,9 +110,14 @@ class ResultsFolder:
             self.warn_of_other_name(stem, free, inputs)
         return free
 
+    def input_names(self, stem: Path) -> set[str]:
+        """Return the file names of the inputs whose results have this stem."""
+        files = (self._manifest.files[self._name(path)] for path in self._written_with(stem))
+        return {Path(name).name for file in files for name in file.source}
+
     def warn_of_other_name(self, stem: Path, chosen: Path, inputs: Sequence[Path]) -> None:
         log.warning(
-            "%s: its results are %s.*, because %s.* holds an edited file or belongs to another input.",
+            "%s: its results are %s.*, because %s.* was edited or is not this input's.",
             inputs[0],
             chosen,
             stem,
@@ -144,13 +150,12 @@ class ResultsFolder:
             changed = [path for path in new if self._manifest.intact_checksum(self._name(path)) != new[path]]
             if any(path in changed for path in list(new)[:1]):
                 self._withdraw_summaries(earlier)
-                changed = list(new)
             else:  # The main file is the same as before, so all that was made from it is still right.
                 earlier = set(changed)
             # The main file goes last and comes first, so that no other file is ever there without it.
             for path in sorted(earlier, key=lambda path: path in changed[:1]):
                 self._remove(path)
-            self._place({path: new[path] for path in changed}, source, self._name(stem))
+            self._place(new, source, self._name(stem))
         if key:
             checksums = {self._name(path): checksum for path, checksum in new.items()}
             self._manifest.add(Finished(self.command, source, key, checksums, row or {}))
@@ -192,7 +197,7 @@ class ResultsFolder:
             about: further columns, such as the model, for when these rows are in the earlier table.
         """
         records = [
-            Rows(name, self._source(inputs), [row | (about or {}) for row in each])
+            Rows(name, self._source(inputs), [(about or {}) | row for row in each])
             for inputs, each in rows.items()
             if inputs not in failed
         ]
@@ -299,15 +304,18 @@ class ResultsFolder:
             self._tables_by_input[record.source[0]].add((record.table, record.source))
 
     def _name(self, path: Path) -> str:
-        return path.relative_to(self.path).as_posix()
+        return "/".join(path.parts[len(self.path.parts) :])
 
     def _source(self, inputs: Sequence[Path]) -> Source:
-        names = []
-        for path in map(Path.resolve, inputs):
+        return tuple(map(self._input_name, inputs))
+
+    def _input_name(self, path: Path) -> str:
+        if path not in self._input_names:
+            real = path.resolve()
             with suppress(ValueError):  # On Windows, a path on another drive stays absolute.
-                path = path.relative_to(self._real_path, walk_up=True)
-            names.append(path.as_posix())
-        return tuple(names)
+                real = real.relative_to(self._real_path, walk_up=True)
+            self._input_names[path] = real.as_posix()
+        return self._input_names[path]
 
 
 def numbered(stem: Path) -> Iterator[Path]:

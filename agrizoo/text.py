@@ -9,6 +9,8 @@ from typing import Any
 
 type Lines = Sequence[Sequence[str]]
 """A table: its header, followed by its rows."""
+_PLAIN_SIGNED = re.compile(r"\s*[-+]((\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s?%?)?\s*", re.ASCII)
+"""A number with a sign, or a sign alone, as for a missing value. Neither is a formula."""
 
 
 def composed(name: str) -> str:
@@ -57,7 +59,8 @@ def csv_lines(lines: Iterable[Iterable[Any]]) -> str:
 
 def _csv_cell(value: str | float | None) -> str | int | None:
     if isinstance(value, str):  # A spreadsheet would run such text as a formula.
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        is_formula = value.lstrip().startswith(("=", "+", "-", "@")) and not _PLAIN_SIGNED.fullmatch(value)
+        return f"'{value}" if is_formula else value
     return f"{value:.5g}" if isinstance(value, float) else value
 
 

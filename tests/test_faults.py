@@ -172,7 +172,7 @@ def test_ctrl_c_stops_within_a_large_photo_and_keeps_what_is_finished(predictor,
     Image.fromarray(field[0]).save(tmp_path / "in/a.png")
     Image.fromarray(np.tile(field[0], (30, 24, 1))).save(tmp_path / "in/b.bmp")
     process = start("predict", "reslmffnet", "in", "--out", "out", "--precision", "float32", cwd=tmp_path)
-    while not (tmp_path / "out/.agrizoo-finished").exists() and process.poll() is None:
+    while not (tmp_path / "out/a.overlay.jpg").exists() and process.poll() is None:
         time.sleep(0.02)
     time.sleep(0.2)
     process.send_signal(signal.SIGINT)

@@ -9,6 +9,7 @@ from typer import Option
 from agrizoo.cli.reporting import Report
 
 MODEL = "scoutnet.canopy"
+SUFFIXES = (".jpg", ".overlay.jpg")
 
 
 def command(out: Annotated[Path, Option(help="The folder for the images.")] = Path("agrizoo-demo")) -> Report:
@@ -20,21 +21,21 @@ def command(out: Annotated[Path, Option(help="The folder for the images.")] = Pa
     from agrizoo.imagery.colours import class_colours
     from agrizoo.imagery.demo_field import draw_field
     from agrizoo.imagery.render import overlay, write_jpeg
-    from agrizoo.inference.manifest import DEMO_IMAGE, Manifest
+    from agrizoo.imagery.signatures import is_signed
     from agrizoo.inference.predictor import Predictor
-    from agrizoo.writing import require_writable
+    from agrizoo.results_folder import ResultsFolder, with_suffixes
 
-    sample_path, overlay_path = out / DEMO_IMAGE, out / "drawn-field.overlay.jpg"
-    require_writable(out)
-    manifest = Manifest(out)
-    manifest.require_may_write(sample_path, overlay_path)
-    manifest.add_paths([sample_path, overlay_path])
     pixels, plants = draw_field()
     predictor = Predictor(MODEL)
     result = predictor(pixels)
     latency = 1000 * median(time_calls(lambda: predictor(pixels), 0.5))
-    write_jpeg(Image.fromarray(pixels), sample_path)
-    write_jpeg(overlay(Image.fromarray(pixels), result.mask, class_colours(result.classes)), overlay_path)
+    with ResultsFolder(out, "demo", is_signed) as folder:
+        stem = folder.free_stem(out / "drawn-field", SUFFIXES, [out])
+        sample_path, overlay_path = paths = with_suffixes(stem, SUFFIXES)
+        photo = Image.fromarray(pixels)
+        write_jpeg(photo, folder.draft(sample_path))
+        write_jpeg(overlay(photo, result.mask, class_colours(result.classes)), folder.draft(overlay_path))
+        folder.commit(stem, paths, [out])
 
     engine = predictor.engine
     document = {

@@ -28,12 +28,13 @@ def command(
 ) -> Report:
     """Segment, classify or upscale photos and rasters, and write tables and a report."""
     from agrizoo.inference.batch import predict
-    from agrizoo.inference.manifest import PLOT_TABLE, REPORT, TABLE
+    from agrizoo.inference.tables import PLOT_TABLE, REPORT, TABLE
 
     options: dict[str, Any] = {"plots": plots, "polygons": polygons, "ray": ray, "workers": workers, "bands": bands}
     options |= {"full_scale": full_scale, "nodata": nodata, "engine": engine, "device": device, "precision": precision}
     rows = predict(model_name(model, network), inputs, out, check=not no_check, **options)
     files = {"table": TABLE, "plots": PLOT_TABLE, "report": REPORT}
     written = {key: str(out / name) for key, name in files.items() if plots or key != "plots"}
-    text = f"{sum(not row['error'] for row in rows)} of {len(rows)} done. See {', '.join(written.values())}."
+    done = sum(not row["error"] for row in rows)
+    text = f"{done} of {len(rows)} done." + (f" See {', '.join(written.values())}." if done else "")
     return Report(written | {"results": rows}, text, status_of(rows))

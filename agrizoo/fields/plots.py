@@ -31,6 +31,8 @@ class PlotStatistics(NamedTuple):
     unlike_fraction: float
     """The part of the plot that the input check left out."""
     indices: dict[str, float]
+    index_pixels: int
+    """The number of pixels that the indices are the mean of. If their bands cover different ground, the smallest."""
 
 
 @dataclass
@@ -47,7 +49,8 @@ class _Sums:
         names = [name for (name, kind), value in self.indices.items() if kind == "count" and value]
         means = {name: self.indices[name, "total"] / self.indices[name, "count"] for name in names}
         area = self.inside + outside
-        return PlotStatistics(self.totals, float(self.totals[0].sum()) / area, self.unlike / area, means)
+        pixels = min((self.indices[name, "count"] for name in names), default=0)
+        return PlotStatistics(self.totals, float(self.totals[0].sum()) / area, self.unlike / area, means, pixels)
 
 
 def measure_plots(plots: Array, mask: MaskFile, areas: PixelAreas, read: Reader) -> list[PlotStatistics | None]:

@@ -10,6 +10,7 @@ from affine import Affine
 from rasterio.features import rasterize
 
 from agrizoo.imagery.rasters import open_dataset
+from agrizoo.imagery.render import SIGNATURE
 from agrizoo.imagery.vectors import WGS84, Features, files_of, write_features
 from agrizoo.log import log
 from agrizoo.writing import remove_abandoned, replacing, require_new, require_unclaimed, write_text
@@ -45,6 +46,7 @@ def write_rate_map(path: Path, zones: Features, cell: float) -> None:
     with replacing(path) as partial:
         with open_dataset(partial, "GTiff", "w", crs=WGS84, transform=transform, **layout) as target:
             target.write(rates, 1)
+            target.update_tags(comment=SIGNATURE)
             target.units = (zones.attributes["unit"][0],)
         with open_dataset(partial) as written:  # GDAL only logs a failure to write, as on a full disk.
             if not np.array_equal(written.read(1), rates):

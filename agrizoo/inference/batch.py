@@ -3,22 +3,25 @@
 import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import batched
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agrizoo.engines.factory import find_model
-from agrizoo.errors import AgrizooError, UsageError
+from agrizoo.errors import AgrizooError, OutputError, UsageError
 from agrizoo.files import FilePath, as_path
 from agrizoo.inference.cluster import Cluster, join_cluster
-from agrizoo.inference.jobs import Job, plan
-from agrizoo.inference.manifest import PLOT_TABLE, REPORT, TABLE, Manifest
+from agrizoo.inference.jobs import Job, find_jobs, name_outputs
 from agrizoo.inference.predictor import Predictor
-from agrizoo.inference.report import write_report
-from agrizoo.inference.tables import FIRST_COLUMNS, UNLIKE_COLUMN, Row, empty_row, write_table
+from agrizoo.inference.report import report_page
+from agrizoo.inference.tables import FIRST_COLUMNS, PLOT_TABLE, REPORT, TABLE, UNLIKE_COLUMN, Row, empty_row, is_result
 from agrizoo.inference.writers import run_job
 from agrizoo.log import log, progress
+from agrizoo.results_folder import ResultsFolder
+from agrizoo.store.folder import checksum
 from agrizoo.store.names import ModelLike
-from agrizoo.writing import remove_abandoned, require_writable
+from agrizoo.writing import file_state
 
 if TYPE_CHECKING:
     from agrizoo.inference.plot_table import PlotTable
@@ -40,7 +43,8 @@ def predict(
     """Write each input's mask or upscaled image, `results.csv` and `report.html`.
 
     An input that fails does not stop the others. Inputs that an earlier run finished with the same saved model and
-    options are skipped.
+    options are skipped. A result that was edited, or that is another input's, is never replaced: the new one then gets
+    another name, which is in its row.
 
     Args:
         model: a `Predictor`, or anything that `Predictor` accepts.
@@ -64,35 +68,29 @@ def predict(
         )
     if (plots or polygons) and found.spec.task != "segmentation":
         raise UsageError(f"--plots and --polygons need a segmentation model, but this one is for {found.spec.task}.")
-    manifest = Manifest(as_path(out))
-    jobs = plan([as_path(path) for path in paths], manifest, found.spec, polygons)
-    if not any(job.stem for job in jobs):
-        raise UsageError("\n".join(job.error for job in jobs) or "There are no inputs. Give photos or folders.")
+    unnamed = find_jobs([as_path(path) for path in paths], as_path(out), found.spec, polygons)
+    if all(job.error for job, _ in unnamed):
+        raise UsageError("\n".join(job.error for job, _ in unnamed) or "There are no inputs. Give photos or folders.")
     plot_table = None
     if plots is not None:
         from agrizoo.inference.plot_table import PlotTable
 
-        plot_table = PlotTable(as_path(plots), found.spec, [job.raster for job in jobs if job.raster])
-    run = _BatchRun(found if isinstance(found, Predictor) else Predictor(found, **options), jobs, manifest, plot_table)
-    with ExitStack() as stack:
+        plot_table = PlotTable(as_path(plots), found.spec, [job.raster for job, _ in unnamed if job.raster])
+    predictor = found if isinstance(found, Predictor) else Predictor(found, **options)
+    with ResultsFolder(as_path(out), "predict", is_result) as folder, ExitStack() as stack:
+        folder.require_summaries(TABLE, REPORT, *([PLOT_TABLE] if plots else []))
+        run = _BatchRun(predictor, name_outputs(unnamed, folder), folder, plot_table)
         cluster = None if ray is None else stack.enter_context(join_cluster(ray, workers, model, options))  # type: ignore[arg-type]
         stack.callback(run.write_tables)  # After Ctrl-C, the tables still describe the finished results.
-        run.predict_all(cluster, stack.enter_context(progress("Predicting", len(jobs))))
+        run.predict_all(cluster, stack.enter_context(progress("Predicting", len(run.jobs))))
     return run.rows
 
 
 class _BatchRun:
     """The state of one call to `predict`."""
 
-    def __init__(self, predictor: Predictor, jobs: list[Job], manifest: Manifest, plots: PlotTable | None) -> None:
-        out = manifest.out
-        require_writable(out)
-        summaries = [out / TABLE, out / REPORT, *([out / PLOT_TABLE] if plots else [])]
-        manifest.require_may_write(*summaries)
-        manifest.add_paths(summaries + [path for job in jobs for path in job.outputs])
-        for folder in {job.stem.parent for job in jobs if job.stem} - {out}:
-            remove_abandoned(folder)
-        self.predictor, self.jobs, self.manifest, self.plots = predictor, jobs, manifest, plots
+    def __init__(self, predictor: Predictor, jobs: list[Job], folder: ResultsFolder, plots: PlotTable | None) -> None:
+        self.predictor, self.jobs, self.folder, self.plots = predictor, jobs, folder, plots
         has_rasters, checked = any(job.raster for job in jobs), predictor.check is not None
         self.empty = dict.fromkeys(FIRST_COLUMNS) | empty_row(predictor.spec, has_rasters, checked)
         if plots and checked:
@@ -102,32 +100,68 @@ class _BatchRun:
 
     def predict_all(self, cluster: Cluster | None, show: Callable[[float], None]) -> None:
         """Run the jobs that are not finished yet: several photos at a time, and one raster at a time."""
-        fingerprint = self.predictor.fingerprint
-        known = [
-            {"error": job.error} if job.error else self.manifest.find_finished(job, fingerprint) for job in self.jobs
-        ]
+        keys = list(map(self._key, self.jobs))
+        known = list(map(self._known_row, self.jobs, keys, strict=True))
         if skipped := sum(bool(row and "error" not in row) for row in known):
             log.info("Skipping %d inputs that were finished with this model and these options.", skipped)
-        photos = [job for job, row in zip(self.jobs, known, strict=True) if row is None and not job.raster]
+        photos = [self._draft(job) for job, row in zip(self.jobs, known, strict=True) if row is None and not job.raster]
         if cluster:
             tasks = batched(photos, PHOTOS_PER_TASK, strict=False)
             photo_rows = (row for rows in cluster.map(_run_photo_task, tasks) for row in rows)
         else:
             photo_rows = _run_photos(self.predictor, photos)
         with closing(photo_rows):
-            for job, row in zip(self.jobs, known, strict=True):
+            for job, key, row in zip(self.jobs, keys, known, strict=True):
                 if row is None:
                     if job.raster:
-                        row = run_job(self.predictor, job, cluster, lambda fraction: show(len(self.rows) + fraction))
+                        draft = self._draft(job)
+                        row = run_job(self.predictor, draft, cluster, lambda fraction: show(len(self.rows) + fraction))
                     else:
                         row = next(photo_rows)
-                    if "error" not in row:
-                        self.manifest.add_finished(job, fingerprint, row)
+                    row = self._commit(job, key, row)
+                if job.stem and "output" in row:
+                    row = row | {"output": str(job.stem.with_name(row["output"]))}
                 row = row | self._measure_plots(job, row)
                 if "error" in row:
                     log.error("%s", row["error"])
                 self.rows.append(self.empty | {"file": job.name} | row)
                 show(len(self.rows))
+
+    def _key(self, job: Job) -> str | None:
+        """Return a checksum of all that a job's results depend on, or None if that cannot be known."""
+        if not (self.predictor.fingerprint and job.stem):
+            return None
+        states = [(path.name, file_state(path)) for path in job.depends_on]
+        grid = job.raster and [str(job.raster.grid.crs), job.raster.grid.transform[:6]]
+        stem = job.stem.parts[len(self.folder.path.parts) :]
+        return checksum(ascii([self.predictor.fingerprint, stem, job.suffixes, states, grid]).encode())
+
+    def _known_row(self, job: Job, key: str | None) -> Row | None:
+        """Return the row of a job that is finished or cannot be done, or None if it has to run."""
+        if job.error:
+            return {"error": job.error}
+        if (row := self.folder.find_finished(job.files, key)) is None:
+            try:
+                self._draft(job)
+            except OutputError as error:
+                return {"error": str(error)}
+        return row
+
+    def _draft(self, job: Job) -> Job:
+        """Return the job with hidden outputs, so that nothing is replaced if it fails."""
+        return replace(job, stem=self.folder.draft(job.stem)) if job.stem and job.suffixes else job
+
+    def _commit(self, job: Job, key: str | None, row: Row) -> Row:
+        """Give a job's drafts their names. Return its row, with only the file's name as the `output`."""
+        if "error" in row or not job.stem:
+            return row
+        if "output" in row:
+            row = row | {"output": Path(row["output"]).name}
+        try:
+            self.folder.commit(job.stem, job.replaces, job.files, key, row)
+        except OutputError as error:
+            return {"error": str(error)}
+        return row
 
     def _measure_plots(self, job: Job, row: Row) -> Row:
         """Add a job's rows to the plot table. Return a row with an `error` if that fails, or else an empty one."""
@@ -143,13 +177,18 @@ class _BatchRun:
         return {}
 
     def write_tables(self) -> None:
-        """Write the tables and the report for the jobs that are done."""
-        if self.rows:
-            out = self.manifest.out
-            write_table(self.rows, out / TABLE)
-            if self.plots:
-                self.plots.write(out / PLOT_TABLE)
-            write_report(out / REPORT, self.predictor, list(zip(self.jobs, self.rows, strict=False)), self.plots)
+        """Write the tables and the report for the jobs that are done. Failures alone never replace figures."""
+        results, about = list(zip(self.jobs, self.rows, strict=False)), {"model": self.predictor.name}
+        failed = {job.files for job, row in results if row["error"]}
+        if all(row["error"] for row in self.rows) and (not results or self.folder.has_figures(TABLE)):
+            if results:
+                log.warning("No input succeeded, so %s still holds the earlier results.", self.folder.path)
+            return
+        self.folder.write_table(TABLE, {job.files: [row] for job, row in results}, failed, about)
+        if plots := self.plots:
+            rows = {(*job.files, plots.path): plots.cells(job.name) for job, _ in results}
+            self.folder.write_table(PLOT_TABLE, rows, {(*files, plots.path) for files in failed}, about)
+        self.folder.write_summary(REPORT, report_page(self.predictor, results, self.plots))
 
 
 def _run_photos(predictor: Predictor, jobs: Sequence[Job]) -> Generator[Row]:

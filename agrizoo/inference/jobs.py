@@ -1,23 +1,28 @@
 """Decide which images to predict on and where their results go, without overwriting any file of the user's."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import chain, count, islice, takewhile
 from pathlib import Path
 
 from agrizoo.bands import RGB
 from agrizoo.errors import ImageError
+from agrizoo.imagery.sidecars import sidecars_of
+from agrizoo.imagery.signatures import is_signed, without_results
 from agrizoo.imagery.sources import RasterFiles, find_images, find_raster, flight_of, stack_bands
-from agrizoo.inference.manifest import Manifest, is_signed
 from agrizoo.log import log
+from agrizoo.results_folder import ResultsFolder, numbered, with_suffixes
 from agrizoo.spec import ModelSpec
 
 PHOTO_SUFFIXES = {"segmentation": (".png", ".overlay.jpg"), "classification": (), "superres": (".png", ".tif")}
 """The outputs that a photo may get for each task. An upscaled photo gets only one of its two."""
 RASTER_SUFFIXES = dict.fromkeys(PHOTO_SUFFIXES, (".tif", ".preview.jpg")) | {"classification": ()}
 POLYGONS_SUFFIX = ".gpkg"
+NAMED_CHOICES = 4
+"""An input has up to this many stems without a number."""
 
 
 @dataclass(frozen=True)
@@ -37,59 +42,97 @@ class Job:
         return self.raster.files if self.raster else (self.path,)
 
     @property
+    def depends_on(self) -> list[Path]:
+        """The input's files, and all others that change what is read from them."""
+        if not self.raster:
+            return [self.path, *sidecars_of(self.path)]
+        from agrizoo.imagery.rasters import files_read
+
+        with suppress(OSError, ImageError):  # Predicting then gives the error.
+            return [file for path in self.files for file in files_read(path, self.raster.driver)]
+        return list(self.files)
+
+    @property
     def name(self) -> str:
         return self.raster.name if self.raster else str(self.path)
 
     @property
     def outputs(self) -> list[Path]:
-        return [self.stem.with_name(self.stem.name + suffix) for suffix in self.suffixes] if self.stem else []
+        return with_suffixes(self.stem, self.suffixes) if self.stem else []
+
+    @property
+    def replaces(self) -> list[Path]:
+        """The outputs, and any polygons of an earlier run, which a new mask would outdate."""
+        polygons = with_suffixes(self.stem, [POLYGONS_SUFFIX]) if self.stem and self.raster and self.suffixes else []
+        return self.outputs + [path for path in polygons if POLYGONS_SUFFIX not in self.suffixes and is_signed(path)]
 
 
 type Found = tuple[Job, Path]
 """A job that has no stem yet, and its path relative to the folder that was searched."""
 
 
-def plan(inputs: Sequence[Path], manifest: Manifest, spec: ModelSpec, polygons: bool = False) -> list[Job]:
+def find_jobs(inputs: Sequence[Path], out: Path, spec: ModelSpec, polygons: bool = False) -> list[Found]:
     """Return a job for each image in `inputs`, and a job with an error for each input that has no image."""
-    out, failed = manifest.out, []
+    failed: list[Found] = []
     by_path: dict[str, Found] = {}
     for given in inputs:
         if given.is_dir():
-            found = [(path, path.relative_to(given)) for path in _without_results(find_images(given), out)]
+            images = find_images(given)
+            found = [(path, path.relative_to(given)) for path in without_results(images, out)]
+            cause = "it holds only the results of earlier runs" if images else "it holds no images"
         else:
-            found = [(given, Path(given.name))] if given.exists() else []
+            found, cause = [(given, Path(given.name))] if given.exists() else [], "no such file or folder"
         if not found:
-            cause = "it holds no images" if given.is_dir() else "no such file or folder"
-            failed.append(Job(given, error=f"{given}: {cause}."))
+            failed.append((Job(given, error=f"{given}: {cause}."), given))
         for path, relative in found:
-            by_path.setdefault(os.path.abspath(path), (Job(path, find_raster(path)), relative))  # noqa: PTH100 - keeps links
-    real_inputs = {_casefolded(Path(path).resolve()) for path in by_path}
-    wanted = _group_band_files(list(by_path.values()), spec.bands)
-
-    # An output is named after the input's stem, or else its full name, or else as much of its path as makes it unique.
-    paths = [Path(os.path.abspath(job.path)).with_name(name.name).parts for job, name in wanted]  # noqa: PTH100
-    folders_by_depth = zip(*(parts[:-1] for parts in paths), strict=False)
-    common = len(list(takewhile(lambda folders: len(set(folders)) == 1, folders_by_depth)))
-    choices = []
-    for parts, (job, relative) in zip(paths, wanted, strict=True):
-        longer = Path(*parts[max(1, common) :])
-        names = dict.fromkeys([relative.with_suffix(""), relative, longer.with_suffix(""), longer])
+            job = Job(path, find_raster(path))
+            by_path.setdefault(os.path.abspath(path), (job, relative))  # noqa: PTH100 - keeps links
+    jobs = []
+    for job, relative in _group_band_files(list(by_path.values()), spec.bands):
         suffixes = (RASTER_SUFFIXES if job.raster else PHOTO_SUFFIXES)[spec.task]
         if polygons and job.raster:
             suffixes += (POLYGONS_SUFFIX,)
-        choices.append([] if job.error else [replace(job, stem=out / name, suffixes=suffixes) for name in names])
-    no_name = f"its results would replace other files in {out}. Choose another --out."
-    return [
-        chosen or replace(job, error=job.error or f"{job.path}: {no_name}")
-        for (job, _), chosen in zip(wanted, _resolve_collisions(choices, real_inputs, manifest), strict=True)
-    ] + failed
+        jobs.append((replace(job, suffixes=suffixes), relative))
+    return jobs + failed
 
 
-def _without_results(paths: list[Path], out: Path) -> list[Path]:
-    """Remove the results of earlier runs from the paths that a search found inside `out`."""
-    real_out = out.resolve()
-    inside = {parent: parent.resolve().is_relative_to(real_out) for parent in {path.parent for path in paths}}
-    return [path for path in paths if not (inside[path.parent] and is_signed(path))]
+def name_outputs(found: Sequence[Found], folder: ResultsFolder) -> list[Job]:
+    """Give each job the first stem that no other input uses, and whose files replace only its own earlier results.
+
+    That is the input's stem, or else its full name, or else as much of its path as makes it unique, or else its stem
+    with a number.
+    """
+    wanted = [(job, relative) for job, relative in found if not job.error]
+    real_inputs = {_casefolded(path.resolve()) for job, _ in wanted for path in job.files}
+    paths = [Path(os.path.abspath(job.path)).with_name(name.name).parts for job, name in wanted]  # noqa: PTH100
+    folders_by_depth = zip(*(parts[:-1] for parts in paths), strict=False)
+    common = len(list(takewhile(lambda folders: len(set(folders)) == 1, folders_by_depth)))
+
+    def is_free(job: Job) -> bool:
+        assert job.stem
+        if any(os.path.lexists(path) and _casefolded(path.resolve()) in real_inputs for path in job.replaces):
+            return False
+        return not job.suffixes or folder.can_write(job.stem, job.replaces, job.files)
+
+    def choices(job: Job, relative: Path, longer: Path) -> Iterator[Job]:
+        stem = relative.with_suffix("")
+        names = [stem, relative, longer.with_suffix(""), longer]
+        if job.path.name in folder.input_names(folder.path / stem):  # The extension would not tell them apart.
+            names = names[::2]
+        every = chain(dict.fromkeys(names), islice(numbered(stem), 1, None))
+        return (replace(job, stem=folder.path / name) for name in every)
+
+    options = [
+        filter(is_free, choices(job, relative, Path(*parts[max(1, common) :])))
+        for parts, (job, relative) in zip(paths, wanted, strict=True)
+    ]
+    chosen = _resolve_collisions(options)
+    for job, (_, relative) in zip(chosen, wanted, strict=True):
+        usual = folder.path / relative.with_suffix("")
+        if job.stem and job.stem != usual and not is_free(replace(job, stem=usual)):
+            folder.warn_of_other_name(usual, job.stem, job.files)
+    named = iter(chosen)
+    return [job if job.error else next(named) for job, _ in found]
 
 
 def _group_band_files(found: list[Found], needed: tuple[str, ...]) -> list[Found]:
@@ -121,23 +164,23 @@ def _stacked_job(parts: list[RasterFiles], name: Path) -> Found:
         return Job(path, error=str(error)), name
 
 
-def _resolve_collisions(choices: list[list[Job]], real_inputs: set[str], manifest: Manifest) -> list[Job | None]:
-    """Return each input's first choice of outputs that no other input uses, and that replaces only earlier results."""
-
-    def is_free(job: Job) -> bool:
-        existing = [path for path in job.outputs if os.path.lexists(path)]
-        return all(manifest.may_write(path) and _casefolded(path.resolve()) not in real_inputs for path in existing)
-
-    remaining = [filter(is_free, jobs) for jobs in choices]
-    chosen = [next(jobs, None) for jobs in remaining]
-    while True:
-        outputs = [list(map(_casefolded, job.outputs)) if job else [] for job in chosen]
-        uses = Counter(name for names in outputs for name in names)
-        collisions = [index for index, names in enumerate(outputs) if any(uses[name] > 1 for name in names)]
+def _resolve_collisions(options: list[Iterator[Job]]) -> list[Job]:
+    """Return each input's first option whose outputs no other input uses. The options never end."""
+    chosen = [next(jobs) for jobs in options]
+    for attempt in count():
+        outputs = [list(map(_casefolded, job.outputs)) for job in chosen]
+        users = defaultdict(list)
+        for index, names in enumerate(outputs):
+            for name in names:
+                users[name].append(index)
+        # All who share a name move on together. Names that differ only in case never part, so later the first stays.
+        first = int(attempt >= NAMED_CHOICES)
+        collisions = {index for indices in users.values() if len(indices) > 1 for index in indices[first:]}
         if not collisions:
-            return chosen
+            break
         for index in collisions:
-            chosen[index] = next(remaining[index], None)
+            chosen[index] = next(options[index])
+    return chosen
 
 
 def _casefolded(path: Path) -> str:

@@ -14,9 +14,11 @@ from agrizoo.imagery.mask_files import open_mask
 from agrizoo.imagery.sources import RasterFiles, open_image
 from agrizoo.imagery.vectors import read_polygons
 from agrizoo.inference.predictor import Predictor
-from agrizoo.inference.tables import UNLIKE_COLUMN, Row, cover_row, empty_row, write_table
+from agrizoo.inference.tables import UNLIKE_COLUMN, Row, cover_row, empty_row
 from agrizoo.log import log
 from agrizoo.spec import ModelSpec
+
+INDEX_PIXELS_COLUMN = "index_pixels"
 
 
 class PlotTable:
@@ -33,6 +35,7 @@ class PlotTable:
             "feature",
             *self.empty,
             UNLIKE_COLUMN,
+            INDEX_PIXELS_COLUMN,
             *(f"{name}_mean" for name in index_names(("nir", "red", "green", "blue", "rededge"))),
         }
         self.attributes: dict[str, Any] = {}
@@ -81,6 +84,8 @@ class PlotTable:
             )
         for row, statistics in zip(self.add_empty(raster.name), measured, strict=True):
             row |= {f"{name}_mean": statistics and statistics.indices.get(name) for name in indices}
+            if indices:
+                row[INDEX_PIXELS_COLUMN] = statistics and statistics.index_pixels
             if statistics:
                 row |= {"valid_percent": 100 * statistics.valid_fraction} | cover_row(self.spec, *statistics.totals)
                 if UNLIKE_COLUMN in row:
@@ -89,11 +94,9 @@ class PlotTable:
             names = shorten(", ".join(missed), 200)
             log.warning("%s: %d of its plots hold no pixel of %s: %s", self.path, len(missed), raster.name, names)
 
-    def write(self, path: Path) -> None:
-        """Write the table. Attributes keep all their digits, unlike measurements."""
-        rows = [row for rows in self.rows.values() for row in rows]
-        columns = dict.fromkeys(name for rows in self.rows.values() for name in rows[0])
-        exact = [
-            {name: Decimal(repr(row[name])) for name in self.attributes if isinstance(row[name], float)} for row in rows
+    def cells(self, file: str) -> list[Row]:
+        """Return an input's rows for a CSV file. Attributes keep all their digits, unlike measurements."""
+        return [
+            row | {name: Decimal(repr(row[name])) for name in self.attributes if isinstance(row[name], float)}
+            for row in self.rows[file]
         ]
-        write_table([columns | row | digits for row, digits in zip(rows, exact, strict=True)], path)

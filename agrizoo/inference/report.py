@@ -16,7 +16,6 @@ from agrizoo.inference.jobs import Job
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tables import UNLIKE_COLUMN, Row
 from agrizoo.spec import NODATA, ModelSpec
-from agrizoo.writing import write_text
 
 if TYPE_CHECKING:
     from agrizoo.inference.plot_table import PlotTable
@@ -25,8 +24,8 @@ MAX_IMAGES = 24
 _STRIPES = f"repeating-linear-gradient(135deg, #{bytes(STRIPE_COLOUR).hex()} 0 2px, #555 2px 5px)"
 
 
-def write_report(path: Path, predictor: Predictor, results: Sequence[tuple[Job, Row]], plots: PlotTable | None) -> None:
-    """Write the model's limits, the tables, and the overlays of the first inputs."""
+def report_page(predictor: Predictor, results: Sequence[tuple[Job, Row]], plots: PlotTable | None) -> str:
+    """Return the page with the model's limits, the tables, and the overlays of the first inputs."""
     spec, rows = predictor.spec, [row for _, row in results]
     done = [(job, row) for job, row in results if not row["error"]]
     shown = sorted(done, key=lambda result: not result[0].raster)[:MAX_IMAGES]
@@ -46,7 +45,7 @@ def write_report(path: Path, predictor: Predictor, results: Sequence[tuple[Job, 
         parts.append(f"<h2>Images</h2><p>{note}{legend}</p><div class=images>{''.join(figures)}</div>")
     if plots:
         parts += ["<h2>Plots</h2>", html.table([row for rows in plots.rows.values() for row in rows], "plots.csv")]
-    write_text(path, html.page(predictor.name, [*parts, *_model_section(spec)]))
+    return html.page(predictor.name, [*parts, *_model_section(spec)])
 
 
 def _unlike_notes(done: Sequence[tuple[Job, Row]]) -> list[str]:

@@ -1,25 +1,30 @@
 """The columns and rows of `results.csv` and `plots.csv`."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from agrizoo.imagery.image import Array
+from agrizoo.imagery.signatures import is_signed
 from agrizoo.inference.results import Classification, cover_of_counts, severity_of_cover
 from agrizoo.spec import ModelSpec
-from agrizoo.text import csv_text
-from agrizoo.writing import write_text
 
 type Row = dict[str, Any]
+TABLE, PLOT_TABLE, REPORT = "results.csv", "plots.csv", "report.html"
 FIRST_COLUMNS = ("file", "output", "error")
 PLOT_COLUMNS = ("file", "feature")
 UNLIKE_COLUMN = "unlike_percent"
 
 
-def write_table(rows: Sequence[Row], path: Path) -> None:
-    """Write rows as a CSV file."""
-    write_text(path, csv_text(rows))
+def is_result(path: Path) -> bool:
+    """Return whether a file has agrizoo's signature. For a table, that is its first columns."""
+    columns = {TABLE: FIRST_COLUMNS, PLOT_TABLE: PLOT_COLUMNS}.get(path.name)
+    if columns is None or not path.is_file():
+        return is_signed(path)
+    with path.open("rb") as file:
+        return bool(re.search("\\W+".join(columns).encode(), file.readline(100)))
 
 
 def empty_row(spec: ModelSpec, with_areas: bool, checked: bool = False) -> Row:

@@ -9,7 +9,7 @@ from PIL import Image
 import agrizoo
 
 CANOPY = "reslmffnet.canopy"
-TABLES = {"results.csv", "report.html", ".agrizoo-manifest"}
+TABLES = {"results.csv", "report.html", ".agrizoo-manifest", ".agrizoo-lock"}
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def photos(field):
 
 
 def table(out="out"):
-    with Path(out, "results.csv").open(encoding="utf-8", newline="") as file:
+    with Path(out, "results.csv").open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -50,7 +50,6 @@ def test_a_folder_gives_masks_overlays_and_a_table(cli, photos, predictor, field
         "blé 12.05.png",
         "blé 12.05.overlay.jpg",
         *TABLES,
-        ".agrizoo-finished",
     }
 
     expected = predictor(field[0]).mask
@@ -76,7 +75,7 @@ def test_bad_inputs_get_errors_and_the_others_are_written(cli, photos):
     done = cli("predict", CANOPY, "photos", "gone.jpg", "--out", "out")
     assert done.exit_code == 1
     assert all(name in done.stderr for name in ("cut.jpg", "phone.heic", "gone.jpg"))
-    assert set(files("out")) == {"a.png", "a.overlay.jpg", "z.png", "z.overlay.jpg", *TABLES, ".agrizoo-finished"}
+    assert set(files("out")) == {"a.png", "a.overlay.jpg", "z.png", "z.overlay.jpg", *TABLES}
     assert [(bool(row["error"]), bool(row["plant_percent"])) for row in table()] == [
         (failed, not failed) for failed in (False, True, True, False, True)
     ]

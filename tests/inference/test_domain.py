@@ -305,11 +305,11 @@ import agrizoo, os, resource, signal
 predictor = agrizoo.Predictor({str(folder)!r}, device="cpu")
 size = os.path.getsize(agrizoo.predict(predictor, "a.tif", "complete")[0]["output"])
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-from agrizoo.inference.jobs import plan
-from agrizoo.inference.manifest import Manifest
+from agrizoo.inference.jobs import Job
+from agrizoo.imagery.sources import find_raster
 from agrizoo.inference.writers import run_job
 from pathlib import Path
-[job] = plan([Path("a.tif")], Manifest(Path("out")), predictor.spec, False)
+job = Job(Path("a.tif"), find_raster(Path("a.tif")), Path("out/a"), (".tif", ".preview.jpg"))
 for room in (size // 2, size - 3000, size - 100):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, -1))
     print("cannot write" in run_job(predictor, job)["error"], os.path.exists("out/a.tif"))

@@ -240,7 +240,12 @@ def test_a_raster_that_is_damaged_half_way_leaves_no_mask(exg, tmp_path, monkeyp
     os.truncate(path, path.stat().st_size * 9 // 10)
     [row] = agrizoo.predict(exg, path, tmp_path / "out")
     assert "a.tif: it is damaged or cut short" in row["error"]
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"results.csv", "report.html", ".agrizoo-manifest"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "results.csv",
+        "report.html",
+        ".agrizoo-manifest",
+        ".agrizoo-lock",
+    }
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on the size of a file")
