@@ -23,7 +23,7 @@ SHORTER = {
     r"--(minutes|epochs) \d+": "--epochs 0.01",
     r"--(seeds|folds) \d+": r"--\1 2",
     r"^python -m agrizoo.bench": "agrizoo bench",
-    r"--all": "threshold",
+    r"--all\b": "threshold",
     r"^(agrizoo bench .*)": r"\1 --seconds 0",
     r"(train \S+ \S+ --out \S+)(?!.*--recipe)(?= )": r"\1 --recipe small.json",
     "--recipe ulku": "--recipe small-ulku.json",

@@ -19,7 +19,7 @@ _AXES = {
 }
 _POSITIONS = (("row", "column"), ("range", "row"), ("range", "column"))
 """The pairs that give a row and a column. A range is a tier of plots, and beside it Row counts across the tier."""
-_IDS = ("plot", "plotnumber", "plotno", "plotnum", "plotnr", "plotid", "id")
+PLOT_TITLES = ("plot", "plotnumber", "plotno", "plotnum", "plotnr", "plotid", "id")
 """Breedbase's `plot_id` is a key of its database, so `plot_number` comes before it."""
 _BLANK = ("", "NA")
 
@@ -53,22 +53,23 @@ def join_field_book(table: Table, path: Path, id_column: str | None) -> Table:
 
 def _key_choices(header: list[str], id_column: str | None) -> list[Keys]:
     """Return the ways in which a header could identify a plot, the most reliable first."""
-    columns = {_bare(title): index for index, title in reversed(list(enumerate(header)))}
+    columns = {bare_title(title): index for index, title in reversed(list(enumerate(header)))}
     if id_column:
-        return [{"plot": columns[_bare(id_column)]}] if _bare(id_column) in columns else []
+        return [{"plot": columns[bare_title(id_column)]}] if bare_title(id_column) in columns else []
     axes = {axis: [at for at, title in enumerate(header) if _is_named(title, words)] for axis, words in _AXES.items()}
     positions = [
         {"row": row, "column": column} for down, across in _POSITIONS for row in axes[down] for column in axes[across]
     ]
-    return positions + [{"plot": columns[name]} for name in _IDS if name in columns]
+    return positions + [{"plot": columns[name]} for name in PLOT_TITLES if name in columns]
 
 
-def _bare(title: str) -> str:
+def bare_title(title: str) -> str:
+    """Return a column's title in lower case, with only its letters and digits."""
     return re.sub(r"[\W_]", "", title).lower()
 
 
 def _is_named(title: str, words: str) -> bool:
-    return bool(re.fullmatch(f"(field|plot|grid)?({words})(number|num|no|nr|id|index|idx)?", _bare(title)))
+    return bool(re.fullmatch(f"(field|plot|grid)?({words})(number|num|no|nr|id|index|idx)?", bare_title(title)))
 
 
 def _choose_keys(choices: list[Keys], book: list[list[str]], table: Table) -> Keys:
@@ -123,11 +124,9 @@ def _entries_in_order(
 
 def _how_to_fit(header: list[str], book: list[list[str]], keys: Keys, table: Table) -> str:
     if "plot" in keys:
-        return f"Plots count from 1 to {len(table['plot'])}, or have a row and a column."
+        return f"Its plots run from {min(table['plot'])} to {max(table['plot'])}. See --block-size."
     rows, columns = (f"{len(_numbers(book, index))} values of {header[index]}" for index in keys.values())
-    return (
-        f"The book has {rows} and {columns}, but --rows is {max(table['row'])} and --columns is {max(table['column'])}."
-    )
+    return f"The book has {rows} and {columns}, but the grid is {max(table['row'])} by {max(table['column'])} plots."
 
 
 def _numbers(book: list[list[str]], index: int) -> set[int]:

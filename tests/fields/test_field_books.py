@@ -49,7 +49,7 @@ def test_the_books_own_numbers_are_kept_where_they_differ(tmp_path):
 
 
 def test_positions_that_do_not_fit_are_refused_although_the_plot_numbers_do(tmp_path):
-    with pytest.raises(UsageError, match="3 values of Range and 2 values of Row, but --rows is 2"):
+    with pytest.raises(UsageError, match="3 values of Range and 2 values of Row, but the grid is 2 by 3"):
         join(tmp_path, "Plot,Range,Row", lambda n, r, c: (n, c, r))
     with pytest.raises(UsageError, match="lacks 3 plots"):
         join(tmp_path, "Plot,Range,Row", lambda n, r, c: (n, r, c), SOWN[3:])
