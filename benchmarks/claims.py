@@ -1,44 +1,135 @@
-"""Tests the papers' claims at equal budgets, over three seeds or folds, for docs/claims.md.
+"""Tests the papers' claims with equal training, over three seeds or folds, for docs/claims.md.
 
-python benchmarks/claims.py {beet_weeds,five_crops} DATA OUT
+python benchmarks/claims.py train DATA OUT [--work FOLDER] [--steps N]
+python benchmarks/claims.py report OUT
 
-It resumes if it is run again.
+DATA is a folder that holds the datasets beet_weeds and five_crops. `train` keeps each run's curves and its result on
+each image in OUT. It resumes if it is run again, and several copies of it can share the runs. `report` makes the tables
+and plots of `agrizoo compare` from those files, so it does not need the data.
 """
 
-import sys
+import argparse
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-import agrizoo
+import msgspec
+import torch
+from filelock import FileLock, Timeout
 
-BEET = {"seeds": 3, "scratch": True, "bands": "nir,green,red"}
-BEET_RECIPE = {"steps": 160, "crop": 160, "batch_size": 4, "scale": [0.8, 1.6], "dropout": True}
-CROPS = {"folds": 3, "recipe": {"epochs": 6, "crop": 128, "grow": 1}}
+from agrizoo.bench.formats import FORMATS, write_table
+from agrizoo.comparison.curves import CURVES, write_curves
+from agrizoo.comparison.plot import plot
+from agrizoo.comparison.summary import summarise
+from agrizoo.comparison.tables import comparison_table
+from agrizoo.comparison.tallies import Tally, take_tally
+from agrizoo.datasets.splits import Fold
+from agrizoo.engines.base import device_name
+from agrizoo.files import read_json, to_record
+from agrizoo.inference.predictor import Predictor
+from agrizoo.text import csv_text
+from agrizoo.training.fit import fit_by_gradient_descent
+from agrizoo.training.options import Options
+from agrizoo.training.prepare import prepare_run
+from agrizoo.weights.complexity import count_macs, count_parameters
+from agrizoo.writing import write_json, write_text
+
+REPEATS = 3
+RESULT = "result.json"
+
+
+class Study(NamedTuple):
+    options: Options
+    folds: bool
+    """Whether the repeats are folds. Otherwise they are seeds, and are scored on val."""
+    rows: dict[str, tuple[str, dict[str, bool]]]
+
+
 STUDIES = {
-    "beet_weeds": {
-        "ResLMFFNet": ("reslmffnet", BEET | {"recipe": BEET_RECIPE}),
-        "LMFFNet": ("lmffnet", BEET | {"recipe": BEET_RECIPE}),
-        "ResLMFFNet on NDVI": ("reslmffnet", BEET | {"recipe": BEET_RECIPE, "use": "ndvi"}),
-    },
-    "five_crops": {
-        "FEHRNet": ("fehrnet.imagenet", CROPS),
-        "FEHRNet without channel attention": ("fehrnet.imagenet", CROPS | {"arch_args": {"channel_attention": False}}),
-        "FEHRNet without spatial attention": ("fehrnet.imagenet", CROPS | {"arch_args": {"spatial_attention": False}}),
-        "ResNet-18": ("resnet18.imagenet", CROPS),
-        "MobileNetV3": ("mobilenetv3.imagenet", CROPS),
-    },
+    "beet_weeds": Study(
+        Options(recipe={"base": "ulku", "steps": 2000, "precision": "auto"}, bands=["nir", "green", "red"]),
+        folds=False,
+        rows={"LMFFNet": ("lmffnet", {}), "ResLMFFNet": ("reslmffnet", {})},
+    ),
+    "five_crops": Study(
+        Options(recipe={"steps": 400, "crop": 128, "grow": 1}),
+        folds=True,
+        rows={
+            "FEHRNet": ("fehrnet.imagenet", {}),
+            "without channel attention": ("fehrnet.imagenet", {"channel_attention": False}),
+            "without either attention": ("fehrnet.imagenet", {"channel_attention": False, "spatial_attention": False}),
+        },
+    ),
 }
 
 
-def main(study: str, data: str, out: str) -> None:
-    for title, (model, options) in STUDIES[study].items():
-        summary = agrizoo.cross_validate(model, data, Path(out, title), resume=True, **options)
-        scores = (
-            f"{row['metric']} {row['class_name'] or ''} {row['mean']:.3f} ± {row['deviation']:.3f}"
-            for row in summary["scores"]
-            if row["metric"] in ("iou", "miou", "accuracy", "macro_f1")
-        )
-        print(title, *scores, sep=" | ", flush=True)
+def run_folder(name: str, title: str, repeat: int) -> Path:
+    return Path(name, title.lower().replace(" ", "-"), f"run{repeat + 1}")
+
+
+def train(data: Path, out: Path, work: Path, steps: int | None) -> None:
+    """Train each run that is not finished, and that no other process has taken."""
+    for name, study in STUDIES.items():
+        for repeat in range(REPEATS):
+            for title, (model, arch_args) in study.rows.items():
+                folder = run_folder(name, title, repeat)
+                recipe = {**study.options.recipe, **({"steps": steps} if steps else {})}
+                options = replace(study.options, recipe=recipe, arch_args=arch_args, seed=repeat, resume=True)
+                fold = Fold(repeat + 1, REPEATS) if study.folds else None
+                with suppress(Timeout), FileLock(work / folder.with_suffix(".lock"), timeout=0):
+                    if not (out / folder / RESULT).exists():
+                        train_one(model, data / name, work / folder, options, fold, out / folder)
+
+
+def train_one(name: str, data: Path, work: Path, options: Options, fold: Fold | None, out: Path) -> None:
+    """Fit one run as `agrizoo train` does, and keep its scores but not its weights."""
+    run = prepare_run(name, data, work, options, fold)
+    fitted, model, size = fit_by_gradient_descent(run), run.model, run.recipe.crop
+    predictor = Predictor(model, engine="torch", precision="float32", bands=options.bands, check=False)
+    tally = take_tally(predictor, run.validation.examples, run.dataset.labels, data)
+    costs = {"params": count_parameters(model), "gflops": 2 * count_macs(model, size) / 1e9}
+    costs["input_shape"] = [1, len(model.spec.bands), size, size]
+    record = {"device": device_name(run.distributed.device), "torch": torch.__version__, "precision": fitted.precision}
+    write_text(out / CURVES, csv_text(fitted.state.curve))
+    write_json(out / RESULT, record | {"costs": costs, "tally": msgspec.to_builtins(tally)})
+    run.checkpoint.path.unlink()
+
+
+def report(out: Path) -> None:
+
+    for name, study in STUDIES.items():
+        folders = {title: [out / run_folder(name, title, each) for each in range(REPEATS)] for title in study.rows}
+        results = {title: [read_json(folder / RESULT) for folder in each] for title, each in folders.items()}
+        tallies = {title: [to_record(Tally, run["tally"]) for run in runs] for title, runs in results.items()}
+        for class_name in [None] if study.folds else [None, "beet", "weed"]:
+            document = summarise(tallies, class_name=class_name)
+            for row, runs in zip(document["results"], results.values(), strict=True):
+                row |= runs[0]["costs"]
+            document |= {"data": name, "split": f"{REPEATS} folds" if study.folds else "val", "warnings": []}
+            table = comparison_table(document)
+            print(FORMATS["markdown"][1](table))
+            for suffix in (".json", ".png") if class_name is None else ():
+                write_table(table, plot, out / f"{name}{suffix}")
+        print("Trained on {device}, with torch {torch}, in {precision}.\n".format(**runs[0]))
+        write_curves(out / f"{name}-curves.png", folders)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = parser.add_subparsers(dest="command", required=True)
+    training = commands.add_parser("train")
+    training.add_argument("data", type=Path)
+    training.add_argument("out", type=Path)
+    training.add_argument("--work", type=Path, help="the folder for checkpoints; by default OUT/work")
+    training.add_argument("--steps", type=int, help="another length for every run")
+    commands.add_parser("report").add_argument("out", type=Path)
+    args = parser.parse_args()
+    if args.command == "train":
+        train(args.data, args.out, args.work or args.out / "work", args.steps)
+    else:
+        report(args.out)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

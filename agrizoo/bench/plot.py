@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from agrizoo.bench.tables import Document
+from agrizoo.bench.formats import Document
 
 _STYLES = {"segmentation": ("#0072b2", "o"), "classification": ("#d55e00", "s"), "superres": ("#009e73", "^")}
 _LABEL_OFFSETS = [(dx, dy) for dy in (0, -9, 9, -18, 18, -27, 27) for dx in (7, -7)]

@@ -52,7 +52,7 @@ def benchmark(
     device: str = "auto",
     engine: str = "auto",
     precision: str = "auto",
-    seconds: float = 2,
+    seconds: float | None = 2,
 ) -> dict[str, Any]:
     """Measure models, and return `{"machine": {...}, "results": [...]}`. A model that fails has an `error`.
 
@@ -66,12 +66,12 @@ def benchmark(
         device: as for `Predictor`.
         engine: as for `Predictor`.
         precision: as for `Predictor`.
-        seconds: how long to time each model.
+        seconds: how long to time each model. With None, speed and memory are not measured.
     """
     side = SIZE if size is None else size
     if min(side, batch) < 1 or batch * side**2 > 2**26:
         raise UsageError("--size and --batch must be 1 or more, and a batch at most 8192 x 8192 pixels in all.")
-    if not 0 <= seconds <= 3600:
+    if seconds is not None and not 0 <= seconds <= 3600:
         raise UsageError("--seconds must be from 0 to 3600.")
     chosen, likely_engine = choose_engine(device, engine, precision)
     listed = [models] if isinstance(models, str) or not isinstance(models, Sequence) else models
@@ -92,7 +92,8 @@ def benchmark(
                 else:
                     model = _prepare(source, in_chans, num_classes)
                     row |= _costs(model, batch, size or usual_size(model))
-                row |= _measure_in_subprocess(model, row["input_shape"], row["device"], engine, precision, seconds)
+                if seconds is not None:
+                    row |= _measure_in_subprocess(model, row["input_shape"], row["device"], engine, precision, seconds)
             except Exception as error:  # A user's network may raise anything, and the other rows are still measured.
                 kind = "" if isinstance(error, AgrizooError) else f"{type(error).__name__}: "
                 row["error"] = kind + first_line(error)

@@ -1,13 +1,9 @@
-"""Formats a benchmark's results as plain text, JSON, CSV, Markdown or LaTeX."""
+"""The columns and the caption of a benchmark's table."""
 
-import json
-import re
-from collections.abc import Callable
 from typing import Any
 
-from agrizoo.text import aligned, csv_text, format_number, markdown_table
-
-type Document = dict[str, Any]
+from agrizoo.bench.formats import Document, Table
+from agrizoo.text import format_number
 
 COLUMNS = {
     "model": ("Model", ""),
@@ -30,16 +26,14 @@ COLUMNS = {
 }
 """The keys of a row. A key that tables show has a title and a number format."""
 _SETTINGS = ("input_shape", "num_classes", "device", "engine", "precision", "threads")
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 
 
 def _cell(row: dict[str, Any], key: str, style: str = "") -> str:
     return "x".join(map(str, row[key])) if isinstance(row[key], list) else format_number(row[key], style)
 
 
-def _grid(document: Document) -> tuple[list[list[str]], str]:
-    """Return the header and the rows, and a caption with the settings that all measured rows share."""
+def cost_table(document: Document) -> Table:
+    """Return the table of a benchmark. The settings that all measured rows share go in its caption."""
     rows, machine = document["results"], document["machine"]
     columns = {key: shown for key, shown in COLUMNS.items() if shown}
     measured = [row for row in rows if not row["error"]] or rows
@@ -52,52 +46,6 @@ def _grid(document: Document) -> tuple[list[list[str]], str]:
         f"{', '.join([machine['gpu'] or machine['processor'], *settings])}. "
         "GMACs and GFLOPs are for one image, and a multiply-accumulate (MAC) is two FLOPs."
     )
-    return [[title for title, _ in columns.values()], *cells], caption
-
-
-def _terminal(document: Document) -> str:
-    lines, caption = _grid(document)
-    return f"{aligned(lines)}\n{caption}\n"
-
-
-def _markdown(document: Document) -> str:
-    lines, caption = _grid(document)
-    return f"{markdown_table(lines, left=1)}\n\n{caption}\n"
-
-
-def _latex(document: Document) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(
-            r"[\\~^<>|\[*&%$#_{}]", lambda found: _LATEX.get(found[0], f"\\{found[0]}"), " ".join(text.split())
-        )
-
-    lines, caption = _grid(document)
-    header, *rows = (" & ".join(map(escaped, line)) + r" \\" for line in lines)
-    tabular = [rf"\begin{{tabular}}{{l{'r' * (len(lines[0]) - 1)}}}", r"\toprule", header, r"\midrule", *rows]
-    top = [
-        r"% Needs \usepackage{booktabs}.",
-        r"\begin{table*}",
-        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-        rf"\caption{{{escaped(caption)}}}",
-    ]
-    return "\n".join([*top, *tabular, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
-
-
-def _csv(document: Document) -> str:
-    machine = {key: document["machine"][key] for key in ("processor", "gpu")}
-    return csv_text(
-        [
-            row | {"input_shape": row["input_shape"] and _cell(row, "input_shape")} | machine
-            for row in document["results"]
-        ]
-    )
-
-
-FORMATS: dict[str, tuple[str, Callable[[Document], str]]] = {
-    "table": (".txt", _terminal),
-    "json": (".json", lambda document: json.dumps(document, indent=2) + "\n"),
-    "csv": (".csv", _csv),
-    "markdown": (".md", _markdown),
-    "latex": (".tex", _latex),
-}
-"""For each format, the file extension and the function that writes it."""
+    hardware = {key: machine[key] for key in ("processor", "gpu")}
+    records = [row | {"input_shape": row["input_shape"] and _cell(row, "input_shape")} | hardware for row in rows]
+    return Table(document, records, [[title for title, _ in columns.values()], *cells], caption)

@@ -1,18 +1,16 @@
 """`agrizoo bench`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from agrizoo.bench.tables import FORMATS
+from agrizoo.bench.formats import FORMATS, write_table
+from agrizoo.bench.tables import cost_table
 from agrizoo.cli.options import Device, Engine, Precision, model_name
 from agrizoo.cli.reporting import Report, status_of
-from agrizoo.errors import AgrizooError, UsageError, require_choice
+from agrizoo.cli.table_files import Style, TableFiles, require_outputs
+from agrizoo.errors import AgrizooError, UsageError
 from agrizoo.registry import list_models
-from agrizoo.writing import replacing, require_new, require_writable
-
-_TABLES, _PLOTS = dict(FORMATS.values()), (".png", ".svg", ".pdf")
 
 
 def command(
@@ -26,19 +24,11 @@ def command(
     device: Device = "auto",
     precision: Precision = "auto",
     seconds: Annotated[float, Option(help="How many seconds to time each model for.")] = 2,
-    style: Annotated[str, Option("--format", help=f"What to print: {', '.join(FORMATS)}.")] = "table",
-    out: Annotated[
-        list[Path] | None,
-        Option(help=f"A new file for the table ({', '.join(_TABLES)}) or the plot ({', '.join(_PLOTS)}). Repeatable."),
-    ] = None,
+    style: Style = "table",
+    out: TableFiles = None,
 ) -> Report:
     """Measure parameters, operations, size, speed and memory."""
-    require_choice("format", style, FORMATS)
-    for path in out or []:
-        if path.suffix.lower() not in (*_TABLES, *_PLOTS):
-            raise UsageError(f"{path}: --out takes a file that ends in {', '.join([*_TABLES, *_PLOTS])}.")
-        require_new(path)
-        require_writable(path.parent)
+    require_outputs(style, out or [])
     everything = list_models() if every or not models else []
 
     from agrizoo.bench.suite import Unavailable, benchmark
@@ -63,12 +53,9 @@ def command(
         precision=precision,
         seconds=seconds,
     )
+    table = cost_table(document)
     for path in out or []:
-        with replacing(path) as partial:
-            if write := _TABLES.get(path.suffix.lower()):
-                partial.write_bytes(write(document).encode(errors="backslashreplace"))
-            else:
-                from agrizoo.bench.plot import plot
+        from agrizoo.bench.plot import plot
 
-                partial.write_bytes(plot(document, path.suffix[1:].lower()))
-    return Report(document, FORMATS[style][1](document).rstrip(), status_of(document["results"]))
+        write_table(table, plot, path)
+    return Report(document, FORMATS[style][1](table).rstrip(), status_of(document["results"]))

@@ -8,8 +8,9 @@ from PIL import Image
 from torch import nn
 
 import agrizoo
+from agrizoo.bench.formats import FORMATS
 from agrizoo.bench.plot import plot
-from agrizoo.bench.tables import FORMATS
+from agrizoo.bench.tables import cost_table
 
 
 def test_the_module_prints_one_document_and_writes_each_file(python, tmp_path):
@@ -99,7 +100,7 @@ def test_names_stay_text_in_every_format():
     name = r"=a_b|<i>\input{x}%$\y$"
     document = agrizoo.benchmark("enet", in_chans=99)
     document["results"][0] |= {"model": name, "fps": 1.0, "gmacs": 1.0, "task": "superres"}
-    text = {style: write(document) for style, (_, write) in FORMATS.items()}
+    text = {style: write(cost_table(document)) for style, (_, write) in FORMATS.items()}
     assert f"'{name}" in text["csv"]
     assert r"| \=a_b\|\<i\>\\input{x}%\$\\y\$ |" in text["markdown"]
     assert (

@@ -1,0 +1,1 @@
+"""Scores several models on the same images, with intervals and paired tests."""
