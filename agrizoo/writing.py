@@ -67,6 +67,13 @@ def new_files(paths: Sequence[Path], request: object = None) -> Iterator[dict[Pa
         journal.unlink(missing_ok=True)
 
 
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yield the draft of one new file, as `new_files` does."""
+    with new_files([path]) as drafts:
+        yield drafts[path]
+
+
 def _require_free(paths: Sequence[Path], journal: Path) -> None:
     unfinished = journal.read_text("ascii", "replace").split() if journal.is_file() else []
     for path in paths:

@@ -22,6 +22,7 @@ from agrizoo.cli import (
     rows,
     train,
 )
+from agrizoo.cli.repeats import Command
 from agrizoo.cli.reporting import reported
 
 app = typer.Typer(
@@ -48,7 +49,7 @@ _COMMANDS = {
     "bench": bench,
 }
 for _name, _module in _COMMANDS.items():
-    app.command(_name, context_settings=getattr(_module, "SETTINGS", None))(reported(_module.command))
+    app.command(_name, cls=Command, context_settings=getattr(_module, "SETTINGS", None))(reported(_module.command))
 
 
 def main(args: Sequence[str] | None = None) -> None:

@@ -5,7 +5,7 @@ import inspect
 import json
 import sys
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, NoReturn
 
 import typer
 
@@ -31,6 +31,19 @@ def status_of(rows: Sequence[dict[str, Any]]) -> int:
     return 0 if rows else 1
 
 
+def report_of(error: Exception) -> Report:
+    """Print an error, and return the report of a command that did nothing."""
+    print(printable(f"Error: {error}"), file=sys.stderr)
+    return Report({"error": str(error)}, "", 2)
+
+
+def finish(report: Report, as_json: bool) -> NoReturn:
+    """Print a report, and exit with its status."""
+    if (as_json and report.document is not None) or report.text:
+        typer.echo(json.dumps(report.document, indent=2) if as_json else printable(report.text))
+    raise typer.Exit(report.status)
+
+
 def reported(command: Callable[..., Report]) -> Callable[..., None]:
     """Give a command `--json`, and print its report or its error."""
 
@@ -39,11 +52,8 @@ def reported(command: Callable[..., Report]) -> Callable[..., None]:
         try:
             report = command(**options)
         except (AgrizooError, OSError) as error:
-            print(printable(f"Error: {error}"), file=sys.stderr)
-            report = Report({"error": str(error)}, "", 2)
-        if (as_json and report.document is not None) or report.text:
-            typer.echo(json.dumps(report.document, indent=2) if as_json else printable(report.text))
-        raise typer.Exit(report.status)
+            report = report_of(error)
+        finish(report, as_json)
 
     flag = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Json)
     run.__signature__ = inspect.Signature([*inspect.signature(command).parameters.values(), flag])  # type: ignore[attr-defined]

@@ -3,12 +3,14 @@
 import math
 import threading
 from queue import LifoQueue
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agrizoo.engines.base import Batch, fixed_side
+from agrizoo.engines.forks import after_fork, never_free
 from agrizoo.engines.runtime import core, has_bfloat16, read_graph, set_input_type
 from agrizoo.errors import UsageError, WeightsError, first_line
 from agrizoo.store.folder import Graph, ModelFolder
@@ -43,6 +45,8 @@ class OpenVinoEngine:
 
     name = "openvino"
     device = "cpu"
+    _max_streams = MAX_STREAMS
+    _instances: ClassVar[WeakSet[OpenVinoEngine]] = WeakSet()
 
     def __init__(self, graph: Graph, precision: str) -> None:
         supported = ["bfloat16", "float32"] if has_bfloat16() else ["float32"]
@@ -52,12 +56,22 @@ class OpenVinoEngine:
             raise UsageError(f"OpenVINO cannot use {precision} on this processor. Choose {' or '.join(supported)}.")
         self._hint = _HINTS[float_type]
         self.precision = "int8" if graph.quantised else float_type
-        self.streams: int = min(MAX_STREAMS, core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
+        self.streams: int = min(self._max_streams, core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
         self.threads = 0
         """The number of threads, which is known after the first call."""
         self._static_shapes: set[tuple[int, ...]] = set()
         self._requests: dict[_Variant, LifoQueue[Any]] = {}
         self._compiling = threading.Lock()
+        self._instances.add(self)
+        after_fork(OpenVinoEngine._start_again)
+
+    @staticmethod
+    def _start_again() -> None:
+        """Drop the graphs that a forked process inherited. It uses one stream, which runs in the calling thread."""
+        OpenVinoEngine._max_streams = 1
+        for engine in OpenVinoEngine._instances:
+            never_free(engine._requests)
+            engine.streams, engine._requests, engine._compiling = 1, {}, threading.Lock()
 
     def __call__(self, batch: Batch, throughput: bool = False) -> NDArray[Any]:
         values = _scaled_to_255(batch)

@@ -22,7 +22,7 @@ from agrizoo.imagery.render import as_photo, write_jpeg
 from agrizoo.inference.results import Classification
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.text import csv_lines, csv_text
-from agrizoo.writing import new_folder, replacing, write_json, write_text
+from agrizoo.writing import new_folder, replacing, write_csv, write_json
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 OUTCOME_COLOURS = {
@@ -81,10 +81,10 @@ class EvalReport:
         if counts := scores.get("confusion"):
             classes = list(scores["f1"])
             rows = ([name, *row] for name, row in zip(classes, counts, strict=True))
-            write_text(self.out / "confusion.csv", csv_lines([["true \\ predicted", *classes], *rows]))
+            write_csv(self.out / "confusion.csv", csv_lines([["true \\ predicted", *classes], *rows]))
             write_confusion(self.out / "confusion.png", classes, np.array(counts))
         if self.rows:
-            write_text(self.out / "predictions.csv", csv_text(self.rows))
+            write_csv(self.out / "predictions.csv", csv_text(self.rows))
         write_json(self.out / "scores.json", scores)
 
 

@@ -26,7 +26,7 @@ from agrizoo.store.folder import write_export
 from agrizoo.store.names import ModelLike
 from agrizoo.weights.create import load_network
 from agrizoo.weights.save import spec_for
-from agrizoo.writing import new_folder, replacing, require_new, require_writable
+from agrizoo.writing import new_file, new_folder, require_new, require_writable
 
 FORMATS = ("onnx", "openvino", "deepness")
 SPEC_KEY = "agrizoo_spec"
@@ -76,7 +76,7 @@ def export(
         network = deepness.with_camera_bands(network)
     spec = network.spec = replace(spec_for(network)[0], trained=True)  # A module is assumed to be trained.
     report: dict[str, Any] = {"output": str(path), "format": format}
-    with torch.no_grad(), (new_folder if format == "openvino" else replacing)(path) as partial:
+    with torch.no_grad(), (new_folder if format == "openvino" else new_file)(path) as partial:
         if format == "openvino":
             batches = check_batches(network, fixed_side(spec))
             write_export(partial, spec, convert(network, batches))

@@ -5,7 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,25 @@ class Cluster:
             ) from error
 
 
+def _placements(nodes: list[dict[str, Any]], count: int | None) -> list[dict[str, Any]]:
+    """Return Ray's options for each worker. The machines take turns, and the workers of one machine share its cores.
+
+    Ray itself may put all the workers on one machine, and would give each one thread.
+    """
+    cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in nodes if node["Alive"]}
+    machines = sorted(filter(cores.get, cores), key=lambda machine: -cores[machine])
+    if not machines:
+        raise UsageError("No machine of the Ray cluster offers a CPU. Add one with `ray start --address`.")
+    chosen = list(islice(cycle(machines), count or len(machines)))
+    return [
+        {
+            "label_selector": {"ray.io/node-id": machine},
+            "runtime_env": {"env_vars": {"OMP_NUM_THREADS": str(max(1, cores[machine] // chosen.count(machine)))}},
+        }
+        for machine in chosen
+    ]
+
+
 @contextmanager
 def join_cluster(address: str, count: int | None, model: ModelLike, options: dict[str, Any]) -> Iterator[Cluster]:
     """Start workers on a running cluster. It starts no cluster, because a new head contacts cloud metadata hosts."""
@@ -71,10 +90,9 @@ def join_cluster(address: str, count: int | None, model: ModelLike, options: dic
             raise UsageError(
                 f"No Ray cluster answers at {address} ({first_line(error)}). Start one with `ray start`."
             ) from error
-    machines = sum(node["Alive"] and node["Resources"].get("CPU", 0) > 0 for node in ray.nodes())
-    # Each worker uses all its machine's cores. It reserves none, so it never has to wait for free ones.
-    actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Worker)
-    workers = [actor.remote(Path.cwd(), model, options) for _ in range(count or max(1, machines))]
+    # Each worker reserves no core, so it never has to wait for free ones.
+    actor = ray.remote(num_cpus=0)(_Worker)
+    workers = [actor.options(**place).remote(Path.cwd(), model, options) for place in _placements(ray.nodes(), count)]
     try:
         yield Cluster(ray, workers)
     finally:

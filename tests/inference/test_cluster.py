@@ -8,6 +8,7 @@ from PIL import Image
 
 import agrizoo
 from agrizoo.imagery.demo_field import draw_field
+from agrizoo.inference.cluster import _placements
 
 ON_A_CLUSTER = """
 import json, agrizoo
@@ -41,3 +42,17 @@ def test_two_workers_give_the_same_results_as_one_process(predictor, python, tmp
     assert shared[10]["unlike_percent"] == alone[10]["unlike_percent"] > 30
     assert "broken.jpg" in shared[9]["error"]
     assert np.array_equal(read(tmp_path / "shared/map.tif"), read(tmp_path / "alone/map.tif"))
+
+
+def test_workers_are_spread_over_the_machines_and_share_their_cores():
+    machines = {"head": 0, "small": 4, "large": 16, "lost": 64}
+    nodes = [{"NodeID": name, "Alive": name != "lost", "Resources": {"CPU": n}} for name, n in machines.items()]
+
+    def placed(count):
+        return [
+            (place["label_selector"]["ray.io/node-id"], place["runtime_env"]["env_vars"]["OMP_NUM_THREADS"])
+            for place in _placements(nodes, count)
+        ]
+
+    assert placed(None) == [("large", "16"), ("small", "4")]
+    assert placed(3) == [("large", "8"), ("small", "4"), ("large", "8")]
