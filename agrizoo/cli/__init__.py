@@ -9,6 +9,7 @@ import typer
 
 from agrizoo.cli import (
     bench,
+    compare,
     count,
     demo,
     evaluate,
@@ -19,6 +20,7 @@ from agrizoo.cli import (
     predict,
     prescribe,
     push,
+    reproduce,
     rows,
     train,
 )
@@ -44,6 +46,8 @@ _COMMANDS = {
     "prescribe": prescribe,
     "train": train,
     "eval": evaluate,
+    "compare": compare,
+    "reproduce": reproduce,
     "export": export,
     "push": push,
     "bench": bench,
