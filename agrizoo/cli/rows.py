@@ -24,7 +24,7 @@ def command(
     done = find_rows(mask, out, spacing=spacing, classes=classes)
     north = "grid north" if done["unit"] == "m" else "the top"
     lines = [
-        f"Rows:    {done['spacing']:.3g} {done['unit']} apart, at {done['angle']:.1f} degrees clockwise from {north}",
+        f"Rows:    {done['spacing']:.3g} {done['unit']} apart, at {done['angle']:g} degrees clockwise from {north}",
         f"Cover:   {done['crop_percent']:.3g} % crop, {done['weed_percent']:.3g} % weed, "
         f"and {done['unknown_percent']:.3g} % unknown plants, where no rows show",
         f"Written: {' and '.join(done['files'])}, which shows crop in green, weed in magenta and unknown in yellow",

@@ -46,11 +46,11 @@ class PlantFile(NamedTuple):
     def angle_of(self, wave: Wave) -> float:
         """Return the direction of rows in degrees clockwise from grid north, or from the top of a photo."""
         if self.grid is None:
-            return wave.direction
+            return round(wave.direction, 2) % 180
         transform, direction = self.grid.transform, math.radians(wave.direction)
         right, down = complex(transform.d, transform.a), complex(transform.e, transform.b)  # north + i * east
         heading = math.sin(direction) * right / abs(right) - math.cos(direction) * down / abs(down)
-        return math.degrees(math.atan2(heading.imag, heading.real)) % 180
+        return round(math.degrees(math.atan2(heading.imag, heading.real)) % 180, 2) % 180
 
 
 @contextmanager

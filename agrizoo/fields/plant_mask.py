@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Collection
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -60,19 +60,22 @@ class PlantMask:
 
     def read(self, window: Window) -> Mask:
         """Return `SOIL`, `PLANT` or `NODATA` for each pixel. The window may reach outside the mask."""
-        return _padded(
-            lambda part: np.asarray(Image.fromarray(self._read(part)).point(self._table)), window, self.shape, NODATA
-        )
+        return _padded(self._read_inside, window, self.shape, NODATA)
+
+    def _read_inside(self, window: Window) -> Mask:
+        values = self._read(window)
+        if self._table[:2] == [SOIL, PLANT] and (values + np.uint8(1)).max() <= 2:  # It holds only 0, 1 and 255.
+            return values
+        return np.asarray(Image.fromarray(values).point(self._table))
 
     def cover(self, cells: Window, step: int) -> Cover:
         """Return a window of the mask after it is reduced by `step`, which is a power of two."""
         if step < self.overview_step:
             plant, valid = self._reduced(cells, step)
         else:
-            factor = step // self.overview_step
-            window = scaled(cells, factor)
             plant, valid = (
-                _reduce(_padded(layer.__getitem__, window, layer.shape, 0), factor) for layer in self._overview
+                _padded(partial(_reduced_window, layer, step // self.overview_step), cells, self.cells(step), 0)
+                for layer in self._overview
             )
         return Cover(plant / np.float32(255), valid / np.float32(255))
 
@@ -137,6 +140,10 @@ def _starts(length: int, side: int) -> list[int]:
 
 def _reduce(values: Mask, factor: int) -> Mask:
     return values if factor == 1 else np.asarray(Image.fromarray(values).reduce(factor))
+
+
+def _reduced_window(values: Mask, factor: int, cells: Window) -> Mask:
+    return _reduce(_padded(values.__getitem__, scaled(cells, factor), values.shape, 0), factor)
 
 
 def _padded(read: Callable[[Window], Mask], window: Window, shape: tuple[int, ...], fill: int) -> Mask:

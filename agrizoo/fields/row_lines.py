@@ -85,7 +85,7 @@ class RowLines:
             np.arange(span.start, span.stop) // self.step - cells.start
             for span, cells in zip(window, self.cells, strict=True)
         )
-        return values[rows[0] : rows[-1] + 1].take(columns, 1).take(rows - rows[0], 0)
+        return values[rows[0] : rows[-1] + 1].take(columns, 1)[rows - rows[0]]
 
 
 def _in_256ths(cycles: Array) -> Array:

@@ -49,13 +49,20 @@ class Wave(NamedTuple):
 
 def survey(mask: PlantMask, spacing: float | None = None) -> Wave | None:
     """Return the clearest rows in samples of a mask at every scale, or None if it has none."""
+    found = _survey(mask, spacing, WINDOWS)
+    if found is None and math.prod(mask.shape) > WINDOWS * WINDOW**2:  # The field may be a small part of the mask.
+        found = _survey(mask, spacing, 10 * WINDOWS)
+    return found
+
+
+def _survey(mask: PlantMask, spacing: float | None, count: int) -> Wave | None:
     best, best_score, step = None, 0.0, 1
     while True:
         cell = mask.pixel[0] * step, mask.pixel[1] * step
         low, high = MIN_CELLS * max(cell), math.inf
         if spacing is not None:
             low, high = max(low, spacing / SAME_SPACING), spacing * SAME_SPACING
-        windows = mask.sample_windows(WINDOW, step, WINDOWS) if low < min(high, WINDOW * max(cell)) else []
+        windows = mask.sample_windows(WINDOW, step, count) if low < min(high, WINDOW * max(cell)) else []
         found = [
             wave
             for window in windows
