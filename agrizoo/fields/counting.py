@@ -159,6 +159,8 @@ def _find_plants(path: Path, file: PlantFile, settings: _Settings) -> tuple[Stan
     mask, width = file.mask, settings.size or typical_width(file.mask)
     if not mask.has_data():
         raise ImageError(f"{path}: none of its pixels has data.")
+    if file.tags:
+        log.warning("%s: a part of it is unlike the model's training data, and the plants there are not counted.", path)
     if width is None:
         return Stand(np.zeros((0, 2)), np.zeros((0, 2)), mask.pixel), None
     if width > max(length * side for length, side in zip(mask.shape, mask.pixel, strict=True)) * 2:

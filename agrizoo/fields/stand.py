@@ -169,7 +169,8 @@ class _Linker:
                 near = np.where(near < count, near, todo[:, None])
                 steps = self._positions[near] - self._positions[todo, None]
                 along, aside = ((steps * axis[:, None]).sum(2) for axis in (forward, sideways))
-                along[(along <= 0) | (np.abs(aside) > 0.4 * spacing)] = np.inf
+                is_behind = (along < 0) | ((along == 0) & (near <= todo[:, None]))
+                along[is_behind | (np.abs(aside) > 0.4 * spacing)] = np.inf
                 found = np.flatnonzero(along.min(1) <= ahead + 0.3 * spacing)  # A nearer one cannot be out of reach.
                 best = along[found].argmin(1)
                 following[todo[found]], distances[todo[found]] = near[found, best], along[found, best]

@@ -1,18 +1,14 @@
 """Build `plots.csv`, which has a row for each input and plot."""
 
-from decimal import Decimal
 from pathlib import Path
 from textwrap import shorten
-from typing import Any
-
-import shapely
 
 from agrizoo.errors import ImageError, UsageError
 from agrizoo.fields.areas import PixelAreas
+from agrizoo.fields.plot_labels import PlotLabels
 from agrizoo.fields.plots import index_names, measure_plots
 from agrizoo.imagery.mask_files import open_mask
 from agrizoo.imagery.sources import RasterFiles, open_image
-from agrizoo.imagery.vectors import read_polygons
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tables import UNLIKE_COLUMN, Row, cover_row, empty_row
 from agrizoo.log import log
@@ -26,52 +22,30 @@ class PlotTable:
 
     def __init__(self, path: Path, spec: ModelSpec, rasters: list[RasterFiles]) -> None:
         """Read the plots. Raise an error, before any prediction, if none of them lies on any of the rasters."""
-        self.path, self.spec, self.features = path, spec, read_polygons(path)
+        self.path, self.spec = path, spec
         self.empty = {"valid_percent": None} | empty_row(spec, with_areas=True)
         self.rows: dict[str, list[Row]] = {}
         """The rows of each input, by its name."""
         taken = {
-            "file",
-            "feature",
             *self.empty,
             UNLIKE_COLUMN,
             INDEX_PIXELS_COLUMN,
             *(f"{name}_mean" for name in index_names(("nir", "red", "green", "blue", "rededge"))),
         }
-        self.attributes: dict[str, Any] = {}
-        for name, values in self.features.attributes.items():
-            while name in taken or name in self.attributes:
-                name = f"plot_{name}"
-            self.attributes[name] = values
+        self.labels = PlotLabels(path, taken)
+        self.features, self.name_of = self.labels.features, self.labels.name_of
         if not rasters:
             raise UsageError(f"{path}: plots need a georeferenced raster, and no input has both a CRS and a transform.")
-        if not any(self._lies_on(raster) for raster in rasters):
+        if not any(self.labels.lie_on(raster.grid) for raster in rasters):
             others = " or the other rasters" if len(rasters) > 1 else ""
             raise ImageError(
                 f"{path}: none of its plots lies on {rasters[0].name}{others}. "
                 "Check its CRS, and that longitude and latitude are not swapped."
             )
 
-    def _lies_on(self, raster: RasterFiles) -> bool:
-        return bool(
-            shapely.intersects(self.features.in_pixels(raster.grid), shapely.box(0, 0, *raster.grid.shape[::-1])).any()
-        )
-
-    def name_of(self, index: int) -> str:
-        """Return a plot's first attribute that is not empty, or else its number."""
-        return next(
-            (str(values[index]) for values in self.attributes.values() if values[index] not in (None, "")),
-            str(index + 1),
-        )
-
     def add_empty(self, file: str) -> list[Row]:
         """Add and return an input's rows, with the plots' attributes but no measurements."""
-        self.rows[file] = [
-            {"file": file, "feature": index + 1}
-            | {name: values[index] for name, values in self.attributes.items()}
-            | self.empty
-            for index in range(len(self.features.geometries))
-        ]
+        self.rows[file] = [row | self.empty for row in self.labels.rows(file)]
         return self.rows[file]
 
     def add(self, raster: RasterFiles, mask_path: Path, predictor: Predictor) -> None:
@@ -95,8 +69,5 @@ class PlotTable:
             log.warning("%s: %d of its plots hold no pixel of %s: %s", self.path, len(missed), raster.name, names)
 
     def cells(self, file: str) -> list[Row]:
-        """Return an input's rows for a CSV file. Attributes keep all their digits, unlike measurements."""
-        return [
-            row | {name: Decimal(repr(row[name])) for name in self.attributes if isinstance(row[name], float)}
-            for row in self.rows[file]
-        ]
+        """Return an input's rows for a CSV file."""
+        return self.labels.cells(self.rows[file])
