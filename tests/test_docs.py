@@ -52,6 +52,10 @@ def test_the_examples_run(page, cli, write_set, field, tmp_path, monkeypatch):
     write_raster(tmp_path / "ortho.tif", field[0])
     for name in ("field.gpkg", "plots.gpkg")[: 1 if page == "plots.md" else 2]:
         write_polygons(tmp_path / name, [(10, 10, 240, 190)])
+    for name, heights in {"dsm.tif": 400 + 0.4 * field[1], "dtm.tif": 400 + 0.0 * field[1]}.items():
+        write_raster(tmp_path / name, heights)
+    for date in ("2026-06-01", "2026-06-14"):
+        write_raster(tmp_path / f"flights/{date}.tif", field[0])
     small = {"crop": 32, "batch_size": 2, "fine_tune_rate": 1e-6}
     Path("small.json").write_text(json.dumps(small))
     Path("small-ulku.json").write_text(json.dumps(small | {"base": "ulku"}))
