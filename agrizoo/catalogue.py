@@ -3,12 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from agrizoo.spec import Resize
+from agrizoo.spec import About, Resize
 
 OWN_CODE = "its user's own code"
 IMAGENET = "imagenet"
+
+
+class HubBackbone(NamedTuple):
+    """Other people's weights for an architecture's backbone, which come without a head."""
+
+    tag: str
+    repository: str
+    """`org/repo@commit`."""
+    sha256: str
+    about: About
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,8 @@ class Architecture:
     """
     imagenet_backbone: bool = False
     """Whether `<name>.imagenet` exists, with a pretrained backbone and the rest randomly initialised."""
+    hub_backbone: HubBackbone | None = None
+    """The weights that the architecture exists for. `pretrained=True` loads them, with a randomly initialised head."""
     needs_float32: bool = False
     """Whether lower precision would change its result, at a threshold or in max-unpooling indices."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
@@ -41,8 +53,14 @@ class Architecture:
 
     @property
     def all_tags(self) -> list[str]:
-        """The tags of the released weights, followed by that of the ImageNet backbone if there is one."""
-        return [*self.tags, IMAGENET] if self.imagenet_backbone else list(self.tags)
+        """The tags of the released weights, followed by that of the pretrained backbone if there is one."""
+        return [*self.tags, self.backbone_tag] if self.backbone_tag else list(self.tags)
+
+    @property
+    def backbone_tag(self) -> str | None:
+        if self.hub_backbone:
+            return self.hub_backbone.tag
+        return IMAGENET if self.imagenet_backbone else None
 
     @property
     def built_in(self) -> bool:
@@ -317,6 +335,25 @@ ARCHITECTURES = (
             "imagenet": "timm/mobilenetv3_large_100.ra_in1k@96f46a1c52932f27492dff66c72378eb99b443a7",
             "bean_diseases": None,
         },
+    ),
+    _classifier(
+        "dinov2",
+        "DINOv2",
+        "dinov2:DinoV2",
+        "Oquab et al., arXiv:2304.07193, 2023, with the registers of Darcet et al., arXiv:2309.16588, 2023",
+        "It is timm's ViT-S/14. It is the one to choose for few labels: `train` keeps it frozen, and fits only a head.",
+        "The head is our own. It is linear, on the class token, the centre-weighted mean and the deviation of the "
+        "patch tokens of each of the last four blocks.",
+        "Its input is 224 px, and not the 518 px of the last stage of its pretraining.",
+        hub_backbone=HubBackbone(
+            "lvd142m",
+            "timm/vit_small_patch14_reg4_dinov2.lvd142m@c04b5193082a8d5b0c4856c7937384a48136c5de",
+            "dca70548ecd7b03ffba6172c4db403014511b5ee6073f9fca72ba9e6e602a25d",
+            About(
+                license="Apache-2.0",
+                credit="DINOv2 by Meta AI (Oquab et al. 2023), from timm/vit_small_patch14_reg4_dinov2.lvd142m.",
+            ),
+        ),
     ),
     _upscaler(
         "lapsrn",

@@ -12,10 +12,10 @@ from torch import nn
 import agrizoo
 from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.engines.graph import PixelsToResult
-from agrizoo.engines.openvino_engine import OpenVinoEngine
 from agrizoo.exporting.onnx_graphs import require_onnxruntime
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
 
+TINY_VIT = {"embed_dim": 16, "depth": 4, "num_heads": 2, "init_values": 1.0}
 TASK = {arch.name: arch.task for arch in ARCHITECTURES}
 
 
@@ -24,6 +24,7 @@ def name(request):
     with pytest.MonkeyPatch.context() as patch:
         # Narrower dense layers spare 450 MB of random numbers in each test. test_sizes.py builds the full ones.
         patch.setattr("agrizoo.models.classification.baselines.VGG16.options", {"mlp_ratio": 1 / 16})
+        patch.setattr("agrizoo.models.classification.dinov2.DinoV2.options", TINY_VIT)
         yield request.param
 
 
@@ -118,7 +119,7 @@ def test_openvino_agrees_with_torch_at_other_sizes(name, model):
         model = copy.copy(model)
         model.spec = replace(model.spec, resize=replace(model.spec.resize, size=images(name, 1, 3, 72, 72).shape[-1]))
     engine = agrizoo.Predictor(model, "cpu", precision="float32").engine
-    assert isinstance(engine, OpenVinoEngine)
+    assert engine.name == "openvino"
     for count, size in zip((1, 3, 2), sizes, strict=False):
         batch = images(name, count, 3, *size).sigmoid().permute(0, 2, 3, 1).contiguous()
         with torch.no_grad():

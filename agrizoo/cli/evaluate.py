@@ -18,6 +18,7 @@ from agrizoo.cli.options import (
     Nodata,
     Precision,
     SplitFile,
+    Undrawn,
     model_name,
 )
 from agrizoo.cli.reporting import Report
@@ -33,6 +34,7 @@ def command(
     degrade: Annotated[bool, Option("--degrade", help="Also score under noise, blur and low resolution.")] = False,
     labels: Labels = None,
     class_field: ClassField = None,
+    undrawn: Undrawn = None,
     bands: Bands = None,
     full_scale: FullScale = None,
     nodata: Nodata = None,
@@ -46,6 +48,7 @@ def command(
 
     options: dict[str, Any] = {"out": out, "labels": labels, "class_field": class_field, "bands": bands}
     options |= {"full_scale": full_scale, "nodata": nodata, "engine": engine, "device": device, "precision": precision}
+    options |= {"undrawn": undrawn}
     scores = evaluate(model_name(model, network), data, split, split_file=split_file, degrade=degrade, **options)
     text = f"{_table(scores)} on {scores['images']} images ({scores['split']})."
     if "refused" in scores:

@@ -20,6 +20,7 @@ from agrizoo.cli.options import (
     Network,
     Nodata,
     SplitFile,
+    Undrawn,
     model_name,
 )
 from agrizoo.cli.reporting import Report
@@ -35,7 +36,9 @@ def command(
     minutes: Annotated[float | None, Option(help="The time limit for the whole run, with scoring.")] = None,
     scratch: Annotated[bool, Option("--scratch", help="Start from randomly initialised weights.")] = False,
     resume: Annotated[bool, Option("--resume", help="Continue from the last checkpoint in --out.")] = False,
-    recipe: Annotated[str | None, Option(help="ours, ulku, ulku_wheat_rust, ji_yang, or a JSON file.")] = None,
+    recipe: Annotated[
+        str | None, Option(help="ours, few_labels, ulku, ulku_wheat_rust, ji_yang, or a JSON file.")
+    ] = None,
     lr: Annotated[float | None, Option(help="The peak learning rate, in place of the recipe's.")] = None,
     batch_size: Annotated[int | None, Option(help="The number of crops in a step, in place of the recipe's.")] = None,
     freeze: Annotated[bool, Option("--freeze", help="Keep the backbone as it is, and train the rest.")] = False,
@@ -46,6 +49,7 @@ def command(
     teacher: Annotated[str | None, Option(help="A trained model to distil from, in addition to the labels.")] = None,
     labels: Labels = None,
     class_field: ClassField = None,
+    undrawn: Undrawn = None,
     about: Annotated[Path | None, Option(help="A JSON file with trained_on, limits, license and credit.")] = None,
     bands: Bands = None,
     use: Annotated[str | None, Option(help="The bands that the model takes, such as ndvi. By default all.")] = None,
@@ -69,7 +73,7 @@ def command(
     options |= {"degrade": degrade, "prune": prune}
     options |= {"teacher": teacher and model_name(teacher), "labels": labels, "class_field": class_field}
     options |= {"bands": bands, "use": use, "full_scale": full_scale, "nodata": nodata, "device": device, "seed": seed}
-    options |= {"group": group, "split_file": split_file}
+    options |= {"group": group, "split_file": split_file, "undrawn": undrawn}
     if folds is not None or seeds is not None:
         summary = cross_validate(name, data, out, folds=folds, seeds=1 if seeds is None else seeds, **options)
         columns = ["mean", "deviation"]
@@ -81,12 +85,17 @@ def command(
 
 
 def _table(scores: list[dict[str, Any]], columns: list[str], out: Path) -> str:
+    if not scores:
+        return (
+            f"There are too few labels to score the model. Look at its results before you trust them.\nSaved in {out}."
+        )
+    scored_on = f"Scored on: {scores[0]['split']}. " if "split" in scores[0] else ""
     rows = (
         [f"{score['metric']} {score['class_name'] or ''}", *(format_number(score[column]) for column in columns)]
         for score in scores
         if score["metric"] != "f1"
     )
-    return f"{aligned([['score', *columns], *rows])}\nSaved in {out}."
+    return f"{aligned([['score', *columns], *rows])}\n{scored_on}Saved in {out}."
 
 
 def _argument(text: str) -> tuple[str, Any]:

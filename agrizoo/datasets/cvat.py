@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from agrizoo.datasets.examples import EVERYTHING, Example, for_each
 from agrizoo.datasets.image_names import ImageIndex, as_split
-from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, boxes_only_error, ellipse, polygon
+from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, boxes_only_error, ellipse, line, points, polygon
 from agrizoo.datasets.unlabelled import leave_out_if_most, without_shapes
 from agrizoo.errors import DatasetError, ImageError
 
@@ -76,6 +76,10 @@ def _geometries(file: Path, shape: ElementTree.Element, size: tuple[int, int]) -
             return []
         case "polygon":
             return polygon(file, re.split("[,;]", shape.attrib["points"]))
+        case "points":
+            return points(file, re.split("[,;]", shape.attrib["points"]))
+        case "polyline":
+            return line(file, re.split("[,;]", shape.attrib["points"]))
         case "ellipse":
             return ellipse(file, *numbers("cx", "cy", "rx", "ry"), degrees=float(shape.get("rotation", 0)))
         case "box":

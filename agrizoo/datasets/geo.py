@@ -1,4 +1,4 @@
-"""Labels for a georeferenced raster that are polygons in any CRS."""
+"""Labels for a georeferenced raster that are polygons, lines or points in any CRS."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +12,7 @@ from agrizoo.datasets.shapes import Annotations, LabelledShape
 from agrizoo.errors import ImageError, suggest
 from agrizoo.imagery.sources import find_raster, read_image
 from agrizoo.imagery.vectors import read_polygons, window_of
+from agrizoo.imagery.windows import Window, full_window
 from agrizoo.spec import numbered_classes
 
 _CLASS_FIELDS = ("class", "classname", "class_name", "label", "category", "class_id", "classvalue")
@@ -19,22 +20,27 @@ _NOT_CLASSES = ("id", "fid", "objectid", "area", "shape_area", "shape_leng", "sh
 
 
 def example(raster: Path, file: Path, class_field: str | None) -> Example:
-    """Return the raster with its polygons converted to pixel coordinates."""
+    """Return the raster with its shapes converted to pixel coordinates."""
     if not (found := find_raster(raster)):
         read_image(raster)  # If the file is damaged, this raises the more useful error.
-        raise ImageError(f"{raster}: it has no CRS, so the polygons cannot be placed on it. Georeference it first.")
+        raise ImageError(f"{raster}: it has no CRS, so the labels cannot be placed on it. Georeference it first.")
     grid, features = found.grid, read_polygons(file)
     in_pixels = features.in_pixels(grid)
     names = _classes(file, features.attributes, class_field, len(in_pixels))
     inside = shapely.intersects(in_pixels, shapely.box(0, 0, *grid.shape[::-1]))
-    if not (extent := inside.any() and window_of(shapely.total_bounds(in_pixels[inside]), grid.shape)):
-        raise ImageError(f"{file}: none of its polygons lies on {raster.name}. Check the CRS of both.")
+    if (shapely.get_dimensions(in_pixels[inside]) < 2).any():  # Points and lines are samples of the whole raster.
+        extent: Window | None = full_window(grid.shape)
+    else:
+        extent = window_of(shapely.total_bounds(in_pixels[inside]), grid.shape) if inside.any() else None
+    if not extent:
+        kind = "polygons" if (shapely.get_dimensions(in_pixels) == 2).all() else "marks"
+        raise ImageError(f"{file}: none of its {kind} lies on {raster.name}. Check the CRS of both.")
     shapes = [LabelledShape(names[index], in_pixels[index]) for index in np.flatnonzero(inside)]
     return Example(raster, Annotations(file, sorted({shape.name for shape in shapes}), shapes, extent=extent))
 
 
 def _classes(file: Path, attributes: Mapping[str, list[Any]], field: str | None, count: int) -> list[str]:
-    """Return the class of each polygon. If no attribute could hold a class, all polygons have the same one."""
+    """Return the class of each shape. If no attribute could hold a class, all shapes have the same one."""
     fields = {name.lower(): name for name in attributes}
     if field is None:
         field = next((name for name in _CLASS_FIELDS if name in fields), None)
@@ -45,7 +51,7 @@ def _classes(file: Path, attributes: Mapping[str, list[Any]], field: str | None,
         if len(filled) > 1 or len(set(map(str, attributes[filled[0]]))) > max(1, count / 2):
             raise ImageError(
                 f"{file}: which attribute is the class? Pass --class-field with one of {', '.join(filled)}, "
-                "or with 'none' if all polygons are of one class."
+                "or with 'none' if all shapes are of one class."
             )
         field = filled[0]
     if field.lower() not in fields:
@@ -56,5 +62,5 @@ def _classes(file: Path, attributes: Mapping[str, list[Any]], field: str | None,
         "" if value is None else str(value).strip().removesuffix(".0") for value in attributes[fields[field.lower()]]
     ]
     if not all(names):
-        raise ImageError(f"{file}: polygon {names.index('') + 1} has no {field}. Give it one, or delete it.")
+        raise ImageError(f"{file}: shape {names.index('') + 1} has no {field}. Give it one, or delete it.")
     return names

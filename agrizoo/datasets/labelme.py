@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from agrizoo.datasets.examples import Example, for_each, read_typed
-from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, polygon
+from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, line, points, polygon
 from agrizoo.datasets.unlabelled import leave_out
 from agrizoo.errors import ImageError
 from agrizoo.imagery.photos import decoding
@@ -50,13 +50,19 @@ def _geometries(file: Path, shape: _Shape, size: tuple[int, int] | None) -> list
     match shape.shape_type or "polygon", shape.points:
         case "rectangle", [first, second]:
             return [shapely.box(*first, *second)]
-        case "polygon" | "rectangle" | "oriented_rectangle" | "rotation", points:
-            return polygon(file, points)
+        case "polygon" | "rectangle" | "oriented_rectangle" | "rotation", corners:
+            return polygon(file, corners)
+        case "point" | "points", pairs:
+            return points(file, pairs)
+        case "line" | "linestrip", corners:
+            return line(file, corners)
         case "circle", [centre, rim]:
             return [shapely.Point(centre).buffer(float(np.hypot(*np.subtract(centre, rim))), 32)]
         case "mask", [first, second] if shape.mask and size:
             return [Bitmap(shapely.box(*first, *second).area, partial(_decode_bitmap, file, shape.mask, first, size))]
-    raise ImageError(f"{file}: its {shape.shape_type} '{shape.label}' has no area. Draw it as a polygon, or delete it.")
+    raise ImageError(
+        f"{file}: its {shape.shape_type} '{shape.label}' cannot be read. Draw it as a polygon, or delete it."
+    )
 
 
 def _decode_bitmap(file: Path, png: bytes, corner: tuple[float, float], size: tuple[int, int]) -> NDArray[np.bool_]:

@@ -12,7 +12,7 @@ from agrizoo.datasets.masks import MaskValues, scan_masks
 from agrizoo.datasets.rotation import find_rotations
 from agrizoo.datasets.shapes import Annotations
 from agrizoo.datasets.unlabelled import warn_of_empty_labels, without_shapes
-from agrizoo.errors import DatasetError, ImageError, UsageError
+from agrizoo.errors import DatasetError, ImageError, UsageError, require_choice
 from agrizoo.imagery.colours import BACKGROUND_NAMES, named_background, names_an_object
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import Mask
@@ -23,6 +23,8 @@ from agrizoo.log import log
 from agrizoo.spec import MAX_CLASSES, NODATA, class_order, numbered_classes, require_names
 
 type Names = tuple[str, ...]
+UNDRAWN = BACKGROUND, UNKNOWN = "background", "unknown"
+"""What the pixels outside all shapes can be."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,13 @@ class Labels:
     masks: MaskValues | None = None
     rotations: dict[Path, int] = field(default_factory=dict)
     """The EXIF orientation of each photo whose labels were drawn before it was applied."""
+    background_is_assumed: bool = False
+    """Whether polygons on a map are taken to outline every object, although nothing says so."""
+
+    @property
+    def background(self) -> int:
+        """The class of the ground between the objects."""
+        return named_background(self.classes) or 0
 
     def read(self, example: Example, image: PreparedImage) -> Array | None:
         """Return the class index of an image, or of each pixel. A pixel without a label or data is 255."""
@@ -65,23 +74,31 @@ def _require_size(example: Example, subject: str, found: tuple[int, ...], size: 
         raise ImageError(f"{subject} {sizes[0]}, but {example.image.name}, upright, is {sizes[1]}. Make them equal.")
 
 
-def scan_labels(found: LabelledSet, examples: Sequence[Example], model_classes: Names | None = None) -> Labels:
-    """Read all the labels to find the classes. `model_classes` are used if the dataset lists none."""
+def scan_labels(
+    found: LabelledSet, examples: Sequence[Example], model_classes: Names | None = None, undrawn: str | None = None
+) -> Labels:
+    """Read all the labels to find the classes. `model_classes` are used if the dataset lists none.
+
+    `undrawn` is one of `UNDRAWN`. By default the shapes decide it.
+    """
     kinds = {type(example.label): example for example in examples}
     if len(kinds) > 1:
         raise DatasetError(
             f"{' and '.join(str(each.image) for each in kinds.values())} have labels in different formats. Use one."
         )
     labels = [example.label for example in examples]
+    if undrawn is not None:
+        require_choice("value of --undrawn", undrawn, UNDRAWN)
+        if not isinstance(labels[0], Annotations):
+            raise UsageError(f"--undrawn is for drawn shapes, and {found.name} has none. In a mask, 255 is unknown.")
     if labels[0] is None:
         return Labels()
     try:
         if isinstance(labels[0], str):
             result = _classification_labels(found, examples, model_classes)
         elif isinstance(labels[0], Annotations):
-            result = _annotation_labels(
-                found, list(dict.fromkeys(label for label in labels if isinstance(label, Annotations))), model_classes
-            )
+            annotation_sets = list(dict.fromkeys(label for label in labels if isinstance(label, Annotations)))
+            result = _annotation_labels(found, annotation_sets, model_classes, undrawn)
         else:
             masks = scan_masks(found, examples, model_classes)
             result = Labels(masks.classes, masks=masks)
@@ -91,7 +108,8 @@ def scan_labels(found: LabelledSet, examples: Sequence[Example], model_classes: 
         raise DatasetError(f"{found.name}: {error}") from None
     if task == "classification":
         return result
-    warn_of_empty_labels([example.image for example in without_shapes(list(examples))], len(examples))
+    if result.default_class != NODATA:
+        warn_of_empty_labels([example.image for example in without_shapes(list(examples))], len(examples))
     result = replace(result, rotations=find_rotations(_label_sizes(result, examples)))
     return _rename_background(result, model_classes) if model_classes else result
 
@@ -146,7 +164,9 @@ def _classification_labels(found: LabelledSet, examples: Sequence[Example], mode
     return Labels(classes, index)
 
 
-def _annotation_labels(found: LabelledSet, annotation_sets: list[Annotations], model_classes: Names | None) -> Labels:
+def _annotation_labels(
+    found: LabelledSet, annotation_sets: list[Annotations], model_classes: Names | None, undrawn: str | None
+) -> Labels:
     names = _distinct([name for annotations in annotation_sets for name in annotations.names if name != IGNORED])
     if len({tuple(annotations.names) for annotations in annotation_sets}) > 1:
         names = tuple(sorted(names))
@@ -167,11 +187,15 @@ def _annotation_labels(found: LabelledSet, annotation_sets: list[Annotations], m
             raise ImageError(f"{annotations.file}: it has {', '.join(unknown)}, which classes.txt does not list.")
         return {index[shape.name.casefold()] for shape in annotations.shapes}
 
-    # If the background itself is drawn, the polygons are samples, and the area between them is unlabelled.
-    sampled = any(default_class in each for each in for_each(annotation_sets, classes_drawn)) and georeferenced
-    if georeferenced:
-        log.info("The area between the polygons is %s.", "unlabelled" if sampled else classes[default_class])
-    return Labels(classes, index, NODATA if sampled else default_class)
+    draws_background = any(default_class in each for each in for_each(annotation_sets, classes_drawn))
+    if undrawn is None and (marked := next((each.file for each in annotation_sets if each.has_marks), None)):
+        log.info("%s has points or lines, so whatever is not marked is unknown.", marked)
+        undrawn = UNKNOWN
+    if undrawn is None and georeferenced and draws_background:
+        log.info("Some polygons are %s, so the area between the polygons is unknown.", classes[default_class])
+        undrawn = UNKNOWN
+    is_assumed = georeferenced and undrawn is None
+    return Labels(classes, index, NODATA if undrawn == UNKNOWN else default_class, background_is_assumed=is_assumed)
 
 
 def _aliases(listed: Names) -> dict[str, str]:

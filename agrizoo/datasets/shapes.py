@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,9 @@ from rasterio.features import rasterize
 from agrizoo.errors import ImageError
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.windows import Window
+
+MARK_RADIUS = 2.0
+"""A point or a line labels the pixels that are at most this far from it."""
 
 
 class Bitmap(NamedTuple):
@@ -42,7 +46,12 @@ class Annotations:
     normalised: bool = False
     """Whether coordinates run from 0 to 1. If not, they are in pixels."""
     extent: Window | None = None
-    """For georeferenced polygons, their bounding window in the raster. The rest is not labelled."""
+    """For georeferenced shapes, their bounding window in the raster. The rest is not labelled."""
+
+    @cached_property
+    def has_marks(self) -> bool:
+        """Whether any shape is a point or a line, which shows a class but does not outline it."""
+        return any(_is_mark(shape.geometry) for shape in self.shapes)
 
     def draw(self, size: tuple[int, int], window: Window | None, index: Mapping[str, int], default: int) -> Mask:
         """Return a mask with the class `index` of the shape at each pixel's centre, or `default` if none is.
@@ -58,7 +67,8 @@ class Annotations:
         polygons: list[tuple[Any, int]] = []
         for name, geometry in [*sorted(shapes, key=lambda shape: -shape.geometry.area), ("", None)]:
             if isinstance(geometry, shapely.Geometry):
-                polygons.append((geometry, index[name.casefold()]))
+                outline = geometry.buffer(MARK_RADIUS) if _is_mark(geometry) else geometry
+                polygons.append((outline, index[name.casefold()]))
                 continue
             if polygons:  # Draw all the polygons under this bitmap in one call.
                 rasterize(polygons, out=mask, transform=to_file)
@@ -72,19 +82,39 @@ class Annotations:
         if self.extent is None or window is None:
             return self.shapes
         block = shapely.box(window[1].start, window[0].start, window[1].stop, window[0].stop)
-        touches = shapely.intersects(block, [shape.geometry for shape in self.shapes])
+        touches = shapely.dwithin(block, [shape.geometry for shape in self.shapes], MARK_RADIUS * self.has_marks)
         return [self.shapes[index] for index in np.flatnonzero(touches).tolist()]
+
+
+def _is_mark(geometry: shapely.Geometry | Bitmap) -> bool:
+    return isinstance(geometry, shapely.Geometry) and shapely.get_dimensions(geometry) < 2
 
 
 def polygon(file: Path, coordinates: Any) -> list[shapely.Polygon]:
     """Build a polygon from x, y, x, y, ... or from pairs. Fewer than three points give an empty list."""
+    corners = _pairs(file, coordinates)
+    return [shapely.Polygon(corners)] if len(corners) > 2 else []
+
+
+def points(file: Path, coordinates: Any) -> list[shapely.Point]:
+    """Build points from x, y, x, y, ... or from pairs."""
+    return [shapely.Point(pair) for pair in _pairs(file, coordinates)]
+
+
+def line(file: Path, coordinates: Any) -> list[Any]:
+    """Build a line from x, y, x, y, ... or from pairs. A single pair gives a point."""
+    corners = _pairs(file, coordinates)
+    return [shapely.LineString(corners)] if len(corners) > 1 else points(file, corners)
+
+
+def _pairs(file: Path, coordinates: Any) -> NDArray[np.float64]:
     try:
         corners = np.array(coordinates, float).reshape(-1, 2)
     except ValueError, TypeError:
         corners = np.array([np.nan])
     if not (np.abs(corners) < 1e7).all():
-        raise ImageError(f"{file}: a polygon's corners are not pairs of numbers. Export the labels again.")
-    return [shapely.Polygon(corners)] if len(corners) > 2 else []
+        raise ImageError(f"{file}: a shape's corners are not pairs of numbers. Export the labels again.")
+    return corners
 
 
 def ellipse(file: Path, x: float, y: float, across: float, down: float, *, degrees: float) -> list[shapely.Polygon]:

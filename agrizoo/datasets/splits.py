@@ -38,14 +38,19 @@ class Fold(NamedTuple):
     total: int
 
 
+def training_examples(found: LabelledSet) -> list[Example]:
+    """Return the examples of `train`, or all of them if the dataset has no splits."""
+    if not (listing := found.splits.get("train") or found.splits.get(EVERYTHING)):
+        raise DatasetError(f"{found.name} has no train folder, only {', '.join(found.splits)}.")
+    return listing()
+
+
 def split_train_val(found: LabelledSet, fold: Fold | None = None, group: Groups | None = None) -> TrainValSplit:
     """Return the dataset's own `train` and `val`. Without `val`, or for a fold, hold out a part of `train`.
 
     With `group`, all the images of a group are on the same side.
     """
-    if not (listing := found.splits.get("train") or found.splits.get(EVERYTHING)):
-        raise DatasetError(f"{found.name} has no train folder, only {', '.join(found.splits)}.")
-    examples = listing()
+    examples = training_examples(found)
     if "val" in found.splits and not fold:
         val = found.splits["val"]()
         _require_apart(found.name, examples, val, group)

@@ -53,6 +53,7 @@ def evaluate(
     out: FilePath | None = None,
     labels: FilePath | None = None,
     class_field: str | None = None,
+    undrawn: str | None = None,
     degrade: bool = False,
     **options: Any,
 ) -> Scores:
@@ -68,6 +69,7 @@ def evaluate(
         out: a new or empty folder for the scores, the confusion matrix, and images of correct and wrong predictions.
         labels: a file of polygons, or a COCO file.
         class_field: the attribute that holds each polygon's class.
+        undrawn: `background` or `unknown`: what the pixels outside all shapes are. Unknown ones are not scored.
         degrade: also score under noise, motion blur and low resolution. The result then has `degraded`, with a row
             for each `degradation` and `strength`.
         **options: passed to `Predictor`.
@@ -87,7 +89,7 @@ def evaluate(
     is_default_split = not split
     split, examples = choose_split(found, root, split)
     blocks = in_blocks(examples, BLOCK)
-    scanned = labels_for(spec, found, root, blocks)
+    scanned = labels_for(spec, found, root, blocks, undrawn)
     was_chosen_here = split in ("val", EVERYTHING) and (spec.training or {}).get("chosen_on") == found.name
     unseen = Fingerprints(predictor.bands).unseen(blocks, spec.seen)
     seen, images, warnings = len({each.image for each in set(blocks) - set(unseen)}), len(examples), []

@@ -23,6 +23,9 @@ _MAX_CLASSES_IN_TITLE = 12
 def architecture_card(arch: Architecture) -> str:
     """Return the card of an architecture, which links to its released weights."""
     weights = [f"- [`{name}`]({name}.md)" for name in arch.released] or ["None are released."]
+    if backbone := arch.hub_backbone:
+        weights += ["", f"`{arch.name}.{backbone.tag}` has a pretrained backbone, and a random head."]
+        weights += ["", f"- Licence: {backbone.about.license}", f"- Credit: {markdown(backbone.about.credit)}"]
     if arch.imagenet_backbone:
         weights += ["", f"`{arch.name}.imagenet` has an ImageNet backbone to fine-tune. The rest is random."]
     return _page(

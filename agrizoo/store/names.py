@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agrizoo import registry
-from agrizoo.catalogue import IMAGENET, Architecture
+from agrizoo.catalogue import Architecture
 from agrizoo.errors import UnknownModelError, WeightsError
 from agrizoo.files import FilePath, as_path, read_text
 from agrizoo.log import log
@@ -30,8 +30,8 @@ class Source:
     architecture_name: str
     folder: ModelFolder | None = None
     """The folder with its weights. It is None for an architecture without weights."""
-    imagenet_backbone: bool = False
-    """Whether only its backbone has weights, which were trained on ImageNet."""
+    backbone_only: bool = False
+    """Whether only its backbone has pretrained weights."""
 
     def architecture(self) -> Architecture:
         """Look up the architecture. This is done on demand, so a folder can be shown and pushed without it."""
@@ -87,7 +87,7 @@ def _current_snapshot(path: Path) -> Path | None:
 def _registered(arch: Architecture, tag: str | None) -> Source:
     name = f"{arch.name}.{tag}" if tag else arch.name
     if tag is None or tag not in arch.tags:
-        return Source(name, arch.name, imagenet_backbone=tag is not None)
+        return Source(name, arch.name, backbone_only=tag is not None)
     location = arch.tags[tag]
     folder = ModelFolder.open(BUNDLED / name, Repository.parse(location) if isinstance(location, str) else None)
     if isinstance(location, Mapping):
@@ -104,7 +104,7 @@ def _saved(name: str, folder: ModelFolder) -> Source:
 def with_default_tag(source: Source, arch_args: Mapping[str, Any] = {}, allow_backbone: bool = True) -> Source:
     """Choose weights for an architecture that was named without a tag, and log the choice.
 
-    The order of preference is: its first released weights with these `arch_args`, its ImageNet backbone, and its first
+    The order of preference is: its first released weights with these `arch_args`, its backbone, and its first
     released weights. Any other source is returned unchanged.
     """
     arch = source.architecture()
@@ -121,11 +121,11 @@ def trained_folder(source: Source, arch_args: Mapping[str, Any] = {}) -> ModelFo
     """Return the folder of trained weights that a source stands for. Untrained weights raise a WeightsError."""
     arch = source.architecture()
     folder = with_default_tag(source, arch_args, allow_backbone=False).folder if arch.tags else source.folder
-    if folder is None and not source.imagenet_backbone:
+    if folder is None and not source.backbone_only:
         others = ", ".join(registry.list_models(task=arch.task, pretrained=True))
         fix = f"Train it, or use {others}." if others else "Train it first."
-        if arch.imagenet_backbone:
-            fix += f" {arch.name}.{IMAGENET} has a pretrained backbone to start from."
+        if arch.backbone_tag:
+            fix += f" {arch.name}.{arch.backbone_tag} has a pretrained backbone to start from."
         raise WeightsError(f"{source.name} has no released weights. {fix}")
     if folder is None or not folder.spec.trained:
         raise WeightsError(

@@ -25,6 +25,10 @@ class TrainingBudget:
     def elapsed(self) -> float:
         return time.monotonic() - self.start_time
 
+    def has_used(self, fraction: float) -> bool:
+        """Return whether a timed run has used this fraction of its time."""
+        return self.seconds is not None and self.elapsed() > fraction * self.seconds
+
     def overdue(self) -> bool:
         """Return whether a timed run is so far past its limit that scoring should stop."""
         return self.seconds is not None and self.elapsed() > 1.05 * self.seconds + 10

@@ -81,7 +81,7 @@ class TrainingSet:
         examples = train_val.train + train_val.val
         self._cached = dict(zip(examples, for_each(examples, self._decode, "Reading"), strict=True))
         self.train, self.val = ([e for e in part if self._cached[e]] for part in (train_val.train, train_val.val))
-        if not self.train or not self.val:
+        if not self.train or (train_val.val and not self.val):
             split = "validation" if self.train else "training"
             raise DatasetError(f"{self.name}: no pixel of the {split} split has both data and a label.")
         if self._is_classification and (absent := self.absent_from_train()):
@@ -177,8 +177,9 @@ class TrainingSet:
         fractions = ", ".join(
             f"{name} {count / counts.sum():.1%}" for name, count in zip(self.classes, counts, strict=True)
         )
+        scored = f" and {len(self.val)} to score ({self.val_name})" if self.val else ""
         return (
-            f"{self.size_in_words} to train on and {len(self.val)} to score ({self.val_name}). "
+            f"{self.size_in_words} to train on{scored}. "
             f"Bands: {', '.join(self.bands)}.{f' Classes: {fractions}.' if fractions else ''}"
         )
 

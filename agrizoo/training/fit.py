@@ -1,10 +1,12 @@
 """The second stage of a training run: fit the weights of a prepared run."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
+from agrizoo.evaluation.metrics import Scores
 from agrizoo.log import quiet
+from agrizoo.spec import About
 from agrizoo.training.batches import Batches
 from agrizoo.training.budget import TrainingBudget
 from agrizoo.training.checkpoints import TrainState
@@ -23,6 +25,11 @@ class FitResult:
     """Its clock keeps running, because the time limit includes scoring."""
     precision: str
     """How the steps were computed, such as `bfloat16, compiled`."""
+    held_out: Scores | str = ""
+    """For a run without `val`: its scores on labels that the fit held out itself, or else what a score would need."""
+    teachers: Mapping[str, About] = field(default_factory=dict)
+    """Other weights that the model learned from, by their role."""
+    warnings: Sequence[str] = ()
 
 
 type Fit = Callable[[Run], FitResult]

@@ -48,7 +48,7 @@ def names_weights(name: ModelLike) -> bool:
     """Return whether `name` stands for particular weights, and not for a bare architecture or an untouched module."""
     if isinstance(name, str | os.PathLike):
         source = resolve(name)
-        return source.folder is not None or source.imagenet_backbone
+        return source.folder is not None or source.backbone_only or bool(source.architecture().hub_backbone)
     model = require_network(name)
     return model.spec.trained or model.spec.pretrained_backbone or head_digest(model) != model.initial_head_digest
 
@@ -68,7 +68,7 @@ def find_initial_model(name: ModelLike, scratch: bool, arch_args: dict[str, obje
             model = create_model(source, False if scratch else None, **arch_args)  # type: ignore[arg-type]
         except WeightsError as error:
             raise type(error)(f"{error} Or pass --scratch, to start from random weights.") from error
-        random_init = scratch or not (source.folder or source.imagenet_backbone)
+        random_init = scratch or not (source.folder or source.backbone_only)
         initial = InitialModel(display_name(source.name), model, random_init, from_module=False)
     else:
         if arch_args:

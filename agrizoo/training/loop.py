@@ -177,9 +177,11 @@ class Loop:
         state.curve.append(point | {"loss": loss} | measured)
         if self._best is not None and best_point(state.curve, monitor.metric, self.recipe.best_by) is state.curve[-1]:
             self._best.load_state_dict(self.model.state_dict())
-        losses = f"loss {loss:.4g}, on val {measured['val_loss']:.4g}"
-        score = f"{monitor.metric} on val {format_number(measured[f'val_{monitor.metric}'])}"
-        log.info("Step %d, %.0f%% done: %s; %s", state.steps, 100 * state.done, losses, score)
+        report = f"loss {loss:.4g}"
+        if monitor.val:
+            score = format_number(measured[f"val_{monitor.metric}"])
+            report += f", on val {measured['val_loss']:.4g}; {monitor.metric} on val {score}"
+        log.info("Step %d, %.0f%% done: %s", state.steps, 100 * state.done, report)
 
 
 def _frozen_norms(module: nn.Module) -> set[nn.Module]:

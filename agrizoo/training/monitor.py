@@ -24,12 +24,14 @@ class Monitor:
         self.objective, self.batches, self.val, self.device = objective, batches, val, device
         self.metric = MAIN_METRIC[batches.spec.task]
         self._train_sample = batches.plain_sample(batches.dataset.train, SAMPLE_BATCHES)
-        self._val_sample = None if batches.recipe.keep_best else batches.plain_sample(val, SAMPLE_BATCHES)
+        self._val_sample = None if batches.recipe.keep_best or not val else batches.plain_sample(val, SAMPLE_BATCHES)
 
     @torch.no_grad()
     def measure(self) -> dict[str, float | None]:
         """Return the columns of one point of the curves. The network must be in eval mode."""
         _, train_score = self._loss_and_score(self._train_sample)
+        if not self.val:
+            return {f"train_{self.metric}": train_score}
         val_loss, val_score = self._loss_and_score(self._val_sample or self.batches.covering(self.val))
         return {"val_loss": val_loss, f"train_{self.metric}": train_score, f"val_{self.metric}": val_score}
 

@@ -33,7 +33,9 @@ class Options:
     resume: bool = False
     """Continue from the last checkpoint in `out`, if there is one."""
     recipe: RecipeLike | None = None
-    """`ours`, `ulku`, `ulku_wheat_rust` or `ji_yang`, or a JSON file or a dict of settings."""
+    """`ours`, `few_labels`, `ulku`, `ulku_wheat_rust` or `ji_yang`, or a JSON file or a dict of settings. By default
+    it is `few_labels` or `ours`, depending on the labels.
+    """
     lr: float | None = None
     """The peak learning rate of every layer, in place of the recipe's rates."""
     batch_size: int | None = None
@@ -51,9 +53,11 @@ class Options:
     teacher: ModelLike | None = None
     """A trained model to distil from, in addition to the labels. It must have the classes of the dataset."""
     labels: FilePath | None = None
-    """A file of polygons, if `data` is a raster."""
+    """A file of polygons, lines or points, if `data` is a raster."""
     class_field: str | None = None
-    """The attribute that holds the class of each polygon."""
+    """The attribute that holds the class of each shape."""
+    undrawn: str | None = None
+    """`background` or `unknown`: what the pixels outside all shapes are. By default the shapes decide it."""
     group: FilePath | None = None
     """A regular expression for the images' names, or a CSV file, that gives each a group. No group is split."""
     split_file: FilePath | None = None
@@ -129,6 +133,7 @@ class Options:
             "prune": self.prune,
             "teacher": None if self.teacher is None else display_name(self.teacher),
             "class-field": self.class_field,
+            "undrawn": self.undrawn,
             "group": self.group,
             "bands": ",".join(reading.bands or ()),
             "use": ",".join(reading.use or ()),

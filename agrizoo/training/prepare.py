@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,10 @@ from typing import Any
 import torch
 
 from agrizoo.datasets.discover import find_set
-from agrizoo.datasets.examples import LabelledSet
+from agrizoo.datasets.examples import Example, LabelledSet
 from agrizoo.datasets.groups import Groups, read_groups
-from agrizoo.datasets.labels import scan_labels
 from agrizoo.datasets.split_files import split_text, with_split_file
-from agrizoo.datasets.splits import Fold, TrainValSplit, split_train_val
+from agrizoo.datasets.splits import Fold, TrainValSplit
 from agrizoo.engines.base import choose_device
 from agrizoo.errors import UsageError
 from agrizoo.log import log, quiet
@@ -33,6 +33,7 @@ from agrizoo.training.initialise import (
     names_weights,
     task_of,
 )
+from agrizoo.training.method import choose_method
 from agrizoo.training.options import Options
 from agrizoo.training.recipe import Recipe, read_stated_recipe
 from agrizoo.training.settings import settle_recipe
@@ -56,6 +57,8 @@ class Run:
     initial: InitialModel
     teacher: Network | None
     dataset: TrainingSet
+    unlabelled: Sequence[Example]
+    """With few labels, a sample of the user's images and blocks that have none."""
     split: str
     """The text of the split file, which says which images the run was trained and scored on."""
     validation: Validation
@@ -107,10 +110,7 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
             find_set(data, spec.task, options.labels, options.class_field), data, options.split_file
         )
         group = read_groups(options.group, data) if options.group else None
-        train_val = split_train_val(found, fold, group)
-        # An untrained module was given its classes for this run. Those of trained weights may be for another job.
-        model_classes = spec.classes if initial.from_module and not spec.trained else None
-        labels = scan_labels(found, train_val.train + train_val.val, model_classes)
+        stated, train_val, labels, unlabelled = choose_method(found, data, initial, stated, options, fold, group)
         recipe = settle_recipe(stated, initial, options, len(labels.classes))
         dataset = TrainingSet(train_val, labels, options.read_options(), spec, recipe, out, options.nodata)
         log.info("%s", dataset)
@@ -120,7 +120,7 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
         parents[f"The teacher {display_name(options.teacher)}"] = teacher.spec
     if fold:
         require_unseen_folds(dataset, parents)
-    validation = plan_validation(dataset, parents)
+    validation = plan_validation(dataset, parents, recipe.few_labels)
     for warning in validation.warnings if distributed.is_main else ():
         log.warning("Warning: %s", warning)
     return Run(
@@ -134,6 +134,7 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
         initial=initial,
         teacher=teacher,
         dataset=dataset,
+        unlabelled=unlabelled,
         split=_split_text(found, train_val, data, options, group),
         validation=validation,
         model=model,

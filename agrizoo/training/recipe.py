@@ -12,13 +12,14 @@ from agrizoo.files import FilePath, as_path, read_json, read_settings, to_record
 
 type RecipeLike = FilePath | Mapping[str, Any]
 FOLDER = Path(__file__).with_name("recipes")
-OURS = "ours"
+OURS, FEW_LABELS = "ours", "few_labels"
 PAPERS = {
     "ulku": {"segmentation": ["ulku"]},
     "ulku_wheat_rust": {"segmentation": ["ulku", "ulku_wheat_rust"]},
     "ji_yang": {"classification": ["ji_yang"], "superres": ["ji_yang", "ji_yang_superres"]},
 }
 """The files of each paper's recipe, for each task that it has. A later file changes an earlier one."""
+_NAMED = {FEW_LABELS: {task: [f"{FEW_LABELS}_{task}"] for task in ("segmentation", "classification")}} | PAPERS
 
 # msgspec checks these limits when `read_recipe` builds a recipe.
 type _Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -31,6 +32,7 @@ type _Side = Annotated[int, Meta(ge=32, le=4096)]
 class Recipe:
     """The defaults are those of the recipe `ours` for segmentation. docs/recipes.md explains each setting."""
 
+    few_labels: bool = False
     steps: Annotated[int, Meta(ge=1)] = 1000
     epochs: Annotated[float, Meta(ge=1e-9, le=1e9)] | None = None
     keep_best: bool = False
@@ -124,15 +126,15 @@ def _as_name(recipe: FilePath) -> str:
 
 
 def _is_file(recipe: RecipeLike | None) -> bool:
-    if recipe is None or isinstance(recipe, Mapping) or _as_name(recipe) in (OURS, *PAPERS):
+    if recipe is None or isinstance(recipe, Mapping) or _as_name(recipe) in (OURS, *_NAMED):
         return False
     return bool(as_path(recipe).suffix) or as_path(recipe).is_file()
 
 
 def _apply_to_base(settings: dict[str, Any], task: str) -> StatedRecipe:
     base = settings.pop("base", OURS)
-    require_choice("recipe", base, (OURS, *PAPERS))
-    files = PAPERS.get(base) or {task: [] if task == "segmentation" else [task]}
+    require_choice("recipe", base, (OURS, *_NAMED))
+    files = _NAMED.get(base) or {task: [] if task == "segmentation" else [task]}
     if task not in files:
         raise UsageError(f"The recipe {base} is for {' and '.join(files)}, and this network is for {task}.")
     if "steps" in settings:

@@ -14,6 +14,8 @@ from agrizoo.models.base import Network
 from agrizoo.store.folder import CONFIG
 from agrizoo.store.names import ModelLike
 from agrizoo.training.checkpoints import require_same_settings
+from agrizoo.training.few_labels.distil import fit_student
+from agrizoo.training.few_labels.head import fit_head
 from agrizoo.training.fit import Fit, fit_by_gradient_descent
 from agrizoo.training.initialise import names_weights
 from agrizoo.training.options import Options
@@ -31,14 +33,15 @@ def train(name: ModelLike, data: FilePath, out: FilePath, **options: Any) -> Net
 
     Args:
         name: the weights to start from. An architecture uses its default weights, if it has any. A module is copied.
-        data: a labelled folder, or a raster with `labels`. If there is no `val` split, a part is held out.
+        data: a labelled folder, or a raster with `labels`. If there is no `val` split, a part is held out,
+            unless there are too few labels.
         out: a new or empty folder.
         **options: the fields of `agrizoo.training.options.Options`, such as `minutes`, `recipe` and `resume`.
     """
     return finish_run(prepare_run(name, as_path(data), as_path(out), Options(**options)))
 
 
-def finish_run(run: Run, fit: Fit = fit_by_gradient_descent) -> Network:
+def finish_run(run: Run, fit: Fit | None = None) -> Network:
     """Fit, score and save a prepared run, and return its model. If it has already finished, load the model."""
     if (run.out / CONFIG).exists() and not run.checkpoint.path.exists():
         model = create_model(run.out)
@@ -46,11 +49,17 @@ def finish_run(run: Run, fit: Fit = fit_by_gradient_descent) -> Network:
         require_same_settings(run.out, {"its settings": saved_digest}, {"its settings": run.digest})
         log.info("The run in %s has already finished.", run.out)
         return model
-    result = fit(run)
+    result = (fit or _fit_of_recipe(run))(run)
     if run.distributed.is_main:
         save_run(run, result)
     run.distributed.barrier()
     return run.model if run.distributed.is_main else create_model(run.out)
+
+
+def _fit_of_recipe(run: Run) -> Fit:
+    if not run.recipe.few_labels:
+        return fit_by_gradient_descent
+    return fit_head if run.model.spec.task == "classification" else fit_student
 
 
 def cross_validate(

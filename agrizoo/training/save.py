@@ -10,6 +10,7 @@ from agrizoo.evaluation.metrics import MAIN_METRIC, Scores
 from agrizoo.evaluation.scoring import CHOSEN_ON, as_scores, score
 from agrizoo.inference.predictor import Predictor
 from agrizoo.log import log
+from agrizoo.spec import NODATA
 from agrizoo.store.folder import checksum
 from agrizoo.text import csv_text
 from agrizoo.training import provenance
@@ -32,7 +33,11 @@ def save_run(run: Run, result: FitResult) -> None:
         round_for_storage(model)
     curve, metric = result.state.curve, MAIN_METRIC[model.spec.task]
     best_step = best_point(curve, metric, run.recipe.best_by)["step"] if run.recipe.keep_best else None
-    scores = _score_on_val(run, result.budget)
+    scores = _score_on_val(run, result.budget) if run.validation.examples else _held_out_scores(result)
+    found = [*result.warnings, *scores["warnings"]]
+    for warning in found:
+        log.warning("Warning: %s", warning)
+    scores["warnings"] = run.validation.warnings + found
     if best_step is not None:
         scores["split"] += CHOSEN_ON
         log.info("Keeping the weights of step %d. Their scores on val are a little too high.", best_step)
@@ -40,7 +45,7 @@ def save_run(run: Run, result: FitResult) -> None:
     if domain is None and model.spec.task != "superres":
         log.info("There are fewer than %d training images, so the model will not check its inputs.", MIN_IMAGES)
     recipe = json.loads(json.dumps(asdict(replace(run.recipe, steps=result.state.steps, epochs=None))))
-    parents = {"Starting weights": run.initial.model.spec.about}
+    parents = {"Starting weights": run.initial.model.spec.about, **result.teachers}
     if run.teacher is not None:
         parents["Teacher"] = run.teacher.spec.about
     device = device_name(run.distributed.device)
@@ -100,7 +105,16 @@ def _score_on_val(run: Run, budget: TrainingBudget) -> Scores:
     if len(scored) < len(examples) and enough():
         split += f", a random sample of {len(scored)} of {len(examples)}"
         log.info("Time ran out, so the scores are on %s. `agrizoo eval` scores all of them.", split)
-    found = cautions(scores)
-    for warning in found:
-        log.warning("Warning: %s", warning)
-    return scores | {"split": split, "images": len(scored), "warnings": run.validation.warnings + found}
+    if run.recipe.few_labels:  # A score on few images must not be quoted without their number.
+        split += f", {len(scored)} {'blocks' if examples[0].window else 'images'}"
+    if run.dataset.labels.default_class == NODATA:
+        split += ", marked pixels only"
+    return scores | {"split": split, "images": len(scored), "warnings": cautions(scores)}
+
+
+def _held_out_scores(result: FitResult) -> Scores:
+    """Return the scores of a run that has no `val` split, or none with the reason."""
+    if not isinstance(result.held_out, str):
+        return result.held_out | {"warnings": cautions(result.held_out)}
+    warning = f"There are too few labels to score the model, so it learned from them all. {result.held_out}"
+    return {"split": "none", "images": 0, "warnings": [warning]}

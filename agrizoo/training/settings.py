@@ -19,6 +19,7 @@ from agrizoo.weights.build import build
 _ONLY_FOR = {
     **dict.fromkeys(("whole", "cover_of", "mosaic", "balance", "dice"), ("segmentation",)),
     **dict.fromkeys(("blur", "smoothing"), ("segmentation", "classification")),
+    "few_labels": ("segmentation", "classification"),
     "copies": ("classification", "superres"),
 }
 
@@ -47,6 +48,9 @@ def _unused_settings(stated: StatedRecipe, initial: InitialModel, options: Optio
     """Return the settings that cannot act in this run, each with the reason."""
     recipe, task = stated.recipe, initial.model.spec.task
     unused = {key: f"it is not for {task}" for key, tasks in _ONLY_FOR.items() if task not in tasks}
+    if recipe.few_labels and task == "classification":
+        steps_only = stated.keys - {"few_labels", "crop", "single_logit", "precision", "round_weights"}
+        unused |= dict.fromkeys(steps_only - {"steps", "epochs"}, "with few_labels, the head is fitted in one step")
     if classes != 2:
         unused["single_logit"] = "it needs a dataset of two classes"
     if not initial.random_init:

@@ -33,12 +33,12 @@ def require_unseen_folds(dataset: TrainingSet, parents: dict[str, ModelSpec]) ->
             )
 
 
-def plan_validation(dataset: TrainingSet, parents: dict[str, ModelSpec]) -> Validation:
+def plan_validation(dataset: TrainingSet, parents: dict[str, ModelSpec], few_labels: bool) -> Validation:
     """Leave out of `val` what is also in `train`, and what the models in `parents` were trained on."""
     seen = join_records(dataset.fingerprints.record(dataset.train), *(spec.seen for spec in parents.values()))
     examples, name, warnings = dataset.fingerprints.unseen(dataset.val, seen), dataset.val_name, []
     learned = "in the train split too, or in the training data of the starting weights or the teacher"
-    if not examples:
+    if dataset.val and not examples:
         examples, name = dataset.val, f"{name}, seen in training"
         warnings.append(f"The scores are too high: all the scored images are {learned}. Add new images to score on.")
     elif repeats := len(set(dataset.val) - set(examples)):
@@ -48,7 +48,8 @@ def plan_validation(dataset: TrainingSet, parents: dict[str, ModelSpec]) -> Vali
         for parent, spec in parents.items()
         if may_have_seen(spec, dataset.name)
     ]
-    if absent := dataset.absent_from_train():
+    supplied = dataset.classes[dataset.labels.background] if few_labels else None  # The teacher finds the soil.
+    if absent := [name for name in dataset.absent_from_train() if name != supplied]:
         warnings.append(f"The training images have no {listed(absent)}, so the model cannot learn it. Label some.")
     return Validation(fair_order(examples), name, seen, warnings)
 

@@ -9,12 +9,13 @@ from functools import cache
 from typing import Any
 
 from agrizoo import registry
-from agrizoo.catalogue import IMAGENET
+from agrizoo.catalogue import IMAGENET, HubBackbone
 from agrizoo.errors import UnknownModelError, UsageError, WeightsError, suggest
 from agrizoo.files import FilePath
 from agrizoo.models.base import Network
 from agrizoo.spec import About, ModelSpec
 from agrizoo.store.folder import BUNDLED, CONFIG, WEIGHTS, ModelFolder
+from agrizoo.store.hub import Repository
 from agrizoo.store.names import ModelLike, Source, resolve, trained_folder
 from agrizoo.weights.adapt import adapt, with_bands, with_classes
 from agrizoo.weights.build import build, default_spec, head_digest, limit_parameters, untrained_spec
@@ -53,15 +54,17 @@ def create_model(
     elif pretrained not in (None, True, False):
         raise UsageError(f"pretrained must be True, False or a tag, not {pretrained!r}.")
     arch = source.architecture()
-    folder = trained_folder(source, arch_args) if pretrained and not source.imagenet_backbone else source.folder
+    if pretrained and arch.hub_backbone and not source.folder:
+        source = _with_tag(source, arch.hub_backbone.tag)
+    folder = trained_folder(source, arch_args) if pretrained and not source.backbone_only else source.folder
     saved = folder.spec if folder else default_spec(arch)
     saved = replace(saved, arch_args=saved.arch_args | arch_args)
     spec = with_bands(with_classes(saved, num_classes, classes), in_chans, bands)
-    if (folder is None and not source.imagenet_backbone) or (pretrained is not None and not pretrained):
+    if (folder is None and not source.backbone_only) or (pretrained is not None and not pretrained):
         if folder and folder.path.parent != BUNDLED:  # Check that its config is not far larger than its weights.
             _build_for(folder, len(folder.read_graph().weights if folder.exported else folder.read_weights()))
         return build(untrained_spec(spec))
-    model = load(replace(folder, spec=saved)) if folder else _on_imagenet_backbone(saved)
+    model = load(replace(folder, spec=saved)) if folder else _on_pretrained_backbone(saved, arch.hub_backbone)
     if folder and model.spec.arch_args != folder.spec.arch_args:
         model.spec = replace(model.spec, scores=())  # They were measured with other arguments, such as a threshold.
     if spec == saved:
@@ -116,19 +119,23 @@ def _build_for(folder: ModelFolder, stored_bytes: int) -> Network:
         return build(folder.spec)
 
 
-def _on_imagenet_backbone(spec: ModelSpec) -> Network:
-    """Build a network whose backbone has an ImageNet classifier's weights. It inherits their licence."""
+def _on_pretrained_backbone(spec: ModelSpec, hub: HubBackbone | None) -> Network:
+    """Build a network whose backbone has the weights on the `hub`, or an ImageNet classifier's, and their licence."""
     model = build(spec)
     found = model.backbone()
     assert found
     classifier, backbone = found
-    name = f"{classifier}.{IMAGENET}"
-    if name not in registry.list_models(task="classification", pretrained=True):
+    name = f"{classifier}.{hub.tag if hub else IMAGENET}"
+    if hub:
+        pinned = replace(spec, sha256=hub.sha256, about=hub.about)
+        folder = ModelFolder(BUNDLED / name, pinned, Repository.parse(hub.repository))
+    elif name in registry.list_models(task="classification", pretrained=True):
+        folder = trained_folder(resolve(name))
+    else:
         raise WeightsError(
             f"There are no ImageNet weights here for the encoder {classifier}. "
             f"Choose resnet18, resnet34 or resnet50, or start from {spec.architecture} without a tag."
         )
-    folder = trained_folder(resolve(name))
     tensors = from_bytes(folder.read_weights(), name)
     load_strictly(
         backbone, {key: tensors[key] for key in backbone.state_dict().keys() & tensors}, f"{name} does not fit"
@@ -150,10 +157,11 @@ def factory(name: str) -> Factory:
 
 def hub_entry(name: str) -> Factory:
     """Return the `torch.hub` entry point of an architecture."""
+    arch, _ = registry.find(name)
 
     def create(pretrained: bool | str | None = None, **options: Any) -> Network:
         if pretrained is None:
-            pretrained = bool(registry.find(name)[0].tags)
+            pretrained = bool(arch.tags or arch.hub_backbone)
             if not pretrained:
                 warnings.warn(f"{name} has no released weights, so these are random.", stacklevel=2)
         return create_model(name, pretrained, **options)

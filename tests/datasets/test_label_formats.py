@@ -106,7 +106,7 @@ def test_unnamed_colours_become_class_names_that_match_later(tmp_path):
         ({"a.jpg": None, "a.txt": "0 1 1 50 1 50 50", "classes.txt": "leaf"}, r"a\.txt: .* from 0 to 1"),
         ({"a.jpg": None, "a.txt": YOLO}, "nothing names the classes"),
         ({"images/a.jpg": None, "labels/b.txt": YOLO}, r"b\.txt: it has no image"),
-        ({"a.jpg": None, "a.json": labelme(BOX | {"shape_type": "line"})}, r"a\.json: its line 'lesion' has no area"),
+        ({"a.jpg": None, "a.json": labelme(BOX | {"shape_type": "cuboid"})}, r"a\.json: its cuboid 'lesion' cannot be"),
         (PAIR | {"class_dict.csv": "name,r,g,b\nsoil,about 9,0,0"}, r"class_dict\.csv: 'about 9'"),
         ({"a.jpg": None}, "holds no labels"),
     ],
