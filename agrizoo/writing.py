@@ -1,5 +1,6 @@
 """Writing files atomically, and without overwriting the user's files."""
 
+import filecmp
 import hashlib
 import json
 import os
@@ -35,10 +36,10 @@ def new_files(paths: Sequence[Path], request: object = None) -> Iterator[dict[Pa
     """Yield a hidden draft for each of several new files. They get their names only if the block succeeds.
 
     An OutputError is raised at once if one of them exists, so enter the block before the work. A draft has its file's
-    name, and is beside the drafts of the same folder. The first file gets its name last.
+    name. Any sidecar that is written beside a draft comes with it. The first file gets its name last.
 
     Args:
-        paths: all the files that a command writes, with their sidecars.
+        paths: the files that a command writes.
         request: the command's arguments. If a run is killed when only some files have their names, a run with an
             equal `repr(request)` may replace those.
     """
@@ -54,16 +55,21 @@ def new_files(paths: Sequence[Path], request: object = None) -> Iterator[dict[Pa
         folders = {parent: stack.enter_context(draft_folder(parent)) for parent in {path.parent for path in paths}}
         drafts = {path: folders[path.parent] / path.name for path in paths}
         with as_output_errors(paths[0]):
-            yield drafts
-            _require_free(paths, journal)
-            for path in paths:
+            yield dict(drafts)
+            for parent, folder in folders.items():
+                for sidecar in sorted(folder.glob("[!.]*")):
+                    path = parent / sidecar.name
+                    if not (path.is_file() and filecmp.cmp(path, sidecar, shallow=False)):
+                        drafts.setdefault(path, sidecar)
+            _require_free(list(drafts), journal)
+            for path in drafts:
                 path.unlink(missing_ok=True)
-            if len(paths) > 1:
+            if len(drafts) > 1:
                 write_text(journal, " ".join(_checksum(draft.read_bytes()) for draft in drafts.values()))
-        for path in reversed(paths):
+        for path, draft in reversed(drafts.items()):
             with as_output_errors(path):
                 remove_gis_caches(path)
-                drafts[path].replace(path)
+                draft.replace(path)
         journal.unlink(missing_ok=True)
 
 
@@ -76,6 +82,7 @@ def new_file(path: Path) -> Iterator[Path]:
 
 def _require_free(paths: Sequence[Path], journal: Path) -> None:
     unfinished = journal.read_text("ascii", "replace").split() if journal.is_file() else []
+    require_new(paths[0])  # It gets its name last, so no killed run has left it.
     for path in paths:
         if not (unfinished and path.is_file() and _checksum(path.read_bytes()) in unfinished):
             require_new(path)

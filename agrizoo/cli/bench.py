@@ -8,7 +8,7 @@ from agrizoo.bench.formats import FORMATS, write_table
 from agrizoo.bench.tables import cost_table
 from agrizoo.cli.options import Device, Engine, Precision, model_name
 from agrizoo.cli.reporting import Report, status_of
-from agrizoo.cli.table_files import Style, TableFiles, require_outputs
+from agrizoo.cli.table_files import Style, TableFiles, table_files
 from agrizoo.errors import AgrizooError, UsageError
 from agrizoo.registry import list_models
 
@@ -28,7 +28,6 @@ def command(
     out: TableFiles = None,
 ) -> Report:
     """Measure parameters, operations, size, speed and memory."""
-    require_outputs(style, out or [])
     everything = list_models() if every or not models else []
 
     from agrizoo.bench.suite import Unavailable, benchmark
@@ -42,20 +41,21 @@ def command(
     if len(set(named)) < len(named):
         raise UsageError("Two of the networks have the same name. Rename the file or the factory of one.")
 
-    document = benchmark(
-        list(dict.fromkeys([*everything, *named])),
-        size=size,
-        batch=batch,
-        in_chans=bands,
-        num_classes=classes,
-        engine=engine,
-        device=device,
-        precision=precision,
-        seconds=seconds,
-    )
-    table = cost_table(document)
-    for path in out or []:
-        from agrizoo.bench.plot import plot
+    with table_files(style, out, models) as drafts:
+        document = benchmark(
+            list(dict.fromkeys([*everything, *named])),
+            size=size,
+            batch=batch,
+            in_chans=bands,
+            num_classes=classes,
+            engine=engine,
+            device=device,
+            precision=precision,
+            seconds=seconds,
+        )
+        table = cost_table(document)
+        for path in drafts:
+            from agrizoo.bench.plot import plot
 
-        write_table(table, plot, path)
+            write_table(table, plot, path)
     return Report(document, FORMATS[style][1](table).rstrip(), status_of(document["results"]))

@@ -22,7 +22,7 @@ from agrizoo.cli.options import (
     model_name,
 )
 from agrizoo.cli.reporting import Report
-from agrizoo.cli.table_files import Style, TableFiles, require_outputs
+from agrizoo.cli.table_files import Style, TableFiles, table_files
 
 
 def command(
@@ -50,8 +50,6 @@ def command(
     network: Network = None,
 ) -> Report:
     """Score models on the same images, with intervals, paired tests and costs."""
-    require_outputs(style, out or [])
-
     from agrizoo.comparison.models import compare
     from agrizoo.comparison.plot import plot
     from agrizoo.comparison.tables import comparison_table
@@ -60,8 +58,9 @@ def command(
     options |= {"class_field": class_field, "bands": bands, "full_scale": full_scale, "nodata": nodata}
     options |= {"engine": engine, "device": device, "precision": precision, "seconds": None if no_speed else seconds}
     names = [model_name(model, None if index else network) for index, model in enumerate(models)]
-    table = comparison_table(compare(names, data, split, curves=curves, **options))
-    for path in out or []:
-        write_table(table, plot, path)
+    with table_files(style, out, [models, data]) as drafts:
+        table = comparison_table(compare(names, data, split, curves=curves, **options))
+        for path in drafts:
+            write_table(table, plot, path)
     has_error = any(row["error"] for row in table.document["results"])
     return Report(table.document, FORMATS[style][1](table).rstrip(), int(has_error))

@@ -17,7 +17,7 @@ from agrizoo.imagery.degradations import DEGRADATIONS, Degradation
 from agrizoo.inference.predictor import Predictor
 from agrizoo.log import log
 from agrizoo.text import csv_text
-from agrizoo.writing import write_text
+from agrizoo.writing import write_csv
 
 
 class DegradingEngine:
@@ -56,7 +56,7 @@ def write_degraded(folder: Path, scores: Scores, task: str) -> None:
     """Write `degraded.csv`, and `degraded.png`, which has a curve for each degradation."""
     metric = MAIN_METRIC[task]
     clean = {"degradation": "none", "strength": None, metric: scores[metric]}
-    write_text(folder / "degraded.csv", csv_text([clean, *scores["degraded"]]))
+    write_csv(folder / "degraded.csv", csv_text([clean, *scores["degraded"]]))
     figure = Figure(figsize=(10, 3.5), layout="constrained")
     panels = figure.subplots(1, len(DEGRADATIONS), sharey=True)
     for axes, (name, degradation) in zip(panels, DEGRADATIONS.items(), strict=True):

@@ -48,7 +48,21 @@ def join_field_book(table: Table, path: Path, id_column: str | None) -> Table:
             while title.casefold() in map(str.casefold, table):
                 title = f"book_{title}"
             table[title] = [entry[index] for entry in entries]
+    titled_plot = [index for index, title in enumerate(header) if bare_title(title) == "plot"]
+    if titled_plot and "plot" not in keys:
+        _take_plot_numbers(table, [entry[titled_plot[0]] for entry in entries], path)
     return table
+
+
+def _take_plot_numbers(table: Table, cells: list[str], path: Path) -> None:
+    """Give the plots the book's own numbers, because yields and scores are later joined by those."""
+    if cells == list(map(str, table["plot"])):
+        return
+    if len(set(cells) - set(_BLANK)) < len(cells):
+        log.warning("%s: its plot numbers repeat or are missing, so `plot` holds the numbers of the layout.", path)
+        return
+    log.info("%s: the plots take its numbers, which differ from those of the layout.", path.name)
+    table["plot"] = list(map(int, cells)) if all(re.fullmatch(r"0|[1-9]\d{0,8}", cell) for cell in cells) else cells
 
 
 def _key_choices(header: list[str], id_column: str | None) -> list[Keys]:
