@@ -47,6 +47,14 @@ def test_a_folder_from_the_first_release_can_be_run_into(root):
     assert not Path("out/plots.csv").exists()
 
 
+def test_a_folder_with_a_manifest_of_format_1_can_be_run_into(root):
+    """The fixture is from `in/a.png`, `in/b.tif` and `in/c.png`, with 25 % of plant. Never write it again."""
+    shutil.copytree(root / "tests/formats/results_with_manifest_1", "out")
+    assert predict() == ["a.png", "b.tif"] and np.array_equal(read("out/b.tif"), PLANTS)
+    assert (figures("results.csv"), figures("results.earlier.csv")) == (["50", "50"], ["25"])
+    assert not Path("out/from-0.1").exists()
+
+
 def test_a_result_that_was_copied_in_belongs_to_the_user():
     predict("other")
     agrizoo.predict("threshold.exg", "in/b.tif", "out", engine="torch")
