@@ -13,16 +13,14 @@ from affine import Affine
 
 from agrizoo.errors import AgrizooError, ImageError, UsageError
 from agrizoo.fields.count_outputs import MAX_PICTURES, count_figures, draw_stand, report_page, write_points
-from agrizoo.fields.plant_centres import MARK_HEIGHT, MIN_HEIGHT, CentreFinder
 from agrizoo.fields.plant_files import PlantFile, open_plants
 from agrizoo.fields.plant_mask import PlantMask, power_of_two_above
-from agrizoo.fields.plant_width import typical_width
+from agrizoo.fields.plant_search import Lengths, find_plants
 from agrizoo.fields.plot_labels import PlotLabels
-from agrizoo.fields.stand import CHUNK, Stand, find_stand
+from agrizoo.fields.stand import CHUNK, Stand
 from agrizoo.files import FilePath, as_path
-from agrizoo.imagery.colours import Role, class_roles
+from agrizoo.imagery.colours import Role
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.masks import CENTRE_SUFFIX
 from agrizoo.imagery.render import write_jpeg
 from agrizoo.imagery.sources import find_files, find_raster
 from agrizoo.imagery.vectors import covered, window_of
@@ -43,9 +41,7 @@ PLOT_CELLS = 256
 @dataclass(frozen=True)
 class _Settings:
     classes: str | Sequence[str] | None
-    size: float | None
-    spacing: float | None
-    plant_spacing: float | None
+    lengths: Lengths
     plots: PlotLabels | None
 
 
@@ -79,7 +75,7 @@ def count_plants(
         raise UsageError("--size, --spacing and --plant-spacing must be above 0.")
     out, stems = as_path(out), _find_masks([masks] if isinstance(masks, str | os.PathLike) else masks)
     labels = None if plots is None else _read_plots(as_path(plots), list(stems))
-    settings = _Settings(classes, size, spacing, plant_spacing, labels)
+    settings = _Settings(classes, Lengths(size, spacing, plant_spacing), labels)
     rows: dict[tuple[Path, ...], list[Row]] = {}
     plot_rows: dict[tuple[Path, ...], list[Row]] = {}
     figures: list[str] = []
@@ -137,7 +133,7 @@ def _read_plots(path: Path, masks: list[Path]) -> PlotLabels:
 def _count(path: Path, stem: Path, folder: ResultsFolder, settings: _Settings, row: Row, plots: list[Row]) -> list[str]:
     """Count one mask, write its files, fill in its `row` and those of its `plots`, and return its figures as HTML."""
     with open_plants(path, settings.classes, (Role.CROP, Role.UNKNOWN)) as file:
-        stand, width = _find_plants(path, file, settings)
+        stand, width = find_plants(path, file, settings.lengths)
         figures, outlines = _figures(stand, file, width), None
         if settings.plots and file.grid:
             outlines = settings.plots.features.in_pixels(file.grid)
@@ -152,30 +148,6 @@ def _count(path: Path, stem: Path, folder: ResultsFolder, settings: _Settings, r
     folder.commit(stem, paths, [path])
     row |= {"output": str(points_path)} | figures
     return count_figures(str(path), picture, file, stand, settings.plots, [plot.get("plants") for plot in plots])
-
-
-def _find_plants(path: Path, file: PlantFile, settings: _Settings) -> tuple[Stand, float | None]:
-    """Return the stand, and the width of a typical plant."""
-    mask, width = file.mask, settings.size or typical_width(file.mask)
-    if not mask.has_data():
-        raise ImageError(f"{path}: none of its pixels has data.")
-    if file.tags:
-        log.warning("%s: a part of it is unlike the model's training data, and the plants there are not counted.", path)
-    if width is None:
-        return Stand(np.zeros((0, 2)), np.zeros((0, 2)), mask.pixel), None
-    if width > max(length * side for length, side in zip(mask.shape, mask.pixel, strict=True)) * 2:
-        raise ImageError(f"{path}: a plant {width:g} {file.unit} wide is larger than this mask. Check --size.")
-    is_marks = bool(file.classes) and all(name.endswith(CENTRE_SUFFIX) for name in file.classes)
-    finder = CentreFinder(mask, width, MARK_HEIGHT if is_marks else MIN_HEIGHT)
-    if finder.is_closed and not (settings.size or is_marks):
-        raise ImageError(
-            f"{path}: its plants have grown together, so they cannot be counted. Use an earlier flight, train a model "
-            "on a box or point for each plant, or pass --size with the width of one plant to count all the same."
-        )
-    points = finder.centres()
-    if file.classes and Role.PROBLEM in class_roles(("soil", *file.classes)):  # Weeds are not in rows.
-        return Stand(points, points[:0], mask.pixel), width
-    return find_stand(mask, points, settings.spacing, settings.plant_spacing), width
 
 
 def _figures(stand: Stand, file: PlantFile, width: float | None) -> Row:

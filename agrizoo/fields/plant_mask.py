@@ -83,6 +83,17 @@ class PlantMask:
         """Return the shape of the mask after it is reduced by `step`."""
         return math.ceil(self.shape[0] / step), math.ceil(self.shape[1] / step)
 
+    def only(self, keep: Array, side: int) -> PlantMask:
+        """Return the mask without the plants that are outside `keep`, whose cells are `side` pixels wide."""
+
+        def read(window: Window) -> Mask:
+            values = self._read_inside(window)
+            rows, columns = (np.arange(span.start, span.stop) // side for span in window)
+            kept = keep[rows[0] : rows[-1] + 1].take(columns, 1)[rows - rows[0]]
+            return values - ((values == PLANT) & ~kept)
+
+        return PlantMask(self.shape, read, [PLANT], self.pixel)
+
     def has_data(self) -> bool:
         return bool(self._overview[1].any())
 

@@ -5,15 +5,17 @@ the nearest centre line. So the lines follow gentle curves, and the odd gap betw
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft, ndimage
 
-from agrizoo.fields.plant_mask import Cover, PlantMask, grown, power_of_two_above
+from agrizoo.fields.plant_mask import WORKERS, Cover, PlantMask, grown, power_of_two_above
 from agrizoo.fields.row_waves import MAX_COVER, MIN_CELLS, SAME_SPACING, Wave, find_waves
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.windows import Window, window_shape
+from agrizoo.imagery.windows import Window, blocks, full_window, window_shape
+from agrizoo.prefetch import in_parallel
 
 # Lengths are in row spacings.
 ALONG, ACROSS = 2.5, 0.7
@@ -104,14 +106,31 @@ class RowTracer:
         self._cell = mask.pixel[0] * self.step, mask.pixel[1] * self.step
         self._margin = math.ceil(CONTEXT * self.spacing_px / self.step)
 
-    def read(self, block: Window) -> tuple[Window, Cover]:
-        """Read what `trace` needs for a block. Unlike `trace`, it must not run in several threads at once."""
+    def trace(self, windows: Iterable[Window]) -> Iterator[RowLines]:
+        """Yield the rows in each of these blocks."""
+        return in_parallel(lambda block: self._trace(*block), map(self._read, windows), WORKERS)
+
+    def map_rows(self) -> tuple[Array, int]:
+        """Return a coarse map of where there are rows, and the side of its cells in pixels."""
+        side = MIN_CELLS * self.step
+        among_rows, windows = (
+            np.zeros(self.mask.cells(side), bool),
+            list(blocks(full_window(self.mask.shape), self.block)),
+        )
+        middle = self._margin + MIN_CELLS // 2
+        for (rows, columns), lines in zip(windows, self.trace(windows), strict=True):
+            part = among_rows[
+                rows.start // side : math.ceil(rows.stop / side), columns.start // side : math.ceil(columns.stop / side)
+            ]
+            part[:] = lines.choice[middle::MIN_CELLS, middle::MIN_CELLS][: len(part), : part.shape[1]] != NO_ROWS
+        return among_rows, side
+
+    def _read(self, block: Window) -> tuple[Window, Cover]:
         rows, columns = (slice(span.start // self.step, math.ceil(span.stop / self.step)) for span in block)
         cells = grown((rows, columns), self._margin)
         return cells, self.mask.cover(cells, self.step)
 
-    def trace(self, cells: Window, cover: Cover) -> RowLines:
-        """Return the rows in a block."""
+    def _trace(self, cells: Window, cover: Cover) -> RowLines:
         choice, shift = np.full(cover.plant.shape, NO_ROWS, np.int8), np.zeros(cover.plant.shape, np.uint8)
         if not cover.plant.any():
             return RowLines([], choice, shift, [], cells, self.step, self.mask.pixel)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
-from agrizoo.fields.plant_mask import PLANT, WORKERS, Cover, grown
+from agrizoo.fields.plant_mask import PLANT, WORKERS, grown
 from agrizoo.fields.row_lines import RowLines, RowTracer
 from agrizoo.fields.row_waves import Wave
 from agrizoo.imagery.image import Array
@@ -39,12 +39,8 @@ class WeedFinder:
     def strips(self) -> Iterator[Mask]:
         """Yield the mask of `ROW_CLASSES`, from the top."""
         tracer, (height, width) = self._tracer, self._tracer.mask.shape
-
-        def trace(block: tuple[Window, Cover]) -> RowLines:
-            return tracer.trace(*block)
-
         for band in spans(slice(0, height), tracer.block):
-            lines = list(in_parallel(trace, map(tracer.read, blocks((band, slice(0, width)), tracer.block)), WORKERS))
+            lines = list(tracer.trace(blocks((band, slice(0, width)), tracer.block)))
             for each in lines:
                 self.waves += each.waves
                 self.weights += each.weights

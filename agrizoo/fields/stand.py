@@ -10,12 +10,10 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from agrizoo.fields.plant_mask import WORKERS, Cover, PlantMask
-from agrizoo.fields.row_lines import RowLines, RowTracer, mean_wave
-from agrizoo.fields.row_waves import Wave, survey
+from agrizoo.fields.row_lines import RowTracer, mean_wave
+from agrizoo.fields.row_waves import Wave
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.windows import Window, blocks, full_window, spans
-from agrizoo.prefetch import in_parallel
+from agrizoo.imagery.windows import blocks, full_window, spans
 
 DOUBLE, MISS = 0.5, 1.5
 """Neighbours up to this many plant spacings apart are a double, and those over this many have a miss between them."""
@@ -23,7 +21,8 @@ BETWEEN_ROWS = 0.25
 """A plant is a weed if it is this many row spacings from the centre line, and far more than most plants are."""
 MAX_GAP = 20
 """After this many row spacings without a plant, a row has ended."""
-MIN_AMONG_ROWS = 0.5
+MIN_AMONG_ROWS = 0.7
+"""The figures of the rows describe a stand only if this fraction of its plants is in them."""
 NO_PLANT = -1
 CHUNK = 65_536
 
@@ -96,12 +95,13 @@ class Stand(NamedTuple):
         return float(shapely.length(shapely.intersection(lines, outline)).sum())
 
 
-def find_stand(mask: PlantMask, points: Array, row_spacing: float | None, plant_spacing: float | None) -> Stand:
-    """Place plants in the rows of their mask. The spacings are measured unless they are given."""
+def find_stand(tracer: RowTracer, points: Array, plant_spacing: float | None) -> Stand:
+    """Place plants in the rows of their mask. The plant spacing is measured unless it is given."""
+    mask = tracer.mask
     without_rows = Stand(points, points[:0], mask.pixel)
-    if not (len(points) and (main := survey(mask, row_spacing))):
+    if not len(points):
         return without_rows
-    offsets, directions, rows = _place(RowTracer(mask, main), points)
+    offsets, directions, rows = _place(tracer, points)
     if rows is None or np.isnan(offsets).mean() > 1 - MIN_AMONG_ROWS:
         return without_rows
     # In twin rows and on beds, the crop itself is far from the centre line.
@@ -127,12 +127,9 @@ def _place(tracer: RowTracer, points: Array) -> tuple[Array, Array, Wave | None]
     order = np.argsort(numbers, kind="stable")
     occupied, starts = np.unique(numbers[order], return_index=True)
 
-    def trace(block: tuple[Window, Cover]) -> RowLines:
-        return tracer.trace(*block)
-
     waves: list[Wave] = []
     weights: list[float] = []
-    traced = in_parallel(trace, (tracer.read(windows[number]) for number in occupied), WORKERS)
+    traced = tracer.trace(windows[number] for number in occupied)
     for lines, members in zip(traced, np.split(order, starts[1:]), strict=True):
         offsets[members], directions[members] = lines.at(*points[members].T)
         waves += lines.waves

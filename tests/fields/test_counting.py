@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 from planted import discs, scattered, stripes, write_mask
+from scipy import ndimage
 
 import agrizoo
 from agrizoo.fields import plant_centres
@@ -119,6 +120,17 @@ def test_blocks_neither_lose_nor_repeat_a_plant(monkeypatch):
 def test_a_closed_crop_is_refused(tmp_path, values):
     assert "grown together" in count(tmp_path, values)["error"]
     assert count(tmp_path, values, size=0.3)["error"] is None
+
+
+def test_a_grass_verge_does_not_stop_the_count_and_adds_at_most_its_edge(tmp_path):
+    grass = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(SHAPE[0], 250)), 5) > -0.04
+    row = count(tmp_path, np.hstack([discs(SHAPE, sown(), 4), np.zeros((SHAPE[0], 100)), grass]))
+    assert (row["misses"], 200 <= row["plants"] <= 210) == (0, True)
+
+
+@pytest.mark.parametrize("lengths", [{"size": 0.01}, {"size": 20}, {"plant_spacing": 1e-9}, {"spacing": 75}])
+def test_a_length_in_the_wrong_unit_is_refused(tmp_path, lengths):
+    assert f"--{next(iter(lengths)).replace('_', '-')}" in count(tmp_path, discs(SHAPE, sown(), 4), **lengths)["error"]
 
 
 def test_bare_soil_has_no_plants_and_scattered_plants_have_no_rows(tmp_path):
