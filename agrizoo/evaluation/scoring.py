@@ -115,8 +115,9 @@ def evaluate(
             if report:
                 report(example, image, truth, predicted)
 
-        scores = score(predictor, blocks, scanned, record) | {"split": split, "images": images, "seen": seen}
-        scores["warnings"] = warnings + cautions(scores)
+        scores = score(predictor, blocks, scanned, record)
+        warnings += cautions(scores)
+        scores |= {"split": split, "images": images, "seen": seen, "warnings": warnings}
         if refused:
             scores["refused"] = fmean(refused)
         if degrade:
@@ -125,7 +126,7 @@ def evaluate(
                 write_degraded(report.out, scores, spec.task)
         if report:
             report.finish(scores)
-    for warning in scores["warnings"]:
+    for warning in warnings:
         log.warning("Warning: %s", warning)
     return scores
 

@@ -30,6 +30,11 @@ def settle_recipe(stated: StatedRecipe, initial: InitialModel, options: Options,
     for key, reason in _unused_settings(stated, initial, options, classes).items():
         if key in stated.changed:
             raise UsageError(f"The recipe's {key} would have no effect: {reason}. Remove it from the recipe.")
+    # This is no error, because one recipe may serve both kinds of run.
+    if not initial.pretrained and stated.changed & {"learning_rate", "fine_tune_rate"} == {"fine_tune_rate"}:
+        log.warning(
+            "The weights are random, so the rate is learning_rate, %g, not fine_tune_rate.", recipe.learning_rate
+        )
     defaults: dict[str, Any] = {}
     if recipe.scratch and not initial.random_init:  # A paper's recipe must not undo the weights that were named.
         log.info("Starting from the weights of %s. Add --scratch to start from random weights.", initial.name)
@@ -65,10 +70,6 @@ def _unused_settings(stated: StatedRecipe, initial: InitialModel, options: Optio
         unused["steps"] = "the recipe also gives epochs"
     if recipe.batch_size % 4 and recipe.mosaic:
         unused.setdefault("mosaic", "batch_size is not a multiple of 4")
-    if recipe.fine_tune_rate is None:
-        return unused
-    if not initial.pretrained and "learning_rate" not in stated.changed:
-        unused["fine_tune_rate"] = "the run starts from random weights, and so uses learning_rate"
     if initial.pretrained and "fine_tune_rate" in stated.keys - stated.changed:
         unused["learning_rate"] = "the run starts from trained weights, and so uses the recipe's fine_tune_rate"
     return unused

@@ -56,7 +56,6 @@ def test_a_learning_rate_alone_is_used_as_it_is_when_fine_tuning(prepare):
 @pytest.mark.parametrize(
     ("recipe", "trained"),
     [
-        ({"fine_tune_rate": 0.1}, False),
         ({"learning_rate": 0.1, "fine_tune_rate": 0.003}, True),
         ({"init": "xavier"}, True),
         ({"distil": 2}, False),
