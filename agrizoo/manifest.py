@@ -81,13 +81,15 @@ class Manifest:
 
     def add(self, *records: Record) -> None:
         """Save records. The first call rewrites the file without its outdated lines, and later calls append to it."""
+        if not records:
+            return
         path = self.folder / MANIFEST
         if not self._is_compact:
             header = json.dumps({"format": FORMAT_VERSION, "was_empty": self.was_empty})
             write_text(path, header + _lines(*self.files.values(), *self.finished.values(), *self.rows.values()))
             self._is_compact = True
-        with as_output_errors(self.folder), path.open("a", encoding="ascii") as file:
-            file.write(_lines(*records))
+        with as_output_errors(self.folder), path.open("ab") as file:
+            file.write(_lines(*records).encode())
         for record in records:
             self._apply(record)
 

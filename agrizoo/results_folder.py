@@ -153,12 +153,11 @@ class ResultsFolder:
             else:  # The main file is the same as before, so all that was made from it is still right.
                 earlier = set(changed)
             # The main file goes last and comes first, so that no other file is ever there without it.
-            for path in sorted(earlier, key=lambda path: path in changed[:1]):
+            for path in sorted(filter(os.path.lexists, earlier), key=lambda path: path in changed[:1]):
                 self._remove(path)
-            self._place(new, source, self._name(stem))
-        if key:
-            checksums = {self._name(path): checksum for path, checksum in new.items()}
-            self._manifest.add(Finished(self.command, source, key, checksums, row or {}))
+            placed = self._place(new, source, self._name(stem))
+        checksums = {self._name(path): checksum for path, checksum in new.items()}
+        self._manifest.add(*placed, *([Finished(self.command, source, key, checksums, row or {})] if key else []))
 
     def find_finished(self, inputs: Sequence[Path], key: str | None) -> Row | None:
         """Return the `row` that was committed with this key, if all its files are there and unchanged."""
@@ -225,7 +224,7 @@ class ResultsFolder:
         with as_output_errors(path):
             if self._manifest.intact_checksum(name) is None:
                 self._remove_summary(name)
-            self._place({path: file_checksum(self.draft(path))}, (), "")
+            self._manifest.add(*self._place({path: file_checksum(self.draft(path))}, (), ""))
 
     def _remove_summary(self, name: str) -> None:
         """Remove a table or a report of agrizoo's. If it was edited, rename it."""
@@ -254,8 +253,8 @@ class ResultsFolder:
         self._outdated_tables |= tables
         self._manifest.add(*(Rows(table, each, []) for table, each in outdated))
 
-    def _place(self, checksums: Mapping[Path, str], source: Source, stem: str) -> None:
-        """Rename drafts. They are listed first, so that the files of a killed run are known to be agrizoo's."""
+    def _place(self, checksums: Mapping[Path, str], source: Source, stem: str) -> list[File]:
+        """Rename drafts, and return their final records. They are listed first, so that a kill leaves none unknown."""
         records = []
         for path, checksum in checksums.items():
             old = self._manifest.intact_checksum(self._name(path))
@@ -266,7 +265,7 @@ class ResultsFolder:
             remove_gis_caches(path)
             self.draft(path).replace(path)
             record.checksums, record.state = record.checksums[:1], file_state(path)
-        self._manifest.add(*records)
+        return records
 
     def _remove(self, path: Path) -> None:
         """Delete a result, or move it away if it has no checksum to prove that it was not edited."""

@@ -151,10 +151,10 @@ def as_output_errors(path: Path) -> Iterator[None]:
         raise OutputError(f"{name}: cannot write it ({error.strerror or error}). {fix} another location.") from error
 
 
-def file_state(path: Path) -> tuple[int, ...]:
+def file_state(path: Path | str) -> tuple[int, ...]:
     """Return numbers that change whenever a file does. A missing file has none."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 - a Path for each sidecar of 10,000 photos is slow
     except OSError:
         return ()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -162,16 +162,16 @@ def file_state(path: Path) -> tuple[int, ...]:
 
 def gis_edits(path: Path) -> list[Path]:
     """Return the files in which a GIS keeps a user's changes to a file. They would apply to a new file of that name."""
-    found = [file for suffix in (".msk", ".vat.dbf", "-wal") if any(file_state(file := Path(f"{path}{suffix}"))[:1])]
-    with suppress(OSError):
-        if _GIS_EDIT.search((metadata := Path(f"{path}.aux.xml")).read_bytes()):
-            found.append(metadata)
+    found = [Path(name) for suffix in (".msk", ".vat.dbf", "-wal") if any(file_state(name := f"{path}{suffix}")[:1])]
+    if file_state(metadata := f"{path}.aux.xml"):
+        with suppress(OSError):
+            found += [Path(metadata)] if _GIS_EDIT.search(Path(metadata).read_bytes()) else []
     return found
 
 
 def remove_gis_caches(path: Path) -> None:
     """Delete the statistics, overviews and spatial index that a GIS made for a file, before the file is replaced."""
-    caches = [Path(f"{path}{suffix}") for suffix in (".aux.xml", ".ovr")]
+    caches = [Path(name) for suffix in (".aux.xml", ".ovr") if file_state(name := f"{path}{suffix}")]
     if path.suffix.lower() == ".shp":
         caches += map(path.with_suffix, (".qix", ".sbn", ".sbx"))
     for cache in caches:
