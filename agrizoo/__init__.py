@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from agrizoo.registry import list_models as list_models
     from agrizoo.spec import ModelSpec as ModelSpec
     from agrizoo.store.push import push_to_hub as push_to_hub
+    from agrizoo.training.own_loop import create_dataset as create_dataset
+    from agrizoo.training.own_loop import create_transform as create_transform
     from agrizoo.training.run import cross_validate as cross_validate
     from agrizoo.training.run import train as train
     from agrizoo.weights.create import create_model as create_model
@@ -30,7 +32,9 @@ _MODULE_OF = {
     "Predictor": "inference.predictor",
     "benchmark": "bench.suite",
     "count_plants": "fields.counting",
+    "create_dataset": "training.own_loop",
     "create_model": "weights.create",
+    "create_transform": "training.own_loop",
     "cross_validate": "training.run",
     "evaluate": "evaluation.scoring",
     "export": "exporting.exports",

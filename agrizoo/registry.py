@@ -1,5 +1,6 @@
 """Looking up architectures and released weights by name, both built-in and registered by the user."""
 
+import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache
@@ -7,6 +8,8 @@ from functools import cache
 from agrizoo.catalogue import ARCHITECTURES, Architecture
 from agrizoo.errors import UnknownModelError, UsageError, require_choice, suggest
 from agrizoo.spec import TASKS
+
+TIMM = "timm:"
 
 
 def _key(name: str) -> str:
@@ -29,8 +32,13 @@ def add(name: str, describe: Callable[[], Architecture]) -> None:
 
 
 def is_built_in(architecture: str) -> bool:
-    """Return whether the catalogue has an architecture of exactly this name, as a spec spells it."""
-    return any(arch.name == architecture for arch in ARCHITECTURES)
+    """Return whether the catalogue, or timm, has an architecture of exactly this name, as a spec spells it."""
+    return is_timm(architecture) or any(arch.name == architecture for arch in ARCHITECTURES)
+
+
+def is_timm(name: str) -> bool:
+    """Return whether a name has the form `timm:NAME`. timm is asked whether it has one only when it is built."""
+    return bool(re.fullmatch(rf"{TIMM}\w{{1,100}}", name, re.ASCII))
 
 
 def list_models(pattern: str = "*", task: str | None = None, pretrained: bool = False) -> list[str]:
@@ -54,6 +62,12 @@ def find(name: str) -> tuple[Architecture, str | None]:
     """Return the architecture that `arch` or `arch.tag` names, and the tag if there is one."""
     if _key(name) in _custom:
         return _custom[_key(name)][1](), None
+    timm_name, _, timm_tag = name.strip().lower().partition(".")
+    if is_timm(timm_name):
+        network, source = "any_timm:TimmClassifier", "Wightman, PyTorch Image Models (timm)"
+        return Architecture(timm_name, "classification", timm_name, network, source, imagenet_backbone=True), (
+            timm_tag or None
+        )
     architecture, dot, tag_key = _key(name).partition(".")
     if arch := _BUILT_IN.get(architecture):
         tags = {_key(tag): tag for tag in arch.all_tags}

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 from agrizoo.errors import UsageError
@@ -221,3 +221,22 @@ def class_order(names: Sequence[str], among: Sequence[str]) -> list[int] | None:
     index = {name.casefold(): position for position, name in enumerate(among)}
     keys = [name.casefold() for name in names]
     return [index[key] for key in keys] if index.keys() >= set(keys) else None
+
+
+def with_classes(spec: ModelSpec, num_classes: int | None, classes: Sequence[str] | None) -> ModelSpec:
+    """Return `spec` with the requested classes, which are given by count, by name or both."""
+    if classes is not None:
+        names = tuple(name.strip() for name in classes.split(",")) if isinstance(classes, str) else tuple(classes)
+        cover_of = spec.cover_of if set(names) == set(spec.classes) else None
+        return replace(
+            spec, classes=names, num_classes=len(names) if num_classes is None else num_classes, cover_of=cover_of
+        )
+    if num_classes is None or num_classes == spec.num_classes:
+        return spec
+    require_count("num_classes", num_classes, max(MAX_CLASSES.values()))  # The spec checks the task's own limit.
+    return replace(spec, classes=numbered_classes(num_classes), num_classes=num_classes, cover_of=None)
+
+
+def require_count(what: str, count: int, maximum: int) -> None:
+    if not isinstance(count, int) or not 1 <= count <= maximum:
+        raise UsageError(f"{what} must be a whole number from 1 to {maximum}, not {count!r}.")

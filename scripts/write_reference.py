@@ -66,7 +66,7 @@ def _entry(obj: Any, title: str) -> str:
 def _fields(record: type) -> list[str]:
     body, lines = ast.parse(inspect.getsource(record)).body[0].body, []
     for node, after in zip(body, [*body[1:], None], strict=True):
-        if isinstance(node, ast.AnnAssign):
+        if isinstance(node, ast.AnnAssign) and not node.target.id.startswith("_"):
             lines.append(f"{node.target.id}: {ast.unparse(node.annotation).strip(chr(39))}")
             lines += [f"    {after.value.value}"] if isinstance(after, ast.Expr) else []
         elif isinstance(node, ast.FunctionDef) and "property" in " ".join(map(ast.unparse, node.decorator_list)):

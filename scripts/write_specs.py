@@ -1,11 +1,9 @@
 """Write the specs of the released tags that we did not train: the thresholds, and timm's ImageNet weights."""
 
 import json
-from collections import Counter
 from dataclasses import replace
 
 from huggingface_hub import ModelCard
-from timm.data import ImageNetInfo
 
 import agrizoo
 from agrizoo.bands import INDICES
@@ -16,8 +14,8 @@ from agrizoo.spec import About, Resize
 from agrizoo.store.folder import BUNDLED, CARD, CONFIG, MAX_WEIGHTS_BYTES, WEIGHTS, checksum
 from agrizoo.store.hub import Repository
 from agrizoo.weights.build import default_spec
+from agrizoo.weights.from_timm import SPDX, imagenet_classes
 
-SPDX = {"apache-2.0": "Apache-2.0", "mit": "MIT", "bsd-3-clause": "BSD-3-Clause"}
 THRESHOLDS = {
     "exg": About(
         "Nothing. The threshold of 0.1 was the best of nine on the training photos of Eschikon Wheat Segmentation.",
@@ -29,15 +27,6 @@ THRESHOLDS = {
         "separately, and sparse or stressed plants may fall below the threshold.",
     ),
 }
-
-
-def imagenet_classes() -> tuple[str, ...]:
-    """Return the first name of each class. Duplicates, such as the two cranes, get their WordNet number too."""
-    info = ImageNetInfo()
-    names = [description.split(",")[0] for description in info.label_descriptions()]
-    uses = Counter(map(str.casefold, names))
-    pairs = zip(names, info.label_names(), strict=True)
-    return tuple(name if uses[name.casefold()] == 1 else f"{name} ({number})" for name, number in pairs)
 
 
 def write_imagenet(arch: Architecture, repository: Repository) -> None:

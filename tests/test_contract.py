@@ -13,7 +13,8 @@ import agrizoo
 from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.exporting.onnx_graphs import require_onnxruntime
-from agrizoo.weights.adapt import adapt, with_bands, with_classes
+from agrizoo.spec import with_classes
+from agrizoo.weights.adapt import adapt, with_bands
 
 TINY_VIT = {"embed_dim": 16, "depth": 4, "num_heads": 2, "init_values": 1.0}
 TASK = {arch.name: arch.task for arch in ARCHITECTURES}

@@ -23,10 +23,11 @@ from agrizoo.engines.factory import choose_engine, graph_for
 from agrizoo.errors import AgrizooError, UsageError, WeightsError, first_line
 from agrizoo.log import progress
 from agrizoo.models.base import Network
+from agrizoo.spec import with_classes
 from agrizoo.store.folder import GRAPH_FILES, ModelFolder
 from agrizoo.store.names import ModelLike, Source, resolve
 from agrizoo.version import __version__
-from agrizoo.weights.adapt import adapt, with_bands, with_classes
+from agrizoo.weights.adapt import adapt, with_bands
 from agrizoo.weights.complexity import SIZE, count_macs, count_parameters, usual_size
 from agrizoo.weights.create import create_model
 from agrizoo.weights.modules import unwrap

@@ -53,6 +53,10 @@ class MaskReader:
         self.sizes: dict[Path, Shape] = {}
         """The size of the mask of each image that was read, after it is put on the image's grid."""
 
+    def __reduce__(self) -> tuple[type[Self], tuple[()], dict[str, object]]:
+        """Leave out the cache, which cannot be sent to the workers of a `DataLoader`."""
+        return type(self), (), {"sizes": self.sizes}
+
     def read(self, example: Example) -> MaskPixels:
         path, window = example.label, example.window
         assert isinstance(path, Path)

@@ -10,6 +10,7 @@ from agrizoo.engines.cache import converted
 from agrizoo.engines.finite import FiniteEngine
 from agrizoo.errors import ConversionError, UsageError, require_choice
 from agrizoo.log import log
+from agrizoo.registry import is_timm
 from agrizoo.spec import Domain
 from agrizoo.store.folder import Graph, ModelFolder
 from agrizoo.store.names import ModelLike, resolve, trained_folder
@@ -87,6 +88,10 @@ def find_model(model: ModelLike | ModelFolder) -> ModelFolder | Network:
         source = resolve(model)
         if source.folder and source.folder.exported:  # It runs without the code of its network.
             return source.folder
+        if source.folder is None and is_timm(source.architecture_name):  # timm's own weights have no model folder.
+            from agrizoo.weights.create import load_network
+
+            return load_network(model)
         return trained_folder(source)
 
     from agrizoo.weights.modules import require_finite, require_network

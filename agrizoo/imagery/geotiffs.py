@@ -17,6 +17,7 @@ from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.rasters import open_dataset, small_cache
 from agrizoo.imagery.render import SIGNATURE
+from agrizoo.imagery.windows import Window
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.writing import remove_gis_caches, replacing
 
@@ -62,6 +63,17 @@ def write_image_rows(path: Path, rows: Iterable[Array], grid: Grid, bands: tuple
         for window, pixels in _block_rows(chain([first], rows)):
             target.write(np.moveaxis(pixels[..., :-1], 2, 0), window=window)
             target.write_mask(pixels[..., -1] > 0, window=window)
+
+
+def write_probabilities(
+    path: Path, parts: Iterable[tuple[Window, Array]], grid: Grid, classes: tuple[str, ...]
+) -> None:
+    """Write H x W x K probabilities from windows that cover the grid, with a named band for each class."""
+    layout = {"count": len(classes), "dtype": "float32", "nodata": np.nan, "photometric": "MINISBLACK", "predictor": 3}
+    with _writing(path, grid, Resampling.average, dict, **layout) as target:
+        target.descriptions = classes
+        for window, values in parts:
+            target.write(np.moveaxis(values, 2, 0), window=tuple((span.start, span.stop) for span in window))
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from agrizoo.spec import ModelSpec
 PHOTO_SUFFIXES = {"segmentation": (".png", ".overlay.jpg"), "classification": (), "superres": (".png", ".tif")}
 """The outputs that a photo may get for each task. An upscaled photo gets only one of its two."""
 RASTER_SUFFIXES = dict.fromkeys(PHOTO_SUFFIXES, (".tif", ".preview.jpg")) | {"classification": ()}
-POLYGONS_SUFFIX = ".gpkg"
+POLYGONS_SUFFIX, PROBABILITIES_SUFFIX = ".gpkg", ".probabilities.tif"
 NAMED_CHOICES = 4
 """An input has up to this many stems without a number."""
 
@@ -71,7 +71,9 @@ type Found = tuple[Job, Path]
 """A job that has no stem yet, and its path relative to the folder that was searched."""
 
 
-def find_jobs(inputs: Sequence[Path], out: Path, spec: ModelSpec, polygons: bool = False) -> list[Found]:
+def find_jobs(
+    inputs: Sequence[Path], out: Path, spec: ModelSpec, polygons: bool = False, probabilities: bool = False
+) -> list[Found]:
     """Return a job for each image in `inputs`, and a job with an error for each input that has no image."""
     failed: list[Found] = []
     by_path: dict[str, Found] = {}
@@ -92,6 +94,8 @@ def find_jobs(inputs: Sequence[Path], out: Path, spec: ModelSpec, polygons: bool
         suffixes = (RASTER_SUFFIXES if job.raster else PHOTO_SUFFIXES)[spec.task]
         if polygons and job.raster:
             suffixes += (POLYGONS_SUFFIX,)
+        if probabilities:
+            suffixes += (PROBABILITIES_SUFFIX,)
         jobs.append((replace(job, suffixes=suffixes), relative))
     return jobs + failed
 

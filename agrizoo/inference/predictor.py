@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any, overload
 
@@ -17,6 +18,7 @@ from agrizoo.imagery.preprocess import require_full_scale, resized
 from agrizoo.imagery.sources import ImageLike, RasterFiles, expected_pixels, open_image
 from agrizoo.inference.checks import ModelInput, check_image
 from agrizoo.inference.domain import DomainCheck
+from agrizoo.inference.probabilities import ProbabilityPredictor
 from agrizoo.inference.results import Classification, Enlargement, Result, Segmentation
 from agrizoo.inference.tiled import TiledPredictor
 from agrizoo.inference.two_band_ndvi import TwoBandNdviEngine, is_two_band_ndvi, with_ndvi_band
@@ -84,6 +86,10 @@ class Predictor:
             self.fingerprint = checksum(f"{self.spec.to_json()}{settings}{domain is not None}".encode())
         if is_two_band_ndvi(self.spec):
             self.spec, self.engine = with_ndvi_band(self.spec), TwoBandNdviEngine(self.engine)
+        self.probabilities: ProbabilityPredictor | None = None
+        """It computes a segmentation model's probabilities, when they are asked for."""
+        if self.spec.task == "segmentation":
+            self.probabilities = ProbabilityPredictor(model, self.spec, self.engine.device)
 
     @overload
     def __call__(self, image: ImageLike) -> Any: ...
@@ -96,8 +102,15 @@ class Predictor:
             A `Segmentation`, a `Classification` or an `Enlargement`, depending on the model's task.
         """
         if isinstance(image, list | tuple):
-            return list(self.map(lambda predictor, one: predictor.run(predictor.open(one)), image, lambda one: one))
-        return self.run(self.open(image))
+            return list(self.map(Predictor._predict, image, lambda one: one))
+        return self._predict(image)
+
+    def _predict(self, image: ImageLike) -> Result:
+        opened = self.open(image)
+        result = self.run(opened)
+        if isinstance(result, Segmentation) and self.probabilities:
+            return replace(result, _compute_probabilities=self.probabilities.on_request(image, opened, self.open))
+        return result
 
     def open(self, image: ImageLike | RasterFiles) -> ModelInput:
         """Open an image with this predictor's bands, nodata value and scale, and check that it suits the model."""

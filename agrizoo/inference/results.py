@@ -1,13 +1,15 @@
 """The results that a `Predictor` returns for each task."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from agrizoo.errors import UsageError
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import Mask, count_values
 
@@ -23,6 +25,18 @@ class Segmentation:
     """For each class that is a part of another class, that other class, as in {"lesion": "leaf"}."""
     unlike: float = 0.0
     """The fraction of a raster's data that is 255 in the mask because it is unlike the training data."""
+    _compute_probabilities: Callable[[Mask], NDArray[np.float32]] | None = field(default=None, repr=False)
+
+    @cached_property
+    def probabilities(self) -> NDArray[np.float32]:
+        """H x W x K class probabilities, with NaN where the mask is 255. The first use runs the model again."""
+        if self._compute_probabilities is None:
+            raise UsageError("This copy of a result has no probabilities. Read them before you copy or pickle it.")
+        return self._compute_probabilities(self.mask)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the function, which holds the predictor and the image."""
+        return vars(self) | {"_compute_probabilities": None}
 
     @cached_property
     def cover(self) -> dict[str, float]:

@@ -111,10 +111,10 @@ class TiledPredictor:
     def _predict_tiles(self, rows: Sequence[list[Tile]]) -> Generator[Prediction]:
         """Yield the result of each tile. One thread reads and others run the model, while the caller writes."""
         if sum(map(len, rows)) == 1:  # Starting threads would only add to the time for a small image.
-            [item] = self._read_tiles(rows)
+            [item] = self.read_tiles(rows)
             yield self._predict_tile(item, self._throughput)
             return
-        with closing(prefetch(self._read_tiles(rows))) as items:
+        with closing(prefetch(self.read_tiles(rows))) as items:
             yield from in_parallel(partial(self._predict_tile, throughput=True), items, self.engine.streams + 1)
 
     def _predict_tile(self, item: tuple[Tile, RawImage], throughput: bool) -> Prediction:
@@ -136,7 +136,7 @@ class TiledPredictor:
         """Return the fraction of the data in a window of the source that the check leaves out. It runs no model."""
         area, counts = self.image.to_model(window), [0, 0]
         rows = [found for row in self.tile_rows if (found := [tile for tile in row if overlaps(tile.write, area)])]
-        for tile, raw in self._read_tiles(rows):
+        for tile, raw in self.read_tiles(rows):
             image = self.image.prepare(raw)
             inside = relative_window(intersection(tile.write, area), tile.read)
             counts[self._find_unlike(tile, image) is not None] += image.count_valid(inside)
@@ -190,7 +190,8 @@ class TiledPredictor:
                 return Prediction(pixels, valid, np.hstack(previews) if previews else None, tuple(unlike))
             part, left = next(predictions), columns.stop
 
-    def _read_tiles(self, rows: Sequence[list[Tile]]) -> Generator[tuple[Tile, RawImage]]:
+    def read_tiles(self, rows: Sequence[list[Tile]]) -> Generator[tuple[Tile, RawImage]]:
+        """Yield each tile with its margins, at the model's ground resolution."""
         with self.image.source.reader() as read:
             for row in rows:
                 images: Iterator[RawImage]

@@ -21,7 +21,7 @@ from agrizoo.imagery.render import as_photo, display_white, mask_image, overlay,
 from agrizoo.imagery.windows import Tile, Window, spans
 from agrizoo.inference.checks import ModelInput
 from agrizoo.inference.cluster import Cluster
-from agrizoo.inference.jobs import Job
+from agrizoo.inference.jobs import PROBABILITIES_SUFFIX, Job
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tables import UNLIKE_COLUMN, Row, class_row, cover_row
 from agrizoo.inference.tiled import Prediction, TiledPredictor
@@ -66,11 +66,25 @@ def colours_of(spec: ModelSpec) -> dict[int, Colour]:
     return class_colours(spec.classes, spec.cover_of or ())
 
 
-def _write_photo_mask(predictor: Predictor, image: ModelInput, mask_path: Path, overlay_path: Path) -> Row:
+def _write_photo_mask(
+    predictor: Predictor, image: ModelInput, mask_path: Path, overlay_path: Path, probabilities_path: Path | None = None
+) -> Row:
     mask, colours = predictor.segment(image).mask, colours_of(predictor.spec)
     write_jpeg(overlay(as_photo(image.read()), mask, colours), overlay_path)
     write_png(mask_image(mask, colours), mask_path, predictor.spec.classes)
+    if probabilities_path:
+        _write_probabilities(probabilities_path, predictor, image, mask.__getitem__)
     return {"output": str(mask_path)} | cover_row(predictor.spec, count_values(mask))
+
+
+def _write_probabilities(
+    path: Path, predictor: Predictor, image: ModelInput, read_mask: Callable[[Window], Mask]
+) -> None:
+    from agrizoo.imagery.geotiffs import write_probabilities
+
+    assert predictor.probabilities
+    grid = image.source.grid or Grid(image.source.shape, None, None)
+    write_probabilities(path, predictor.probabilities.windows(image, read_mask), grid, predictor.spec.classes)
 
 
 def _write_upscaled_photo(predictor: Predictor, image: ModelInput, png_path: Path, tiff_path: Path) -> Row:
@@ -105,7 +119,7 @@ def _write_raster(
     from agrizoo.imagery.mask_files import open_mask
     from agrizoo.imagery.rasters import small_cache
 
-    spec, source, (path, preview_path, *polygon_paths) = predictor.spec, image.source, outputs
+    spec, source, (path, preview_path, *other_paths) = predictor.spec, image.source, outputs
     assert source.grid
     areas, white = PixelAreas(source.grid, source.name), display_white(source.sample)
     if image.is_resampled:
@@ -128,11 +142,14 @@ def _write_raster(
             write_image_rows(path, pixels, source.grid.upscaled(spec.scale), spec.bands)
             row, photo = {}, preview.photo()
     write_jpeg(photo, preview_path)
-    for polygon_path in polygon_paths:
-        from agrizoo.fields.polygons import write_polygons
-
+    for other_path in other_paths:
         with open_mask(path) as mask:
-            write_polygons(polygon_path, mask, areas)
+            if other_path.name.endswith(PROBABILITIES_SUFFIX):
+                _write_probabilities(other_path, predictor, image, mask.read)
+            else:
+                from agrizoo.fields.polygons import write_polygons
+
+                write_polygons(other_path, mask, areas)
     return {"output": str(path)} | row
 
 

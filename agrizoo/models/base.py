@@ -1,16 +1,18 @@
 """The base class of every network. It holds the spec, pads the input, and names the layers for bands and classes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Size, Tensor, nn
 from torch.nn import functional as F
 
+from agrizoo.errors import UsageError
 from agrizoo.models.layers.resample import crop, has_free_size, to_size
-from agrizoo.spec import ModelSpec
+from agrizoo.spec import ModelSpec, with_classes
 
 type Outputs = list[tuple[Tensor, float]]
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
@@ -50,6 +52,8 @@ class Network(nn.Module, ABC):
     """A hash of the randomly initialised head, which later shows whether the head has been trained."""
     built_shapes: list[Size] | None = None
     """The shapes of the parameters when it was built, which later show whether a layer has been replaced."""
+    build: Callable[[ModelSpec], Network]
+    """The function that built it from its spec."""
 
     @abstractmethod
     def compute(self, image: Tensor) -> Tensor:
@@ -92,6 +96,47 @@ class Network(nn.Module, ABC):
         else:
             outputs = self.compute_all(self._padded(image))
         return [(self._cropped(output, image), weight) for output, weight in outputs]
+
+    def forward_features(self, image: Tensor) -> Tensor:
+        """Return the feature map that the head reads, before any pooling. It covers the image and its padding."""
+        return self.compute_features(self._padded(image))
+
+    def compute_features(self, image: Tensor) -> Tensor:
+        """Return `forward_features` for a padded batch.
+
+        By default it is the widest input of the head or, in a network without a head, of any convolution.
+        """
+        inputs: list[Tensor] = []
+        with ExitStack() as stack:
+            for layer in self.head() or [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)]:
+                stack.enter_context(layer.register_forward_pre_hook(lambda _, given: inputs.append(given[0])))
+            self.compute(image)
+        if not inputs:
+            raise UsageError(f"{self.spec.architecture} has no layers that give features.")
+        return max(reversed(inputs), key=lambda features: features.shape[1])
+
+    def reset_classifier(self, num_classes: int | None = None, classes: Sequence[str] | None = None) -> None:
+        """Replace the head, in place, with a randomly initialised one for a number of classes, or for their names."""
+        old, head = self.spec, self.head()
+        if not head:
+            raise UsageError(f"{old.architecture} has no head to replace.")
+        if num_classes == 0:
+            raise UsageError("A head needs at least one class. For the features without it, call forward_features.")
+        new = self.build(with_classes(old, num_classes, classes))
+        paths = {layer: path for path, layer in self.named_modules()}
+        for layer, replacement in zip(head, new.head(), strict=True):
+            self.set_submodule(paths[layer], replacement.to(next(self.parameters())).train(layer.training))
+        self.initial_head_digest, self.built_shapes = new.initial_head_digest, new.built_shapes
+        self.spec = replace(
+            new.spec,
+            trained=False,
+            pretrained_backbone=old.trained or old.pretrained_backbone,
+            about=replace(old.about, trained_on="", limits=""),
+            scores=(),
+            training=None,
+            sha256=None,
+            domain=None,
+        )
 
     def _trains_on_one(self, image: Tensor) -> bool:
         return self.training and not torch.compiler.is_compiling() and len(image) == 1

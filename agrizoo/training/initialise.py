@@ -10,12 +10,12 @@ from torch import nn
 from agrizoo.errors import UsageError, WeightsError
 from agrizoo.models.base import Network
 from agrizoo.models.layers.conv import initialise
-from agrizoo.spec import ModelSpec, Resize
+from agrizoo.spec import ModelSpec, Resize, with_classes
 from agrizoo.store.hub import PREFIX
 from agrizoo.store.names import ModelLike, resolve, with_default_tag
 from agrizoo.training.data import TrainingSet
 from agrizoo.training.recipe import Recipe
-from agrizoo.weights.adapt import adapt, keeps_head, with_bands, with_classes
+from agrizoo.weights.adapt import adapt, keeps_head, with_bands
 from agrizoo.weights.build import build, head_digest, untrained_spec
 from agrizoo.weights.create import create_model
 from agrizoo.weights.modules import require_network, require_rebuildable

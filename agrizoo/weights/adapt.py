@@ -10,24 +10,10 @@ from torch import Tensor, nn
 from agrizoo import bands as band_names
 from agrizoo.errors import UsageError
 from agrizoo.models.base import DROPOUTS, Network
-from agrizoo.spec import MAX_BANDS, MAX_CLASSES, ModelSpec, class_order, numbered_classes
+from agrizoo.spec import MAX_BANDS, ModelSpec, class_order, require_count
 from agrizoo.weights.build import build, head_digest
 
 type ChannelNames = Sequence[Hashable]
-
-
-def with_classes(spec: ModelSpec, num_classes: int | None, classes: Sequence[str] | None) -> ModelSpec:
-    """Return `spec` with the requested classes, which are given by count, by name or both."""
-    if classes is not None:
-        names = tuple(name.strip() for name in classes.split(",")) if isinstance(classes, str) else tuple(classes)
-        cover_of = spec.cover_of if set(names) == set(spec.classes) else None
-        return replace(
-            spec, classes=names, num_classes=len(names) if num_classes is None else num_classes, cover_of=cover_of
-        )
-    if num_classes is None or num_classes == spec.num_classes:
-        return spec
-    _require_count("num_classes", num_classes, max(MAX_CLASSES.values()))  # The spec checks the task's own limit.
-    return replace(spec, classes=numbered_classes(num_classes), num_classes=num_classes, cover_of=None)
 
 
 def with_bands(spec: ModelSpec, in_chans: int | None, bands: Sequence[str] | None) -> ModelSpec:
@@ -39,17 +25,12 @@ def with_bands(spec: ModelSpec, in_chans: int | None, bands: Sequence[str] | Non
     elif in_chans is None or in_chans == len(spec.bands):
         return spec
     else:
-        _require_count("in_chans", in_chans, MAX_BANDS)
+        require_count("in_chans", in_chans, MAX_BANDS)
         names = band_names.by_count(in_chans)
     known = dict(zip(_matchable_names(spec.bands, names), zip(spec.mean, spec.std, strict=True), strict=True))
     new = (fmean(spec.mean), fmean(spec.std))
     mean, std = zip(*(known.get(name, new) for name in names), strict=True)
     return replace(spec, bands=names, mean=mean, std=std)
-
-
-def _require_count(what: str, count: int, maximum: int) -> None:
-    if not isinstance(count, int) or not 1 <= count <= maximum:
-        raise UsageError(f"{what} must be a whole number from 1 to {maximum}, not {count!r}.")
 
 
 def _matchable_names(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:

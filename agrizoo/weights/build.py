@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -88,6 +89,7 @@ def build(spec: ModelSpec) -> Network:
     if spec.sha256:  # Saved weights do not gain the arguments that were added after them.
         arch_args = {name: value for name, value in arch_args.items() if name in spec.arch_args}
     model.spec = replace(spec, arch_args=arch_args, scale=model.scale)
+    model.build = build
     model.initial_head_digest, model.built_shapes = head_digest(model), parameter_shapes(model)
     return model
 
@@ -106,7 +108,8 @@ def _constructor(arch: Architecture) -> Callable[..., Network]:
     if not arch.built_in:
         return arch.network
     module, _, name = arch.network.partition(":")
-    return getattr(import_module(f"agrizoo.models.{arch.task}.{module}"), name)
+    network = getattr(import_module(f"agrizoo.models.{arch.task}.{module}"), name)
+    return partial(network, arch.name.removeprefix(registry.TIMM)) if registry.is_timm(arch.name) else network
 
 
 @contextmanager

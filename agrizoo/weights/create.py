@@ -13,16 +13,18 @@ from agrizoo.catalogue import IMAGENET, HubBackbone
 from agrizoo.errors import UnknownModelError, UsageError, WeightsError, suggest
 from agrizoo.files import FilePath
 from agrizoo.models.base import Network
-from agrizoo.spec import About, ModelSpec
+from agrizoo.spec import About, ModelSpec, with_classes
 from agrizoo.store.folder import BUNDLED, CONFIG, WEIGHTS, ModelFolder
 from agrizoo.store.hub import Repository
 from agrizoo.store.names import ModelLike, Source, resolve, trained_folder
-from agrizoo.weights.adapt import adapt, with_bands, with_classes
+from agrizoo.weights.adapt import adapt, with_bands
 from agrizoo.weights.build import build, default_spec, head_digest, limit_parameters, untrained_spec
 from agrizoo.weights.modules import require_finite, require_network
 from agrizoo.weights.save import from_bytes, load_strictly
 
 type Factory = Callable[..., Network]
+PRUNED_PARAMETERS = 140_000_000
+"""The most parameters that pruning may have removed from a saved network: all of VGG16's."""
 
 
 def create_model(
@@ -37,8 +39,8 @@ def create_model(
     """Build a network, as an ordinary `nn.Module` with a `spec`. Loaded weights are in eval mode.
 
     Args:
-        name: an architecture (`reslmffnet`), released weights (`reslmffnet.canopy`), a saved folder, or
-            `hf-hub:org/repo[@revision]`.
+        name: an architecture (`reslmffnet`), released weights (`reslmffnet.canopy`), a saved folder,
+            `hf-hub:org/repo[@revision]`, or any classifier of timm (`timm:convnext_atto`).
         pretrained: None loads weights if the name identifies any. True loads an architecture's default
             weights, and raises if it has none. False gives randomly initialised weights. A tag, such as
             `soy_weeds`, loads those weights of the architecture.
@@ -54,22 +56,44 @@ def create_model(
     elif pretrained not in (None, True, False):
         raise UsageError(f"pretrained must be True, False or a tag, not {pretrained!r}.")
     arch = source.architecture()
+
+    def requested(spec: ModelSpec) -> ModelSpec:
+        return with_bands(with_classes(spec, num_classes, classes), in_chans, bands)
+
+    if source.folder is None and registry.is_timm(arch.name):
+        return _from_timm(source, pretrained, arch_args, requested)
     if pretrained and arch.hub_backbone and not source.folder:
         source = _with_tag(source, arch.hub_backbone.tag)
     folder = trained_folder(source, arch_args) if pretrained and not source.backbone_only else source.folder
     saved = folder.spec if folder else default_spec(arch)
     saved = replace(saved, arch_args=saved.arch_args | arch_args)
-    spec = with_bands(with_classes(saved, num_classes, classes), in_chans, bands)
+    spec = requested(saved)
     if (folder is None and not source.backbone_only) or (pretrained is not None and not pretrained):
         if folder and folder.path.parent != BUNDLED:  # Check that its config is not far larger than its weights.
             _build_for(folder, len(folder.read_graph().weights if folder.exported else folder.read_weights()))
         return build(untrained_spec(spec))
     model = load(replace(folder, spec=saved)) if folder else _on_pretrained_backbone(saved, arch.hub_backbone)
-    if folder and model.spec.arch_args != folder.spec.arch_args:
+    if folder and any(model.spec.arch_args[key] != value for key, value in folder.spec.arch_args.items()):
         model.spec = replace(model.spec, scores=())  # They were measured with other arguments, such as a threshold.
     if spec == saved:
         return model
-    return adapt(model, with_bands(with_classes(model.spec, num_classes, classes), in_chans, bands))
+    return adapt(model, requested(model.spec))
+
+
+def _from_timm(
+    source: Source, pretrained: bool | None, arch_args: dict[str, Any], requested: Callable[[ModelSpec], ModelSpec]
+) -> Network:
+    """Build `timm:NAME`, whose spec and weights come from timm. `requested` applies the user's classes and bands."""
+    from agrizoo.weights.from_timm import timm_spec, with_timm_weights
+
+    if arch_args:
+        raise UsageError(f"{source.name} takes no arguments. To give it some, register it with agrizoo.register_model.")
+    arch, tag = registry.find(source.name)
+    spec = timm_spec(arch, tag)
+    if not (tag if pretrained is None else pretrained):
+        return build(requested(spec))
+    model = with_timm_weights(spec)
+    return model if requested(model.spec) == model.spec else adapt(model, requested(model.spec))
 
 
 def _with_tag(source: Source, tag: str) -> Source:
@@ -93,7 +117,13 @@ def load_network(model: ModelLike | ModelFolder) -> Network:
     A module is copied, so the caller may change the result. A name whose weights are untrained is refused.
     """
     if isinstance(model, str | os.PathLike):
-        model = trained_folder(resolve(model))
+        source = resolve(model)
+        if source.folder is None and registry.is_timm(source.architecture_name):
+            published = create_model(source, pretrained=True)
+            if not published.spec.trained:
+                raise WeightsError(f"{source.name} has no trained head, so its output would be noise. Train it first.")
+            return published
+        model = trained_folder(source)
     if isinstance(model, ModelFolder):
         return load(model)
     return copy.deepcopy(require_network(model)).eval()
@@ -115,7 +145,8 @@ def load(folder: ModelFolder) -> Network:
 
 
 def _build_for(folder: ModelFolder, stored_bytes: int) -> Network:
-    with limit_parameters(stored_bytes, str(folder.path / CONFIG)):
+    # A pruned network is built at its full size first.
+    with limit_parameters(stored_bytes + (PRUNED_PARAMETERS if folder.spec.pruned else 0), str(folder.path / CONFIG)):
         return build(folder.spec)
 
 

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from agrizoo.errors import UsageError, WeightsError, first_line
 from agrizoo.models.base import Network
 from agrizoo.models.custom import PROBE_SIDE
-from agrizoo.weights.adapt import with_bands, with_classes
+from agrizoo.spec import with_classes
+from agrizoo.weights.adapt import with_bands
 from agrizoo.weights.build import build, parameter_shapes, untrained_spec
 
 _ADAPT = "To change the classes or bands, pass them to agrizoo.create_model."

@@ -1,5 +1,6 @@
 """The classifiers that Ji & Yang 2025 compare with, as timm and torchvision build them."""
 
+from itertools import takewhile
 from typing import Any, ClassVar
 
 import timm
@@ -25,6 +26,9 @@ class Baseline(Network):
 
     def compute(self, image: Tensor) -> Tensor:
         return self.body(image)
+
+    def compute_features(self, image: Tensor) -> Tensor:
+        return self.body.forward_features(image)
 
     def head(self) -> list[nn.Module]:
         return [self.body.get_classifier()]
@@ -68,6 +72,11 @@ class GoogLeNet(Baseline):
         body = torchvision.models.GoogLeNet(num_classes, aux_logits=False, init_weights=True)
         body.conv1.conv = nn.Conv2d(in_chans, 64, 7, stride=2, padding=3, bias=False)
         return body
+
+    def compute_features(self, image: Tensor) -> Tensor:
+        for layer in takewhile(lambda layer: layer is not self.body.avgpool, self.body.children()):
+            image = layer(image)
+        return image
 
     def head(self) -> list[nn.Module]:
         return [self.body.fc]

@@ -53,11 +53,14 @@ class FEHRNet(Network):
         return shallow, deep
 
     def compute(self, image: Tensor) -> Tensor:
+        return self.classifier(self.compute_features(image).mean((2, 3)))
+
+    def compute_features(self, image: Tensor) -> Tensor:
         shallow, maps = self.branches(image)
         for index, attend in enumerate(self.spatial):
             maps[index] = maps[index] + attend(shallow[index])
         joined = torch.cat([maps[0], *(resize(x, maps[0]) for x in maps[1:])], 1)
-        return self.classifier(self.channel(joined).mean((2, 3)))
+        return self.channel(joined)
 
     def head(self) -> list[nn.Module]:
         return [self.classifier]
@@ -86,6 +89,9 @@ class LapFEHRNet(Network):
 
     def compute(self, image: Tensor) -> Tensor:
         return self.fehrnet((self.lapsrn(image) - self.mean) / self.std)
+
+    def compute_features(self, image: Tensor) -> Tensor:
+        return self.fehrnet.forward_features((self.lapsrn(image) - self.mean) / self.std)
 
     def head(self) -> list[nn.Module]:
         return self.fehrnet.head()

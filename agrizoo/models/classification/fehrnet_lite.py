@@ -10,12 +10,15 @@ It has FEHRNet's feature enhancement on another backbone, MobileNetV3-Large (How
 Each scale is pooled at its own size. FEHRNet first resizes them all to 1/4, which takes much of its memory traffic.
 """
 
-import timm
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from agrizoo.models.base import Network
 from agrizoo.models.layers.attention import ChannelAttention, SpatialAttention
+from agrizoo.models.layers.mobilenet import mobilenetv3_large
+from agrizoo.models.layers.resample import resize
 
 WIDTHS = (24, 40, 112, 160)
 
@@ -25,7 +28,7 @@ class Encoder(nn.Module):
 
     def __init__(self, in_chans: int) -> None:
         super().__init__()
-        mobilenet = timm.create_model("mobilenetv3_large_100", in_chans=in_chans)
+        mobilenet = mobilenetv3_large(in_chans)
         self.conv_stem, self.bn1 = mobilenet.get_submodule("conv_stem"), mobilenet.get_submodule("bn1")
         stages = [mobilenet.get_submodule(f"blocks.{index}") for index in range(5)]
         self.blocks = nn.Sequential(*stages, nn.Sequential(mobilenet.get_submodule("blocks.5.0")))
@@ -52,15 +55,28 @@ class FEHRNetLite(Network):
         self.channel = ChannelAttention(sum(WIDTHS))
         self.classifier = nn.Linear(sum(WIDTHS), num_classes)
 
-    def compute(self, image: Tensor) -> Tensor:
+    def fused(self, image: Tensor) -> list[Tensor]:
+        """Return the map of each scale, with its shallow features added."""
         scales = zip(self.spatial, self.encoder(image), strict=True)
-        maps = [deep + attend(shallow) for attend, (shallow, deep) in scales]
-        means = torch.cat([x.mean((2, 3), keepdim=True) for x in maps], 1)
-        maxima = torch.cat([x.amax((2, 3), keepdim=True) for x in maps], 1)
-        return self.classifier((means * self.channel.gate(means, maxima)).flatten(1))
+        return [deep + attend(shallow) for attend, (shallow, deep) in scales]
+
+    def compute(self, image: Tensor) -> Tensor:
+        maps = self.fused(image)
+        means = _pooled(torch.mean, maps)
+        return self.classifier((means * self.channel.gate(means, _pooled(torch.amax, maps))).flatten(1))
+
+    def compute_features(self, image: Tensor) -> Tensor:
+        """Return the attended scales at 1/4, as FEHRNet does. The head reads their means."""
+        maps = self.fused(image)
+        gate = self.channel.gate(_pooled(torch.mean, maps), _pooled(torch.amax, maps))
+        return gate * torch.cat([resize(x, maps[0]) for x in maps], 1)
 
     def head(self) -> list[nn.Module]:
         return [self.classifier]
 
     def backbone(self) -> tuple[str, nn.Module]:
         return "mobilenetv3", self.encoder
+
+
+def _pooled(reduce: Callable[..., Tensor], maps: list[Tensor]) -> Tensor:
+    return torch.cat([reduce(x, (2, 3), keepdim=True) for x in maps], 1)

@@ -88,7 +88,7 @@ class LEDNet(Network):
         return resize(self.decoder(self.encoder(self.initial(image))), image, aligned=True)
 
     def head(self) -> list[nn.Module]:
-        return [self.decoder.main, self.decoder.whole]
+        return [self.decoder.main, self.decoder.whole, self.decoder.act]
 
     def band_channels(self, bands: Sequence[str]) -> list[Channels]:
         return self.initial.band_channels(bands)

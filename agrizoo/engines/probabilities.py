@@ -1,0 +1,14 @@
+"""An engine that returns a segmentation network's class probabilities. The other engines never compute them."""
+
+import torch
+
+from agrizoo.engines.graph import for_each_class
+from agrizoo.engines.torch_engine import TorchEngine, cudnn_settings
+
+
+class ProbabilityEngine(TorchEngine):
+    """Returns N x H x W x K probabilities in float32."""
+
+    def compute(self, batch: torch.Tensor) -> torch.Tensor:
+        with cudnn_settings():
+            return for_each_class(self.graph.output(batch)).softmax(1).permute(0, 2, 3, 1)
