@@ -10,6 +10,7 @@ import numpy as np
 import pyproj
 import shapely
 from affine import Affine
+from PIL import Image
 from rasterio.enums import Resampling
 from rasterio.warp import reproject
 
@@ -62,11 +63,15 @@ class Layer(NamedTuple):
             return result
         source_transform = self.grid.transform @ Affine.translation(needed[1].start, needed[0].start)
         values, shift = self.read(needed), ~source_transform @ transform
-        left, top = round(shift.c), round(shift.f)
-        if grid.crs == self.grid.crs and min(left, top) >= 0 and shift.almost_equals(Affine.translation(left, top)):
-            part = values[top : top + shape[0], left : left + shape[1]]
-            result[: len(part), : part.shape[1]] = part
-            return result
+        box = np.round([*(shift @ (0, 0)), *(shift @ shape[::-1])], 6)
+        is_parallel = grid.crs == self.grid.crs and shift.b == shift.d == 0 and min(shift.a, shift.e) > 0
+        if is_parallel and box.min() >= 0 and (box[2:] <= values.shape[::-1]).all():
+            left, top, right, bottom = box.round().astype(int)
+            if (bottom - top, right - left) == shape and np.allclose(box, box.round(), 0, 1e-3):
+                return values[top:bottom, left:right]
+            if not np.isnan(values).any():  # Pillow is much faster than GDAL, but it would spread NaN.
+                method = Image.Resampling[resampling.name.upper()]
+                return np.asarray(Image.fromarray(values).resize(shape[::-1], method, tuple(box.tolist())))
         source = {"src_transform": source_transform, "src_crs": _flat(self.grid.crs), "src_nodata": np.nan}
         target = {"dst_transform": transform, "dst_crs": _flat(grid.crs), "dst_nodata": np.nan}
         reproject(values, result, resampling=resampling, **source, **target)
