@@ -50,6 +50,9 @@ def command(
     labels: Labels = None,
     class_field: ClassField = None,
     undrawn: Undrawn = None,
+    count: Annotated[
+        bool, Option("--count", help="Every plant has one point or shape. Learn to mark its centre.")
+    ] = False,
     about: Annotated[Path | None, Option(help="A JSON file with trained_on, limits, license and credit.")] = None,
     bands: Bands = None,
     use: Annotated[str | None, Option(help="The bands that the model takes, such as ndvi. By default all.")] = None,
@@ -73,7 +76,7 @@ def command(
     options |= {"degrade": degrade, "prune": prune}
     options |= {"teacher": teacher and model_name(teacher), "labels": labels, "class_field": class_field}
     options |= {"bands": bands, "use": use, "full_scale": full_scale, "nodata": nodata, "device": device, "seed": seed}
-    options |= {"group": group, "split_file": split_file, "undrawn": undrawn}
+    options |= {"group": group, "split_file": split_file, "undrawn": undrawn, "count": count}
     if folds is not None or seeds is not None:
         summary = cross_validate(name, data, out, folds=folds, seeds=1 if seeds is None else seeds, **options)
         columns = ["mean", "deviation"]

@@ -9,6 +9,7 @@ from agrizoo.bench.suite import benchmark, describe_machine
 from agrizoo.comparison.curves import CURVES, write_curves
 from agrizoo.comparison.summary import summarise
 from agrizoo.comparison.tallies import take_tally
+from agrizoo.datasets.centres import are_centres
 from agrizoo.datasets.discover import find_set
 from agrizoo.datasets.examples import EVERYTHING, Example
 from agrizoo.datasets.groups import read_groups
@@ -74,7 +75,8 @@ def compare(
     specs = {title: [run.spec for run in each] for title, each in runs.items()}
     task = _common_task(specs)
     trained = _with_curves(runs, as_path(curves)) if curves else {}
-    found = with_split_file(find_set(root, task, labels, class_field), root, split_file)
+    count = any(are_centres(spec.classes) for each in specs.values() for spec in each)
+    found = with_split_file(find_set(root, task, labels, class_field, count), root, split_file)
     chosen, examples = choose_split(found, root, split)
     # Small blocks give a raster more units to resample. Only a mean PSNR would depend on their size.
     blocks = in_blocks(examples, scoring.BLOCK if task == "superres" else BLOCK)

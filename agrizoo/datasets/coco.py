@@ -1,4 +1,4 @@
-"""COCO JSON with polygons and run-length masks, as CVAT, Label Studio and Roboflow write it."""
+"""COCO JSON with polygons, run-length masks or boxes, as CVAT, Label Studio and Roboflow write it."""
 
 import re
 from collections import defaultdict
@@ -10,9 +10,10 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from agrizoo.datasets.centres import box
 from agrizoo.datasets.examples import Example, for_each, read_typed
 from agrizoo.datasets.image_names import ImageIndex
-from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, boxes_only_error, polygon
+from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, polygon
 from agrizoo.datasets.unlabelled import leave_out_if_most, without_shapes
 from agrizoo.errors import DatasetError, ImageError
 
@@ -36,6 +37,7 @@ class _Annotation(Struct):
     image_id: int | str
     category_id: int | str
     segmentation: list[Any] | _RunLengths | None = None
+    bbox: list[Any] | None = None
 
 
 class _Category(Struct):
@@ -76,7 +78,7 @@ def examples(file: Path, split: str, images: ImageIndex) -> list[Example]:
         shapes = [
             LabelledShape(names[str(annotation.category_id)], geometry)
             for annotation in by_image[str(image.id)]
-            for geometry in _geometries(file, annotation.segmentation, image)
+            for geometry in _geometries(file, annotation, image)
         ]
         size = (image.height, image.width) if image.height and image.width else None
         return Example(images.find(image.file_name, file, split), Annotations(file, classes, shapes, size))
@@ -89,9 +91,9 @@ def examples(file: Path, split: str, images: ImageIndex) -> list[Example]:
     return leave_out_if_most(found, without_shapes(found))
 
 
-def _geometries(file: Path, segmentation: list[Any] | _RunLengths | None, image: _Image) -> list[Any]:
-    if not segmentation:
-        raise boxes_only_error(file)
+def _geometries(file: Path, annotation: _Annotation, image: _Image) -> list[Any]:
+    if not (segmentation := annotation.segmentation):
+        return box(file, annotation.bbox)
     if isinstance(segmentation, list):
         parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
         return [shape for part in parts for shape in polygon(file, part)]

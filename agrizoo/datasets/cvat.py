@@ -9,9 +9,10 @@ from xml.etree import ElementTree
 import numpy as np
 from numpy.typing import NDArray
 
+from agrizoo.datasets.centres import box
 from agrizoo.datasets.examples import EVERYTHING, Example, for_each
 from agrizoo.datasets.image_names import ImageIndex, as_split
-from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, boxes_only_error, ellipse, line, points, polygon
+from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, ellipse, line, points, polygon
 from agrizoo.datasets.unlabelled import leave_out_if_most, without_shapes
 from agrizoo.errors import DatasetError, ImageError
 
@@ -83,7 +84,8 @@ def _geometries(file: Path, shape: ElementTree.Element, size: tuple[int, int]) -
         case "ellipse":
             return ellipse(file, *numbers("cx", "cy", "rx", "ry"), degrees=float(shape.get("rotation", 0)))
         case "box":
-            raise boxes_only_error(file)
+            x, y, right, bottom = numbers("xtl", "ytl", "xbr", "ybr")
+            return box(file, [x, y, right - x, bottom - y])
         case "mask":
             top, left, height, width = map(int, numbers("top", "left", "height", "width"))
             runs = [int(run) for run in shape.attrib["rle"].split(",")]

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from agrizoo.datasets import coco, geo, labelme, project_files, yolo
+from agrizoo.datasets.centres import list_for_counting
 from agrizoo.datasets.class_lists import SEGMENTATION_LISTS, read_classes
 from agrizoo.datasets.examples import EVERYTHING, Example, LabelledSet, for_each
 from agrizoo.datasets.layout import MASK_SUFFIX, Split, find_splits, pair_up
@@ -21,11 +22,13 @@ _DESCRIPTION_SUFFIXES = (*project_files.SUFFIXES, *yolo.YAML_SUFFIXES)
 _POLYGON_SUFFIXES = VECTOR_SUFFIXES - {".json", ".zip"}
 
 
-def find_set(data: Path, task: str, labels: FilePath | None = None, class_field: str | None = None) -> LabelledSet:
+def find_set(
+    data: Path, task: str, labels: FilePath | None = None, class_field: str | None = None, count: bool = False
+) -> LabelledSet:
     """Find the splits and classes of a dataset.
 
     `data` is a folder, a `data.yaml`, a file with the labels of many images, or a raster. `labels` is such a file, or
-    the mask or polygons of the raster.
+    the mask or polygons of the raster. With `count`, each shape marks the centre of one plant, as a box always does.
     """
     file = None if labels is None else as_path(labels)
     for path in (data, file):
@@ -33,6 +36,8 @@ def find_set(data: Path, task: str, labels: FilePath | None = None, class_field:
             raise DatasetError(f"{path}: no such file or folder.")
     if file and task != "segmentation":
         raise UsageError(f"--labels is for segmentation, and this network is for {task}.")
+    if count and task != "segmentation":
+        raise UsageError(f"--count needs a segmentation network, and this one is for {task}.")
     if task == "superres":
         return find_image_set(data.parent if data.is_file() and data.suffix.lower() in _DESCRIPTION_SUFFIXES else data)
     name, root = data.resolve().name, data if data.is_dir() else data.parent
@@ -56,6 +61,7 @@ def find_set(data: Path, task: str, labels: FilePath | None = None, class_field:
     else:
         yaml = data if data.is_file() else yolo.find_yaml(root)
         splits = _segmentation_splits(root, yaml, class_field)
+    splits = {part: partial(list_for_counting, listing, count) for part, listing in splits.items()}
     return LabelledSet(name, splits, *read_classes(root, task))
 
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import shapely
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from agrizoo.datasets.centres import box
 from agrizoo.datasets.examples import Example, for_each
 from agrizoo.datasets.image_names import ImageIndex
-from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, boxes_only_error, ellipse, polygon
+from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, ellipse, polygon
 from agrizoo.datasets.unlabelled import leave_out
 from agrizoo.errors import DatasetError, ImageError
 from agrizoo.files import read_text
@@ -108,7 +110,11 @@ def _geometries(file: Path, region: dict[str, Any], size: tuple[int, int]) -> li
         centre, radii = ([region[x], region[y]] * to_pixels for x, y in (("x", "y"), ("radiusX", "radiusY")))
         return ellipse(file, *centre, *radii, degrees=region.get("rotation", 0))
     if "height" in region:
-        raise boxes_only_error(file)
+        start, sides = ([region[x], region[y]] * to_pixels for x, y in (("x", "y"), ("width", "height")))
+        turned = complex(*sides) * np.exp(1j * np.radians(region.get("rotation", 0)))  # It turns about its corner.
+        return box(file, [start + np.array([turned.real, turned.imag]) / 2, sides], centred=True)
+    if "x" in region:
+        return [shapely.Point([region["x"], region["y"]] * to_pixels)]
     raise ImageError(f"{file}: it has a region without an area. Draw it as a polygon, or delete it.")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from agrizoo.datasets.centres import are_centres
 from agrizoo.datasets.class_lists import IGNORED
 from agrizoo.datasets.examples import Example, LabelledSet, for_each
 from agrizoo.datasets.masks import MaskValues, scan_masks
@@ -170,6 +171,8 @@ def _annotation_labels(
     names = _distinct([name for annotations in annotation_sets for name in annotations.names if name != IGNORED])
     if len({tuple(annotations.names) for annotations in annotation_sets}) > 1:
         names = tuple(sorted(names))
+    if are_centres(names):  # There is one on every plant, and a list of the classes names the plants.
+        found, undrawn = found._replace(classes=None), undrawn or BACKGROUND
     georeferenced, listed = annotation_sets[0].extent is not None, found.classes or model_classes or ()
     aliases = _aliases(listed) if georeferenced else {}
     objects = _distinct([aliases.get(name, name) for name in names if name.casefold() not in BACKGROUND_NAMES])

@@ -122,7 +122,3 @@ def ellipse(file: Path, x: float, y: float, across: float, down: float, *, degre
     angles = np.linspace(0, 2 * np.pi, 128, endpoint=False)
     place = Affine.translation(x, y) @ Affine.rotation(degrees) @ Affine.scale(across, down)
     return polygon(file, np.transpose(place @ (np.cos(angles), np.sin(angles))))
-
-
-def boxes_only_error(file: Path) -> ImageError:
-    return ImageError(f"{file}: it has a box where an outline is needed. Export the labels as segmentation polygons.")

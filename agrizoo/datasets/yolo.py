@@ -1,4 +1,4 @@
-"""YOLO polygons: one text file for each image. Each line has a class number and coordinates from 0 to 1."""
+"""YOLO polygons or boxes: one text file for each image. Each line has a class number and coordinates from 0 to 1."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,10 +6,11 @@ from typing import Any
 
 import yaml
 
+from agrizoo.datasets.centres import Box, box
 from agrizoo.datasets.class_lists import read_lines
 from agrizoo.datasets.examples import Example, for_each
 from agrizoo.datasets.layout import find_file
-from agrizoo.datasets.shapes import Annotations, LabelledShape, boxes_only_error, polygon
+from agrizoo.datasets.shapes import Annotations, LabelledShape, polygon
 from agrizoo.datasets.unlabelled import leave_out_if_most
 from agrizoo.errors import DatasetError, ImageError, first_line
 
@@ -61,12 +62,12 @@ def _names(root: Path, description: Path | None) -> list[str]:
 
 def _shapes(file: Path, line: str, names: Sequence[str]) -> list[LabelledShape]:
     number, *corners = line.split()
-    if len(corners) == 4:
-        raise boxes_only_error(file)
     number = number.removesuffix(".0")
     if not (number.isdecimal() and len(number) < 9 and int(number) < len(names)):
         raise ImageError(f"{file}: it has the class '{number[:20]}', but the classes are 0 to {len(names) - 1}.")
-    shapes = polygon(file, corners)
-    if any(not -0.5 <= bound <= 1.5 for shape in shapes for bound in shape.bounds):
+    # A detector's own output has a confidence after each box.
+    shapes = box(file, corners[:4], centred=True) if len(corners) in (4, 5) else polygon(file, corners)
+    outlines = (shape.outline if isinstance(shape, Box) else shape for shape in shapes)
+    if any(not -0.5 <= bound <= 1.5 for outline in outlines for bound in outline.bounds):
         raise ImageError(f"{file}: its coordinates must be fractions of the width and the height, from 0 to 1.")
     return [LabelledShape(names[int(number)], shape) for shape in shapes]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from agrizoo.datasets.centres import are_centres
 from agrizoo.datasets.discover import find_set
 from agrizoo.datasets.examples import EVERYTHING, Example, for_each
 from agrizoo.datasets.labels import Labels
@@ -85,7 +86,7 @@ def evaluate(
     """
     root, predictor = as_path(data), Predictor(name, **options)
     spec = predictor.spec
-    found = with_split_file(find_set(root, spec.task, labels, class_field), root, split_file)
+    found = with_split_file(find_set(root, spec.task, labels, class_field, are_centres(spec.classes)), root, split_file)
     is_default_split = not split
     split, examples = choose_split(found, root, split)
     blocks = in_blocks(examples, BLOCK)

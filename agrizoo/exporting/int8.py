@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agrizoo.datasets.centres import are_centres
 from agrizoo.datasets.discover import find_image_set, find_set
 from agrizoo.datasets.examples import Example, for_each
 from agrizoo.datasets.labels import Labels, scan_labels
@@ -54,7 +55,7 @@ def read_calibration(predictor: Predictor, data: Path, labels: FilePath | None, 
     """Find the images in a labelled data set, a folder or a raster, and split them."""
     spec = predictor.spec
     try:
-        found = find_set(data, spec.task, labels, class_field)
+        found = find_set(data, spec.task, labels, class_field, are_centres(spec.classes))
         train_val = split_train_val(found)
     except NoLabelsError:
         return Calibration(*split_train_val(find_image_set(data)), None)

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from agrizoo.datasets.centres import are_centres
 from agrizoo.datasets.examples import EVERYTHING, Example, LabelledSet
 from agrizoo.datasets.groups import Groups
 from agrizoo.datasets.labels import Labels, scan_labels
@@ -93,6 +94,10 @@ class _Chooser:
         blocks = in_blocks(training_examples(self.found))
         val = in_blocks(self.found.splits["val"]()) if "val" in self.found.splits and not self.fold else []
         labels = self._scan(blocks + val)
+        if are_centres(labels.classes) and self.options.recipe is None:  # A teacher knows plants, not their centres.
+            return Method(self.stated, self._split(), labels)
+        if self.options.count and not are_centres(labels.classes):
+            raise DatasetError(f"{self.found.name}: --count needs a box, a point or an outline for each plant.")
         survey = Survey(blocks, labels, self.options)
         if labels.background_is_assumed and survey.samples:
             labels = undrawn.settle_polygons(self.found.name, labels, survey.samples, survey.vegetation)

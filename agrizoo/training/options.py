@@ -58,6 +58,8 @@ class Options:
     """The attribute that holds the class of each shape."""
     undrawn: str | None = None
     """`background` or `unknown`: what the pixels outside all shapes are. By default the shapes decide it."""
+    count: bool = False
+    """Each shape is one plant, and the model learns to mark its centre, for `count_plants`. Boxes imply this."""
     group: FilePath | None = None
     """A regular expression for the images' names, or a CSV file, that gives each a group. No group is split."""
     split_file: FilePath | None = None
@@ -81,6 +83,8 @@ class Options:
             raise UsageError("Give --epochs or --minutes, not both.")
         if not all(length is None or 0 < length < math.inf for length in (self.epochs, self.minutes)):
             raise UsageError("--epochs and --minutes must be above 0.")
+        if self.count and self.undrawn == "unknown":
+            raise UsageError("--count needs a mark on every plant, so the rest cannot be --undrawn unknown.")
         if not 0 <= self.seed < 2**32:
             raise UsageError(f"--seed must be from 0 to {2**32 - 1}.")
         if not (self.lr is None or 1e-9 <= self.lr < math.inf):
@@ -134,6 +138,7 @@ class Options:
             "teacher": None if self.teacher is None else display_name(self.teacher),
             "class-field": self.class_field,
             "undrawn": self.undrawn,
+            "count": self.count,
             "group": self.group,
             "bands": ",".join(reading.bands or ()),
             "use": ",".join(reading.use or ()),

@@ -107,7 +107,7 @@ def prepare_run(name: ModelLike, data: Path, out: Path, options: Options, fold: 
         teacher = None if options.teacher is None else load_network(options.teacher)
         spec = initial.model.spec
         found = with_split_file(
-            find_set(data, spec.task, options.labels, options.class_field), data, options.split_file
+            find_set(data, spec.task, options.labels, options.class_field, options.count), data, options.split_file
         )
         group = read_groups(options.group, data) if options.group else None
         stated, train_val, labels, unlabelled = choose_method(found, data, initial, stated, options, fold, group)

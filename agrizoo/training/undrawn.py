@@ -95,6 +95,7 @@ def require_two_kinds(name: str, labels: Labels, marked: set[int]) -> None:
     only = labels.classes[min(marked)]
     if labels.masks is None:
         fix = f"Mark the other kinds of plant too, or pass --undrawn unknown if every plant is {only}."
+        fix += " If there is a point on every plant, to count them, pass --count."
     elif len(labels.classes) > 2:
         fix = "Mark the other classes too."
     else:  # The list of classes says that there is nothing else.
