@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from agrizoo.evaluation.scoring import evaluate as evaluate
     from agrizoo.exporting.exports import export as export
     from agrizoo.fields.counting import count_plants as count_plants
+    from agrizoo.fields.growth import measure_growth as measure_growth
+    from agrizoo.fields.heights import measure_heights as measure_heights
     from agrizoo.fields.prescription import prescribe as prescribe
     from agrizoo.fields.rows import find_rows as find_rows
     from agrizoo.fields.trials import lay_out_plots as lay_out_plots
@@ -41,6 +43,8 @@ _MODULE_OF = {
     "find_rows": "fields.rows",
     "lay_out_plots": "fields.trials",
     "list_models": "registry",
+    "measure_growth": "fields.growth",
+    "measure_heights": "fields.heights",
     "predict": "inference.batch",
     "prescribe": "fields.prescription",
     "push_to_hub": "store.push",

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import agrizoo
 from agrizoo.errors import AgrizooError
-from agrizoo.fields.growth import measure_growth
 from agrizoo.fields.ramps import fit_ramps
 
 DAYS = np.array([0, 20, 30, 40, 50, 70, 90.0])
@@ -24,7 +23,7 @@ def grow(tmp_path):
         paths = [tmp_path / f"table{number}.csv" for number in range(len(texts))]
         for path, text in zip(paths, texts, strict=True):
             path.write_text(text, "utf-8")
-        return measure_growth(paths, tmp_path / "out", **options)
+        return agrizoo.measure_growth(paths, tmp_path / "out", **options)
 
     return run
 

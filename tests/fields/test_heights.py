@@ -7,8 +7,8 @@ from affine import Affine
 from geodata import grid, table, true_area, write_polygons, write_raster
 from rasterio import warp
 
+import agrizoo
 from agrizoo.errors import AgrizooError
-from agrizoo.fields.heights import measure_heights
 
 ON = grid(width=0.05)
 ROWS, COLUMNS = np.indices((200, 240))
@@ -36,7 +36,7 @@ def measure(tmp_path):
     def run(surface=None, plots=PLOTS, **options):
         surface = surface or raster(tmp_path / "dsm.tif", GROUND + CROP)
         plots = write_polygons(tmp_path / "plots.gpkg", plots, on=ON)
-        return measure_heights(surface, tmp_path / "out", plots=plots, **options)
+        return agrizoo.measure_heights(surface, tmp_path / "out", plots=plots, **options)
 
     return run
 
