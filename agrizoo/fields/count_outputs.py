@@ -17,6 +17,7 @@ from agrizoo.fields.stand import DOUBLE, Stand
 from agrizoo.imagery import html
 from agrizoo.imagery.colours import Colour
 from agrizoo.imagery.image import Array
+from agrizoo.imagery.ogr_paths import ogr_path
 from agrizoo.imagery.windows import full_window, spans
 from agrizoo.text import csv_lines
 from agrizoo.writing import as_output_errors, write_csv
@@ -45,13 +46,13 @@ def write_points(path: Path, stand: Stand, file: PlantFile) -> None:
         values = [*stand.points.T[::-1].tolist(), *(np.where(np.isnan(v), None, v).tolist() for v in columns.values())]
         write_csv(path, csv_lines([["x", "y", *columns], *zip(*values, strict=True)]))
         return
-    with as_output_errors(path):
+    with as_output_errors(path), ogr_path(path) as target:
         for chunk in spans(slice(0, max(1, len(stand.points))), POINTS_PER_WRITE):
             points = shapely.points(*(file.grid.transform @ tuple(stand.points[chunk].T[::-1])))
             options = {"layer": "plants", "append": chunk.start > 0, "geometry_type": "Point"}
             values = [each[chunk] for each in columns.values()]
             pyogrio.raw.write(
-                str(path), shapely.to_wkb(points), values, list(columns), crs=file.grid.crs.to_wkt(), **options
+                target, shapely.to_wkb(points), values, list(columns), crs=file.grid.crs.to_wkt(), **options
             )
 
 

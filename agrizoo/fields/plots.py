@@ -11,6 +11,7 @@ import shapely
 from agrizoo.bands import INDICES, RGB, normalised_excess_green
 from agrizoo.fields.areas import Floats, PixelAreas
 from agrizoo.fields.unlike import read_unlike
+from agrizoo.imagery.colours import background_class
 from agrizoo.imagery.image import Array, RawImage, combine_valid
 from agrizoo.imagery.mask_files import MaskFile
 from agrizoo.imagery.preprocess import prepare
@@ -55,7 +56,8 @@ class _Sums:
 
 def measure_plots(plots: Array, mask: MaskFile, areas: PixelAreas, read: Reader) -> list[PlotStatistics | None]:
     """Measure polygons that are in pixel coordinates. A polygon that holds no pixel's centre gets None."""
-    plants = [index for index, name in enumerate(mask.classes) if name.casefold() == "plant"] or range(1, NODATA)
+    plants = [index for index, name in enumerate(mask.classes) if name.casefold() == "plant"]
+    plants = plants or sorted(set(range(NODATA)) - {background_class(mask.classes)})
     is_plant, sums = np.isin(np.arange(256), plants), defaultdict[int, _Sums](_Sums)
     unlike_ground = read_unlike(mask)
     for block, parts in _by_block(plots, mask.grid.shape):

@@ -14,13 +14,14 @@ from affine import Affine
 
 from agrizoo.errors import ImageError, UsageError, require_choice
 from agrizoo.fields.areas import PixelAreas
+from agrizoo.fields.boundaries import read_boundary
 from agrizoo.fields.polygons import outlines
 from agrizoo.fields.rate_maps import require_new_outputs, write_rate_map
 from agrizoo.fields.unlike import read_unlike
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.mask_files import MaskFile, open_mask
-from agrizoo.imagery.vectors import WGS84, Features, covered, read_polygons, transformed, window_of
+from agrizoo.imagery.vectors import WGS84, Features, covered, transformed, window_of
 from agrizoo.imagery.windows import Window, blocks, full_window
 from agrizoo.spec import NODATA, class_order
 from agrizoo.text import format_area
@@ -148,8 +149,7 @@ def _targets(mask: MaskFile, classes: str | Sequence[str]) -> list[int]:
 
 def _boundary(path: Path, mask: MaskFile) -> Any:
     """Read a field's boundary as one geometry, in the mask's pixel coordinates."""
-    polygons = read_polygons(path).in_pixels(mask.grid)
-    field = shapely.union_all(shapely.make_valid(polygons, method="structure", keep_collapsed=False))
+    field = read_boundary(path, mask.grid)
     if not field.intersection(shapely.box(0, 0, *mask.grid.shape[::-1])).area:
         raise ImageError(f"{path}: it does not lie on {mask.path.name}. Check the field and the CRS.")
     return field

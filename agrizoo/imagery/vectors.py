@@ -6,8 +6,8 @@ import re
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -18,11 +18,13 @@ from rasterio.features import rasterize
 
 from agrizoo.errors import ImageError, UsageError, first_line
 from agrizoo.imagery.image import Array, Grid
+from agrizoo.imagery.ogr_paths import ogr_path
 from agrizoo.imagery.windows import Shape, Window, window_shape
 from agrizoo.writing import remove_abandoned, replacing, require_new, require_unclaimed
 
 WGS84 = "EPSG:4326"
 MAX_FEATURES = 1_000_000
+MAX_ZIPPED_LAYERS = 20
 _JSON, _XML = rb"(\xef\xbb\xbf)?\s*\{(?!.*gdal_streamed_alg)", rb"(?!.*<OGR).*<kml"
 _HEADERS = {".geojson": _JSON, ".json": _JSON, ".gpkg": b"SQLite format 3", ".shp": b"\0\0\x27\x0a", ".kml": _XML}
 """How each format starts. GDAL chooses a driver by the contents, and some drivers can read other files or hosts."""
@@ -43,14 +45,17 @@ class Features(NamedTuple):
     attributes: Mapping[str, Any]
     """For each attribute, a value or None for each geometry."""
     crs: Any
+    """None if the file states none. Its features then fit only a raster in a local CRS."""
 
     def to(self, crs: Any) -> Self:
         """Return the features in another CRS."""
         import pyproj
 
-        source, target = pyproj.CRS(self.crs), pyproj.CRS(crs)
-        if source == target and source.is_engineering:
-            return self
+        source, target = self.crs and pyproj.CRS(self.crs), pyproj.CRS(crs)
+        if target.is_engineering and (scale := self._scale_to_local(source, target)):
+            return self._replace(geometries=transformed(self.geometries, Affine.scale(scale)), crs=crs)
+        if not source:
+            raise ImageError(f"{self.path}: it has no CRS. Set one in a GIS, or add the shapefile's .prj.")
         try:
             transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
         except pyproj.exceptions.ProjError:
@@ -65,6 +70,20 @@ class Features(NamedTuple):
             )
         return self._replace(geometries=geometries, crs=crs)
 
+    def _scale_to_local(self, source: Any, target: Any) -> float | None:
+        """Return the factor that gives coordinates in a local CRS, or None if the features are in another system.
+
+        Each format stores a local CRS in its own way, and GeoJSON cannot store one: it then claims to be in degrees.
+        """
+        left, bottom, right, top = shapely.total_bounds(self.geometries)
+        is_geojson = _DRIVERS.get(self.path.suffix.lower()) == "GeoJSON"
+        if not source or (source.is_geographic and is_geojson and min(right - left, top - bottom) > 1):
+            return 1
+        names = {re.sub(r"[\W_]", "", each.name).lower() for each in (source, target)} - {"unnamed", "unknown"}
+        if source.is_engineering and len(names) <= 1:
+            return float(source.axis_info[0].unit_conversion_factor / target.axis_info[0].unit_conversion_factor)
+        return None
+
     def in_pixels(self, grid: Grid) -> Array:
         """Return the polygons in the pixel coordinates of a raster, with x as the column and y as the row."""
         return transformed(self.to(grid.crs).geometries, ~grid.transform)
@@ -72,47 +91,80 @@ class Features(NamedTuple):
 
 def read_polygons(path: Path) -> Features:
     """Read a file's only layer of polygons, or all folders of a KML file."""
-    import pyogrio  # It has its own copy of GDAL, which is slow to load.
-    from pyogrio.errors import DataLayerError, DataSourceError
 
-    try:
-        source = _source(path)
-        kinds = {name: kind for name, kind in pyogrio.list_layers(source) if kind}
-        layers, is_kml = (
-            [name for name, kind in kinds.items() if "Polygon" in kind] or list(kinds),
-            source.lower().endswith(".kml"),
-        )
-        if not layers or (len(layers) > 1 and not is_kml):
-            raise ImageError(f"{path}: it has {len(layers)} layers ({', '.join(layers)}). Export one of polygons.")
-        rows: list[tuple[Any, dict[str, Any]]] = []
-        for layer in layers:
-            if len(rows) + pyogrio.read_info(source, layer, force_feature_count=True)["features"] > MAX_FEATURES:
-                raise ImageError(f"{path}: it has more than the limit of {MAX_FEATURES:,} features. Split it.")
-            metadata, _, shapes, columns = pyogrio.raw.read(source, layer=layer, force_2d=True, datetime_as_string=True)
-            for shape, *values in zip(
-                shapely.from_wkb(shapes, on_invalid="fix"), *(each.tolist() for each in columns), strict=True
-            ):
-                # The pins in a Google Earth file are notes, not plots.
-                if shape is not None and not shape.is_empty and not (is_kml and shape.geom_type == "Point"):
-                    rows.append((shape, dict(zip(metadata["fields"], values, strict=True))))
-    except (DataSourceError, DataLayerError, OSError, zipfile.BadZipFile, UnicodeError, shapely.GEOSException) as error:
-        raise ImageError(
-            f"{path}: cannot read it ({first_line(error)}). Export it again, with all its files."
-        ) from error
+    def choose(kinds: Mapping[str, str]) -> list[str]:
+        names = [name for name, kind in kinds.items() if "Polygon" in kind] or list(kinds)
+        if not names or (len(names) > 1 and not is_kml(path)):
+            raise ImageError(f"{path}: it has {len(names)} layers ({', '.join(names)}). Export one of polygons.")
+        return names
+
+    layers = list(read_layers(path, choose).values())
+    # The pins in a Google Earth file are notes, not plots.
+    rows = [
+        (shape, {name: values[index] for name, values in layer.attributes.items()})
+        for layer in layers
+        for index, shape in enumerate(layer.geometries)
+        if not (is_kml(path) and shape.geom_type == "Point")
+    ]
     geometries = np.array([shape for shape, _ in rows], object)
     if not rows or (shapely.get_dimensions(geometries) != 2).any():
         raise ImageError(f"{path}: it must hold polygons, and no points or lines. Buffer those, or delete them.")
-    if not metadata["crs"] or re.search(r'^\w+\["Undefined', metadata["crs"]):
-        raise ImageError(f"{path}: it has no CRS. Set one in a GIS, or add the shapefile's .prj.")
     names = dict.fromkeys(name for _, values in rows for name in values)
-    attributes = {name: [_plain(values.get(name)) for _, values in rows] for name in names}
-    if is_kml:
+    attributes = {name: [values.get(name) for _, values in rows] for name in names}
+    if is_kml(path):
         attributes = {
             name: values
             for name, values in attributes.items()
             if name not in _KML_STYLE and any(v not in (None, "") for v in values)
         }
-    return Features(path, geometries, attributes, metadata["crs"])
+    return Features(path, geometries, attributes, layers[0].crs)
+
+
+def is_kml(path: Path) -> bool:
+    return path.suffix.lower() in (".kml", ".kmz")
+
+
+def read_layers(path: Path, choose: Callable[[Mapping[str, str]], list[str]] = list) -> dict[str, Features]:
+    """Read the layers that have shapes, of any kind. Each shapefile in a zip and each folder of a KML file is one.
+
+    `choose` gets the geometry type of each layer by its name, and returns the names of those to read.
+    """
+    import pyogrio  # It has its own copy of GDAL, which is slow to load.
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    layers, total = {}, 0
+    try:
+        with _sources(path) as sources:
+            found: dict[str, tuple[str, int, str]] = {}
+            for source in sources:
+                for index, (name, kind) in enumerate(pyogrio.list_layers(source)):
+                    if kind:
+                        found[f"{name} {len(found) + 1}" if name in found else name] = source, index, kind
+            for name in choose({name: kind for name, (_, _, kind) in found.items()}):
+                source, index, _ = found[name]
+                total += pyogrio.read_info(source, index, force_feature_count=True)["features"]
+                if total > MAX_FEATURES:
+                    raise ImageError(f"{path}: it has more than the limit of {MAX_FEATURES:,} features. Split it.")
+                if len((layer := _read_layer(path, source, index)).geometries):
+                    layers[name] = layer
+    except (DataSourceError, DataLayerError, OSError, zipfile.BadZipFile, UnicodeError, shapely.GEOSException) as error:
+        raise ImageError(
+            f"{path}: cannot read it ({first_line(error)}). Export it again, with all its files."
+        ) from error
+    return layers
+
+
+def _read_layer(path: Path, source: str, layer: int) -> Features:
+    import pyogrio
+
+    metadata, _, stored, columns = pyogrio.raw.read(source, layer=layer, force_2d=True, datetime_as_string=True)
+    shapes = shapely.from_wkb(stored, on_invalid="fix")
+    kept = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
+    attributes = {
+        name: list(map(_plain, column[kept].tolist())) for name, column in zip(metadata["fields"], columns, strict=True)
+    }
+    crs = None if re.search(r'^\w+\["Undefined', metadata["crs"] or "") else metadata["crs"]
+    return Features(path, shapes[kept], attributes, crs)
 
 
 def _plain(value: Any) -> Any:
@@ -122,20 +174,28 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def _source(path: Path) -> str:
-    """Check that a file has the format that its suffix says, and return the path to give to GDAL."""
-    suffix, source = path.suffix.lower(), str(path.absolute())
-    if suffix in _ZIPPED:
+@contextmanager
+def _sources(path: Path) -> Iterator[list[str]]:
+    """Check that a file has the format that its suffix says, and yield the paths to give to GDAL."""
+    suffix = path.suffix.lower()
+    with ogr_path(path) as source:
+        if suffix not in _ZIPPED:
+            with path.open("rb") as file:
+                _require_format(path, suffix, file.read(4096))
+            yield [source]
+            return
         suffix = _ZIPPED[suffix]
         with zipfile.ZipFile(path) as archive:
             inside = [name for name in archive.namelist() if name.lower().endswith(suffix) and "__MACOSX" not in name]
-            if len(inside) != 1:
+            if not 0 < len(inside) <= MAX_ZIPPED_LAYERS:
                 raise ImageError(f"{path}: it holds {len(inside)} {suffix} files. Zip one, or unpack it.")
-            with archive.open(inside[0]) as file:
-                source, header = f"/vsizip/{source}/{inside[0]}", file.read(4096)
-    else:
-        with path.open("rb") as file:
-            header = file.read(4096)
+            for name in inside:
+                with archive.open(name) as file:
+                    _require_format(path, suffix, file.read(4096))
+        yield [f"/vsizip/{source}/{name}" for name in inside]
+
+
+def _require_format(path: Path, suffix: str, header: bytes) -> None:
     if suffix not in _HEADERS or not re.match(_HEADERS[suffix], header, re.DOTALL):
         raise ImageError(f"{path}: it is not GeoJSON, a GeoPackage, a shapefile or KML. Export it as one of those.")
     if _HEADERS[suffix] is _JSON:
@@ -143,7 +203,6 @@ def _source(path: Path) -> str:
             json.loads(path.read_bytes().decode("utf-8-sig", "replace"), object_pairs_hook=_refuse_links, strict=False)
         except (ValueError, RecursionError) as error:
             raise ImageError(f"{path}: cannot read it ({first_line(error)}). Export it again.") from error
-    return source
 
 
 def _refuse_links(members: list[tuple[str, Any]]) -> bool:
@@ -158,7 +217,8 @@ def read_comment(path: Path) -> str | None:
     import pyogrio
 
     try:
-        return (pyogrio.read_info(_source(path), layer=0)["dataset_metadata"] or {}).get("comment")
+        with _sources(path) as sources:
+            return (pyogrio.read_info(sources[0], layer=0)["dataset_metadata"] or {}).get("comment")
     except pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError:
         return None
 
@@ -212,9 +272,9 @@ def write_layer(path: Path, features: Features, **options: Any) -> None:
     shapes = shapely.to_wkb(shapely.orient_polygons(features.geometries))
     options |= {"driver": _DRIVERS[path.suffix.lower()], "geometry_type": "Polygon", "crs": features.crs}
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), ogr_path(path) as target:
             warnings.filterwarnings("ignore", "Normalized/laundered field name")  # Shapefiles allow ten letters.
-            pyogrio.raw.write(str(path.absolute()), shapes, columns, list(features.attributes), **options)
+            pyogrio.raw.write(target, shapes, columns, list(features.attributes), **options)
     except (DataSourceError, DataLayerError) as error:
         raise OSError(first_line(error)) from error
 
