@@ -43,14 +43,11 @@ def new_files(paths: Sequence[Path], request: object = None) -> Iterator[dict[Pa
         request: the command's arguments. If a run is killed when only some files have their names, a run with an
             equal `repr(request)` may replace those.
     """
-    if len({str(path.resolve()).casefold() for path in paths}) < len(paths):
-        raise OutputError(f"Two of the outputs would be one file: {', '.join(map(str, paths))}. Rename one.")
     if not paths:
         yield {}
         return
-    key = _checksum(ascii([[path.name for path in paths], request]).encode())
-    journal = paths[0].with_name(f".agrizoo-unfinished-{key[:16]}")
-    _require_free(paths, journal)
+    require_free(paths, request)
+    journal = _journal(paths, request)
     with ExitStack() as stack:
         folders = {parent: stack.enter_context(draft_folder(parent)) for parent in {path.parent for path in paths}}
         drafts = {path: folders[path.parent] / path.name for path in paths}
@@ -61,7 +58,7 @@ def new_files(paths: Sequence[Path], request: object = None) -> Iterator[dict[Pa
                     path = parent / sidecar.name
                     if not (path.is_file() and filecmp.cmp(path, sidecar, shallow=False)):
                         drafts.setdefault(path, sidecar)
-            _require_free(list(drafts), journal)
+            _require_replaceable(list(drafts), journal)
             for path in drafts:
                 path.unlink(missing_ok=True)
             if len(drafts) > 1:
@@ -80,7 +77,21 @@ def new_file(path: Path) -> Iterator[Path]:
         yield drafts[path]
 
 
-def _require_free(paths: Sequence[Path], journal: Path) -> None:
+def require_free(paths: Sequence[Path], request: object = None) -> None:
+    """Raise the OutputError that `new_files` would, for a command that works before it enters that block."""
+    if len({str(path.resolve()).casefold() for path in paths}) < len(paths):
+        raise OutputError(f"Two of the outputs would be one file: {', '.join(map(str, paths))}. Rename one.")
+    if paths:
+        _require_replaceable(paths, _journal(paths, request))
+
+
+def _journal(paths: Sequence[Path], request: object) -> Path:
+    """Return the file that lists the checksums of a request's outputs while they get their names."""
+    key = _checksum(ascii([[path.name for path in paths], request]).encode())
+    return paths[0].with_name(f".agrizoo-unfinished-{key[:16]}")
+
+
+def _require_replaceable(paths: Sequence[Path], journal: Path) -> None:
     unfinished = journal.read_text("ascii", "replace").split() if journal.is_file() else []
     require_new(paths[0])  # It gets its name last, so no killed run has left it.
     for path in paths:
@@ -199,15 +210,6 @@ def write_csv(path: Path, text: str) -> None:
 
 def write_json(path: Path, values: Any) -> None:
     write_text(path, json.dumps(values, indent=2) + "\n")
-
-
-def require_unclaimed(sidecar: Path, data: bytes, ignoring: int = 0) -> None:
-    """Raise an OutputError if a sidecar file exists with contents other than `data`.
-
-    A killed run may have left an identical one. The first `ignoring` bytes are not compared.
-    """
-    if not sidecar.is_file() or sidecar.read_bytes()[ignoring:] != data[ignoring:]:
-        require_new(sidecar)
 
 
 def is_partial(path: Path) -> bool:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from agrizoo.engines.base import Batch
+from agrizoo.engines.forks import after_fork, use_one_torch_thread
 from agrizoo.engines.graph import PixelsToResult
 from agrizoo.models.base import Network
 
@@ -30,6 +31,7 @@ class TorchEngine:
         self.precision = "float32" if precision == "auto" else precision
         self.threads = torch.get_num_threads()
         self.graph = PixelsToResult(network).eval().to(device, torch.float32)
+        after_fork(use_one_torch_thread)
 
     @torch.inference_mode()
     def __call__(self, batch: Batch, throughput: bool = False) -> NDArray[Any]:

@@ -16,7 +16,7 @@ from agrizoo.fields.plant_mask import PlantMask
 from agrizoo.fields.row_waves import Wave
 from agrizoo.imagery.colours import NODATA_COLOUR, Role, class_roles
 from agrizoo.imagery.image import Grid
-from agrizoo.imagery.mask_files import class_values, open_mask
+from agrizoo.imagery.mask_files import SMALL_INDICES, class_values, open_mask
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.photos import decoding, open_photo
 from agrizoo.imagery.rasters import open_dataset
@@ -58,22 +58,26 @@ def open_plants(path: Path, classes: str | Sequence[str] | None, roles: Collecti
     """Open a mask. Its plants are the given `classes` or, by default, those with one of the `roles`."""
     if find_raster(path) or find_raster(path, "GTiff"):
         with open_mask(path) as file:
-            plants, names = _plants(path, file.classes, classes, roles)
+            plants, names = _plants(path, file.classes, classes, roles, file.white_is_class)
             pixel = PixelAreas(file.grid, str(path)).pixel
             tags = {key: value for key, value in file.dataset.tags().items() if key == unlike.TAG}
             yield PlantFile(PlantMask(file.grid.shape, file.read, plants, pixel), file.grid, names, tags)
     else:
-        values, known = _read_photo_mask(path)
-        plants, names = _plants(path, known, classes, roles)
+        values, known, white_is_class = _read_photo_mask(path)
+        plants, names = _plants(path, known, classes, roles, white_is_class)
         yield PlantFile(PlantMask((values.shape[0], values.shape[1]), values.__getitem__, plants), None, names, {})
 
 
 def _plants(
-    path: Path, known: tuple[str, ...], classes: str | Sequence[str] | None, roles: Collection[Role]
+    path: Path,
+    known: tuple[str, ...],
+    classes: str | Sequence[str] | None,
+    roles: Collection[Role],
+    white_is_class: bool,
 ) -> tuple[list[int], tuple[str, ...]]:
     """Return the values and the names of the classes that are plants."""
     if classes:
-        values = class_values(path, known, classes)
+        values = class_values(path, known, classes, white_is_class)
     elif not known:
         values = list(range(1, NODATA))
     elif not (values := [value for value, role in enumerate(class_roles(known)) if role in roles]):
@@ -83,22 +87,23 @@ def _plants(
     return values, tuple(known[value] for value in values) if known else ()
 
 
-def _read_photo_mask(path: Path) -> tuple[Mask, tuple[str, ...]]:
-    """Return the class indices of a mask that is not georeferenced, and its class names if it has them."""
+def _read_photo_mask(path: Path) -> tuple[Mask, tuple[str, ...], bool]:
+    """Return the class indices of a mask that is not georeferenced, any class names, and whether white is a class."""
     raw, classes = read_file(path, indices=True), _class_names(path)
     pixels = raw.pixels[..., :-1] if raw.pixels.shape[2] in (2, 4) else raw.pixels
     values = pixels[..., 0].astype(np.uint8)
-    present = np.flatnonzero(count_values(values))
-    if (pixels != values[..., None]).any() or (not classes and len(present) > MAX_UNNAMED_CLASSES):
+    counts = count_values(values)
+    if (pixels != values[..., None]).any() or (not classes and np.count_nonzero(counts) > MAX_UNNAMED_CLASSES):
         raise ImageError(f"{path}: it is not a mask of classes. Pass the .png or .tif that `predict` wrote for it.")
     has_nodata_colour = raw.palette is not None and tuple(raw.palette[NODATA]) == NODATA_COLOUR
-    if not (classes or has_nodata_colour or raw.nodata == NODATA or 1 in present):  # It is a black and white mask.
+    white_is_class = not (classes or has_nodata_colour or raw.nodata == NODATA or counts[SMALL_INDICES].any())
+    if white_is_class:
         values[values == NODATA] = 1
     if pixels is not raw.pixels:
         values[raw.pixels[..., -1] == 0] = NODATA
     if raw.valid is not None:
         values[~raw.valid] = NODATA
-    return values, classes
+    return values, classes, white_is_class
 
 
 def _class_names(path: Path) -> tuple[str, ...]:

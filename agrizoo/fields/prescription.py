@@ -16,15 +16,17 @@ from agrizoo.errors import ImageError, UsageError, require_choice
 from agrizoo.fields.areas import PixelAreas
 from agrizoo.fields.boundaries import read_boundary
 from agrizoo.fields.polygons import outlines
-from agrizoo.fields.rate_maps import require_new_outputs, write_rate_map
+from agrizoo.fields.rate_maps import require_format, write_rate_map
 from agrizoo.fields.unlike import read_unlike
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.mask_files import MaskFile, open_mask
+from agrizoo.imagery.mask_files import MaskFile, class_values, open_mask
 from agrizoo.imagery.vectors import WGS84, Features, covered, transformed, window_of
 from agrizoo.imagery.windows import Window, blocks, full_window
-from agrizoo.spec import NODATA, class_order
+from agrizoo.log import log
+from agrizoo.spec import NODATA
 from agrizoo.text import format_area
+from agrizoo.writing import new_files, require_free
 
 SQUARE_METRES = {"ha": 10_000, "ac": 4046.8564224, "acre": 4046.8564224, "m2": 1}
 OUTLINE_SIDE = 2048
@@ -72,7 +74,10 @@ def prescribe(
             "--cell and --rate must be above 0, --threshold from 0 to under 100, "
             f"and --buffer from 0 to {MAX_BUFFER} cells."
         )
-    require_new_outputs(outs)
+    for path in outs:
+        require_format(path)
+    request = (mask, classes, cell, rate, unit, threshold, buffer, boundary, unseen)
+    require_free(outs, request)
     with open_mask(as_path(mask)) as source:
         grid, pixel_areas = source.grid, PixelAreas(source.grid, str(mask))
         unlike = read_unlike(source).intersection(shapely.box(0, 0, *grid.shape[::-1]))
@@ -83,7 +88,10 @@ def prescribe(
                 f"{mask}: {format_area(unlike_m2)} of the field is unlike the model's training data, and may be a pond "
                 "or a road. See the stripes in its preview, then pass --unseen treat or --unseen skip."
             )
-        cells = count_cells(source, pixel_areas, field, core, _targets(source, classes), cell)
+        targets = class_values(source.path, source.classes, classes, source.white_is_class)
+        cells = count_cells(source, pixel_areas, field, core, targets, cell)
+    if not cells.counts[TARGET].any():
+        log.warning("%s: no pixel in the field has the class to treat. Check --class.", mask)
     counts, fraction = cells.counts, threshold / 100
     treated = within_reach(cells, counts[TARGET] > fraction * (counts[FIELD] - counts[UNSEEN]), buffer / cell)
     for_unseen = ~treated & (counts[TARGET] + counts[UNSEEN] > fraction * counts[FIELD]) & (unseen != "skip")
@@ -99,8 +107,9 @@ def prescribe(
     # A long, straight edge on the raster's grid is a curve in degrees.
     zones = shapely.segmentize(zones, 100 / max(pixel_areas.pixel))
     features = Features(as_path(mask), transformed(zones, grid.transform), columns, grid.crs.to_wkt()).to(WGS84)
-    for path in outs:
-        write_rate_map(path, features, cell)
+    with new_files(outs, request) as drafts:
+        for draft in drafts.values():
+            write_rate_map(draft, features, cell)
 
     field_m2, treated_m2 = float(areas.sum()), float(areas[sprayed].sum())
     return {
@@ -132,19 +141,6 @@ def _split_unit(unit: str) -> tuple[str, float]:
     if not match or match[2].lower() not in SQUARE_METRES:
         raise UsageError(f"--unit is an amount per ha, ac or m2, such as L/ha or gal/ac, not '{unit}'.")
     return match[1], SQUARE_METRES[match[2].lower()]
-
-
-def _targets(mask: MaskFile, classes: str | Sequence[str]) -> list[int]:
-    """Return the mask values of classes that are given by name or by number."""
-    known, targets = mask.classes or tuple(map(str, range(NODATA))), []
-    for name in [classes] if isinstance(classes, str) else classes:
-        if (found := class_order([name], known) or class_order([name], list(map(str, range(len(known)))))) is None:
-            choices = (
-                f"It has {', '.join(known)}." if mask.classes else "It has no class names, so give the class's number."
-            )
-            raise UsageError(f"{mask.path} has no class '{name}'. {choices}")
-        targets += found
-    return targets
 
 
 def _boundary(path: Path, mask: MaskFile) -> Any:

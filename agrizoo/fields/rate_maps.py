@@ -1,7 +1,6 @@
 """Write a prescription as polygons for a tractor's terminal, or as a raster for a spraying drone."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +8,12 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
+from agrizoo.imagery.antimeridian import cut, unwrapped
 from agrizoo.imagery.rasters import open_dataset
 from agrizoo.imagery.render import SIGNATURE
 from agrizoo.imagery.vectors import WGS84, Features, files_of, write_features
 from agrizoo.log import log
-from agrizoo.writing import remove_abandoned, replacing, require_new, require_unclaimed, write_text
+from agrizoo.writing import write_text
 
 RASTER_SUFFIXES = (".tif", ".tiff")
 METRES_PER_DEGREE = 111_200
@@ -21,17 +21,34 @@ PIXELS_PER_CELL, MAX_PIXELS = 4, 25_000_000
 MAX_AGRAS_BYTES = 10_000_000
 
 
-def require_new_outputs(paths: Sequence[Path]) -> None:
-    """Raise an error unless each path is new and has a known format."""
-    for path in paths:
-        require_new(path if path.suffix.lower() in RASTER_SUFFIXES else files_of(path)[0])
-        remove_abandoned(path.parent)
+def require_format(path: Path) -> None:
+    """Raise a UsageError unless a rate map can have this path's suffix."""
+    if path.suffix.lower() not in RASTER_SUFFIXES:
+        files_of(path)
 
 
 def write_rate_map(path: Path, zones: Features, cell: float) -> None:
-    """Write zones that are in WGS 84 and have a `rate`. The suffix of the path chooses the format."""
-    if path.suffix.lower() not in RASTER_SUFFIXES:
-        return write_features(path, zones)
+    """Write zones that are in WGS 84 and have a `rate`, at a draft of `new_files`. The suffix chooses the format."""
+    first_longitude = shapely.get_coordinates(zones.geometries[0])[0, 0]
+    zones = zones._replace(geometries=unwrapped(zones.geometries, near=first_longitude))
+    if path.suffix.lower() in RASTER_SUFFIXES:
+        _write_raster(path, zones, cell)
+    else:
+        write_features(path, _cut_at_antimeridian(zones))
+
+
+def _cut_at_antimeridian(zones: Features) -> Features:
+    """Return the zones with longitudes from -180 to 180. The parts of a zone share its `area_m2`."""
+    west, _, east, _ = shapely.total_bounds(zones.geometries)
+    if west >= -180 and east <= 180:
+        return zones
+    parts, owners = cut(zones.geometries)
+    columns = {name: np.asarray(values)[owners] for name, values in zones.attributes.items()}
+    shares = shapely.area(parts) / shapely.area(zones.geometries)[owners]
+    return zones._replace(geometries=parts, attributes=columns | {"area_m2": (columns["area_m2"] * shares).round(3)})
+
+
+def _write_raster(path: Path, zones: Features, cell: float) -> None:
     west, south, east, north = shapely.total_bounds(zones.geometries)
     cos_latitude = math.cos(math.radians((south + north) / 2))
     step = max(
@@ -43,18 +60,14 @@ def write_rate_map(path: Path, zones: Features, cell: float) -> None:
     pairs = zip(zones.geometries, zones.attributes["rate"], strict=True)
     rates = rasterize(pairs, (height, width), transform=transform, dtype=np.float32)
     layout = {"height": height, "width": width, "count": 1, "dtype": "float32", "compress": "LZW"}
-    with replacing(path) as partial:
-        with open_dataset(partial, "GTiff", "w", crs=WGS84, transform=transform, **layout) as target:
-            target.write(rates, 1)
-            target.update_tags(comment=SIGNATURE)
-            target.units = (zones.attributes["unit"][0],)
-        with open_dataset(partial) as written:  # GDAL only logs a failure to write, as on a full disk.
-            if not np.array_equal(written.read(1), rates):
-                raise OSError("the disk may be full")
-        numbers = (transform.a, 0, 0, transform.e, *(transform @ (0.5, 0.5)))
-        world = "".join(f"{number:.15f}\n" for number in numbers)
-        require_unclaimed(path.with_suffix(".tfw"), world.encode())
-        write_text(path.with_suffix(".tfw"), world)
+    with open_dataset(path, "GTiff", "w", crs=WGS84, transform=transform, **layout) as target:
+        target.write(rates, 1)
+        target.update_tags(comment=SIGNATURE)
+        target.units = (zones.attributes["unit"][0],)
+    with open_dataset(path) as written:  # GDAL only logs a failure to write, as on a full disk.
+        if not np.array_equal(written.read(1), rates):
+            raise OSError("the disk may be full")
+    numbers = (transform.a, 0, 0, transform.e, *(transform @ (0.5, 0.5)))
+    write_text(path.with_suffix(".tfw"), "".join(f"{number:.15f}\n" for number in numbers))
     if path.stat().st_size > MAX_AGRAS_BYTES:
-        log.warning("%s is over 10 MB, which DJI Agras may refuse. A larger --cell makes it smaller.", path)
-    return None
+        log.warning("%s is over 10 MB, which DJI Agras may refuse. A larger --cell makes it smaller.", path.name)

@@ -13,13 +13,14 @@ from agrizoo.errors import ImageError, UsageError
 from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.photos import decoding
-from agrizoo.imagery.rasters import as_os_errors, open_dataset, small_cache
+from agrizoo.imagery.rasters import NO_OVERVIEWS, as_os_errors, open_dataset, small_cache
 from agrizoo.imagery.sources import find_raster
 from agrizoo.imagery.windows import Shape, Window, blocks, full_window
 from agrizoo.spec import NODATA, class_order
 
 BLOCK = 2048
-_NO_OVERVIEWS = {"OVERVIEW_LEVEL": "NONE"}
+SMALL_INDICES = slice(1, 32)
+"""A mask with one of these values holds class indices, and not shades such as black and white."""
 
 
 class MaskFile(NamedTuple):
@@ -75,29 +76,37 @@ def open_mask(path: Path) -> Iterator[MaskFile]:
 
     Every command opens masks with this. A mask band, an alpha band and any nodata value count, also in a sidecar file.
     Overviews are never read, because a GIS does not update them after an edit. The value 255 is nodata, except in a
-    mask from another program that neither says so nor has a class 1.
+    mask from another program that neither says so nor has any of the `SMALL_INDICES`.
     """
     raster = find_raster(path) or find_raster(path, "GTiff")
     with small_cache(), ExitStack() as stack:
         with decoding(str(path)):
-            dataset = stack.enter_context(open_dataset(path, raster.driver if raster else "GTiff", **_NO_OVERVIEWS))
+            dataset = stack.enter_context(open_dataset(path, raster.driver if raster else "GTiff", **NO_OVERVIEWS))
             classes = tuple(json.loads(dataset.tags().get("classes", "[]")))
         if not raster or dataset.colorinterp[1:] not in ((), (ColorInterp.alpha,)) or "complex" in dataset.dtypes[0]:
             raise ImageError(f"{path}: it is not a georeferenced mask of classes. Pass the .tif that `predict` wrote.")
         mask = MaskFile(path, dataset, raster.grid, classes)
-        yield mask._replace(white_is_class=not classes and dataset.nodata != NODATA and not _has_class_one(mask))
+        yield mask._replace(white_is_class=not classes and dataset.nodata != NODATA and not _holds_indices(mask))
 
 
-def class_values(path: Path, known: tuple[str, ...], classes: str | Sequence[str]) -> list[int]:
+def class_values(
+    path: Path, known: tuple[str, ...], classes: str | Sequence[str], white_is_class: bool = False
+) -> list[int]:
     """Return the values of classes that a user gave by name or by number. `known` are the names in the mask."""
     numbers, values = [str(value) for value in range(len(known) or NODATA)], []
     for name in [classes] if isinstance(classes, str) else classes:
-        if (found := class_order([name], known) or class_order([name], numbers)) is None:
+        if found := class_order([name], known) or class_order([name], numbers):
+            values += found
+        elif name.strip() != str(NODATA):
             choices = f"It has {', '.join(known)}." if known else "It has no class names, so give the class's number."
             raise UsageError(f"{path} has no class '{name}'. {choices}")
-        values += found
+        elif white_is_class:
+            values.append(1)
+        else:
+            raise UsageError(f"{path}: in this mask, 255 means no data. If it is a class, give it another value.")
     return values
 
 
-def _has_class_one(mask: MaskFile) -> bool:
-    return any(count_values(mask.read(window))[1] for window in blocks(full_window(mask.grid.shape), BLOCK))
+def _holds_indices(mask: MaskFile) -> bool:
+    windows = blocks(full_window(mask.grid.shape), BLOCK)
+    return any(count_values(mask.read(window))[SMALL_INDICES].any() for window in windows)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from agrizoo.imagery.image import (
     join_strips,
     require_size,
 )
+from agrizoo.imagery.ogr_paths import rasterio_path
 from agrizoo.imagery.photos import decoding, upright
 from agrizoo.imagery.sidecars import nested_rasters, sidecars_of
 from agrizoo.imagery.vrt import read_vrt
@@ -37,6 +39,8 @@ STRIPS, STRIP_HEIGHT, STRIP_WIDTH = 24, 4, 512
 """The number and size of the strips in a raster's sample."""
 MAX_SIDE = 500_000
 CACHE_BYTES = 32 * 2**20
+NO_OVERVIEWS = {"OVERVIEW_LEVEL": "NONE"}
+"""The options that keep GDAL from reading overviews, which a GIS does not update after an edit."""
 _WARNINGS_LOCK = threading.Lock()
 """Warning filters are global, so only one thread may change them at a time."""
 
@@ -51,15 +55,23 @@ def small_cache() -> Iterator[None]:
 @contextmanager
 def open_dataset(path: Path, driver: str = "GTiff", mode: str = "r", **options: Any) -> Iterator[Any]:
     """Open a rasterio dataset with one fixed driver, so that the file cannot send GDAL to other files or hosts."""
-    if driver == "VRT":
-        vrt = read_vrt(path)
-        for source, source_driver in vrt.sources.items():
-            with open_dataset(source, source_driver) as dataset:
-                _require_size(source, dataset, dataset.block_shapes[0])
-    with as_os_errors(), _open(vrt.xml if driver == "VRT" else path.absolute(), mode, driver, **options) as dataset:
+    with as_os_errors(), ExitStack() as stack:
+        name = _checked_vrt(path, stack) if driver == "VRT" else Path(stack.enter_context(rasterio_path(path)))
+        dataset = stack.enter_context(_open(name, mode, driver, **options))
         if mode == "r":
             _require_self_contained(path.absolute(), dataset)
         yield dataset
+
+
+def _checked_vrt(path: Path, stack: ExitStack) -> str:
+    """Check the sources of a VRT, and return its text for rasterio, which is valid until `stack` is closed."""
+    xml, sources = read_vrt(path)
+    for source, driver in sources.items():
+        with open_dataset(source, driver) as dataset:
+            _require_size(source, dataset, dataset.block_shapes[0])
+        if (name := stack.enter_context(rasterio_path(source))) != str(source):
+            xml = xml.replace(f">{escape(str(source), quote=False)}<", f">{escape(name, quote=False)}<")
+    return xml
 
 
 def files_read(path: Path, driver: str) -> list[Path]:
@@ -113,7 +125,7 @@ def _add_pages(path: Path, dataset: Any, first: RawImage) -> RawImage:
     """Add a TIFF's other single-band pages as bands, as ImageJ and tifffile store them. Thumbnails are skipped."""
     pages = []
     for number in range(2, min(len(dataset.subdatasets), MAX_BANDS + 1) + 1):
-        with _open(f"GTIFF_DIR:{number}:{path.absolute()}", "r", "GTiff") as page:
+        with _open(f"GTIFF_DIR:{number}:{dataset.name}", "r", "GTiff") as page:
             if page.shape != dataset.shape:
                 continue
             if (dataset.count, page.count, page.dtypes) != (1, 1, dataset.dtypes):
@@ -135,8 +147,13 @@ def window_reader(path: Path, driver: str) -> Iterator[Callable[[Window, Shape |
 
     with ExitStack() as stack:
         with decoding(str(path)):
-            dataset = stack.enter_context(open_dataset(path, driver))
+            dataset = stack.enter_context(open_dataset(path, driver, **_without_stale_overviews(path, driver)))
         yield read
+
+
+def _without_stale_overviews(path: Path, driver: str) -> dict[str, str]:
+    """Return the options to open a raster with. The smaller sizes within a JPEG 2000 file are never outdated."""
+    return NO_OVERVIEWS if driver == "GTiff" or (driver != "VRT" and nested_rasters(path)) else {}
 
 
 def read_window(

@@ -3,11 +3,13 @@
 import json
 import math
 import re
+import shutil
 import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -17,10 +19,13 @@ from affine import Affine
 from rasterio.features import rasterize
 
 from agrizoo.errors import ImageError, UsageError, first_line
+from agrizoo.imagery.antimeridian import unwrapped
+from agrizoo.imagery.attributes import NAMES_SUFFIX, as_stored, free_kml_names, read_layer, require_kept, write_options
 from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.ogr_paths import ogr_path
 from agrizoo.imagery.windows import Shape, Window, window_shape
-from agrizoo.writing import remove_abandoned, replacing, require_new, require_unclaimed
+from agrizoo.log import log
+from agrizoo.writing import write_json
 
 WGS84 = "EPSG:4326"
 MAX_FEATURES = 1_000_000
@@ -30,11 +35,8 @@ _HEADERS = {".geojson": _JSON, ".json": _JSON, ".gpkg": b"SQLite format 3", ".sh
 """How each format starts. GDAL chooses a driver by the contents, and some drivers can read other files or hosts."""
 _ZIPPED = {".zip": ".shp", ".kmz": ".kml"}
 VECTOR_SUFFIXES = {*_HEADERS, *_ZIPPED}
-_KML_STYLE = {"id", "tessellate", "extrude", "visibility", "altitudeMode", "drawOrder", "icon"}
 _DRIVERS = {".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".kml": "LIBKML"}
 _SHAPEFILE = (".shp", ".shx", ".dbf", ".prj", ".cpg")
-_DBF_DATE_BYTES = 4
-"""The number of bytes at the start of a .dbf file that hold the date when it was written."""
 
 
 class Features(NamedTuple):
@@ -68,7 +70,7 @@ class Features(NamedTuple):
             raise ImageError(
                 f"{self.path}: its coordinates are not in {source.name}, its stated CRS. Export it with the right CRS."
             )
-        return self._replace(geometries=geometries, crs=crs)
+        return self._replace(geometries=unwrapped(geometries) if target.is_geographic else geometries, crs=crs)
 
     def _scale_to_local(self, source: Any, target: Any) -> float | None:
         """Return the factor that gives coordinates in a local CRS, or None if the features are in another system.
@@ -86,7 +88,10 @@ class Features(NamedTuple):
 
     def in_pixels(self, grid: Grid) -> Array:
         """Return the polygons in the pixel coordinates of a raster, with x as the column and y as the row."""
-        return transformed(self.to(grid.crs).geometries, ~grid.transform)
+        geometries = self.to(grid.crs).geometries
+        if grid.crs.is_geographic:  # Its longitudes may run past 180.
+            geometries = unwrapped(geometries, near=(grid.transform @ (grid.shape[1] / 2, grid.shape[0] / 2))[0])
+        return transformed(geometries, ~grid.transform)
 
 
 def read_polygons(path: Path) -> Features:
@@ -112,11 +117,7 @@ def read_polygons(path: Path) -> Features:
     names = dict.fromkeys(name for _, values in rows for name in values)
     attributes = {name: [values.get(name) for _, values in rows] for name in names}
     if is_kml(path):
-        attributes = {
-            name: values
-            for name, values in attributes.items()
-            if name not in _KML_STYLE and any(v not in (None, "") for v in values)
-        }
+        attributes = {name: values for name, values in attributes.items() if set(values) - {None, ""}}
     return Features(path, geometries, attributes, layers[0].crs)
 
 
@@ -155,23 +156,11 @@ def read_layers(path: Path, choose: Callable[[Mapping[str, str]], list[str]] = l
 
 
 def _read_layer(path: Path, source: str, layer: int) -> Features:
-    import pyogrio
-
-    metadata, _, stored, columns = pyogrio.raw.read(source, layer=layer, force_2d=True, datetime_as_string=True)
+    stored, columns, crs = read_layer(path, source, layer)
     shapes = shapely.from_wkb(stored, on_invalid="fix")
     kept = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
-    attributes = {
-        name: list(map(_plain, column[kept].tolist())) for name, column in zip(metadata["fields"], columns, strict=True)
-    }
-    crs = None if re.search(r'^\w+\["Undefined', metadata["crs"] or "") else metadata["crs"]
-    return Features(path, shapes[kept], attributes, crs)
-
-
-def _plain(value: Any) -> Any:
-    """Return an attribute as a plain Python value. An integer column with a missing value is read as floats."""
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else None if math.isnan(value) else value
-    return value if value is None or isinstance(value, int | str) else str(value)
+    attributes = {name: list(compress(cells, kept)) for name, cells in columns.items()}
+    return Features(path, shapes[kept], attributes, None if re.search(r'^\w+\["Undefined', crs or "") else crs)
 
 
 @contextmanager
@@ -224,57 +213,67 @@ def read_comment(path: Path) -> str | None:
 
 
 def files_of(path: Path) -> list[Path]:
-    """Return all the files that `write_features` writes for a path."""
+    """Return the files that make up a path's format, or raise a UsageError if it cannot be written."""
     if path.suffix.lower() not in (*_DRIVERS, ".zip"):
         raise UsageError(f"{path}: its extension must be one of {', '.join(_DRIVERS)} and .zip.")
     return [path, *map(path.with_suffix, _SHAPEFILE[1:])] if path.suffix.lower() == ".shp" else [path]
 
 
 def write_features(path: Path, features: Features) -> None:
-    """Write a new file, completely or not at all. A `.zip` holds a shapefile."""
+    """Write a file and its sidecars, at a draft of `new_files`. A `.zip` holds a shapefile.
+
+    A UsageError is raised if the format would change a name or a text.
+    """
     files, suffix = files_of(path), path.suffix.lower()
-    require_new(path)
-    remove_abandoned(path.parent)
     features = features.to(WGS84) if suffix in (".geojson", ".json", ".kml") else features
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:  # The .shp file is renamed last.
-        partials = [stack.enter_context(replacing(file)) for file in files]
-        draft = Path(folder, path.stem + (".shp" if suffix == ".zip" else suffix))
-        write_layer(draft, features)
-        _require_complete(draft, features)
+    with tempfile.TemporaryDirectory() as folder:
+        stem = path.stem.encode(errors="replace").decode()
+        scratch = Path(folder, stem + (".shp" if suffix == ".zip" else suffix))
+        stored, full_names = as_stored(_DRIVERS[scratch.suffix], features.attributes)
+        write_layer(scratch, features._replace(attributes=stored))
+        written = files_of(scratch)
+        if full_names:
+            written.append(scratch.with_suffix(NAMES_SUFFIX))
+            files.append(path.with_suffix(NAMES_SUFFIX))
+            write_json(written[-1], full_names)
+        require_kept(path.name, features.attributes, _read_back(scratch, len(features.geometries)).attributes)
+        path.parent.mkdir(parents=True, exist_ok=True)
         if suffix == ".zip":
-            with zipfile.ZipFile(partials[0], "w", zipfile.ZIP_DEFLATED) as archive:
-                for file in files_of(draft):
+            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+                for file in written:
                     archive.write(file, file.name)
         else:
-            for file, partial in zip(files_of(draft), partials, strict=True):
-                require_unclaimed(
-                    path.with_name(file.name), file.read_bytes(), _DBF_DATE_BYTES * (file.suffix == ".dbf")
-                )
-                partial.write_bytes(file.read_bytes())
+            for source, target in zip(written, files, strict=True):
+                shutil.copyfile(source, target)
+    if full_names:
+        changes = ", ".join(f"{full} as {short}" for short, full in full_names.items())
+        log.warning("%s: names in a shapefile are short, so a GIS shows %s. agrizoo restores them.", path.name, changes)
 
 
-def _require_complete(draft: Path, features: Features) -> None:
-    """Raise an OSError if a file cannot be read back, because GDAL may only log a failure to write."""
+def _read_back(path: Path, count: int) -> Features:
+    """Read a file that was just written. Raise an OSError if it is incomplete, because GDAL may only log that."""
     with suppress(ImageError):
-        is_complete = all(file.stat().st_size for file in files_of(draft))
-        if is_complete and len(read_polygons(draft).geometries) == len(features.geometries):
-            return
-    raise OSError(f"the disk of {draft.parent.parent} may be full")
+        if all(file.stat().st_size for file in files_of(path)):
+            written = read_polygons(path)
+            if len(written.geometries) == count:
+                return written
+    raise OSError(f"the disk of {path.parent.parent} may be full")
 
 
-def write_layer(path: Path, features: Features, **options: Any) -> None:
+def write_layer(path: Path, features: Features, geometry_type: str = "Polygon", **options: Any) -> None:
     """Write features directly to a path. The options are passed to pyogrio."""
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
     columns = [np.asarray(values) for values in features.attributes.values()]
     columns = [column.astype(object) if column.dtype.kind == "U" else column for column in columns]
-    shapes = shapely.to_wkb(shapely.orient_polygons(features.geometries))
-    options |= {"driver": _DRIVERS[path.suffix.lower()], "geometry_type": "Polygon", "crs": features.crs}
+    shapes, names = shapely.to_wkb(shapely.orient_polygons(features.geometries)), list(features.attributes)
+    driver = _DRIVERS[path.suffix.lower()]
+    options |= {"driver": driver, "geometry_type": geometry_type, "crs": features.crs} | write_options(driver, names)
     try:
-        with warnings.catch_warnings(), ogr_path(path) as target:
-            warnings.filterwarnings("ignore", "Normalized/laundered field name")  # Shapefiles allow ten letters.
-            pyogrio.raw.write(target, shapes, columns, list(features.attributes), **options)
+        with free_kml_names(), warnings.catch_warnings(), ogr_path(path) as target:
+            warnings.filterwarnings("ignore", "(?s)Value .* has been truncated|Longitude .* has been modified")
+            pyogrio.raw.write(target, shapes, columns, names, **options)
     except (DataSourceError, DataLayerError) as error:
         raise OSError(first_line(error)) from error
 

@@ -47,6 +47,10 @@ def read_vrt(path: Path) -> Vrt:
             sources[source] = _driver_of(source)
             element.clear()
             element.text = str(source)
+    for parent in root.findall(".//SourceFilename/.."):  # A GIS does not update overviews after an edit.
+        if sources[Path(parent.findtext("SourceFilename", ""))] != "JP2OpenJPEG":
+            option = ElementTree.SubElement(ElementTree.SubElement(parent, "OpenOptions"), "OOI", key="OVERVIEW_LEVEL")
+            option.text = "NONE"
     return Vrt(ElementTree.tostring(root, "unicode"), sources)
 
 

@@ -10,6 +10,7 @@ from rasterio.enums import Resampling
 
 from agrizoo.errors import ImageError
 from agrizoo.imagery.mask_files import open_mask
+from agrizoo.imagery.sources import open_image
 from agrizoo.imagery.windows import full_window
 
 SHOWN = np.repeat(np.uint8([[0, 0, 1, 1, 255, 255, 0, 0]]), 8, 0)
@@ -77,3 +78,12 @@ def test_white_is_a_class_only_where_it_cannot_mean_nodata(tmp_path):
 def test_a_raster_of_measurements_is_refused(tmp_path):
     with pytest.raises(ImageError, match=r"holds the value 0\.5"):
         read(save(tmp_path / "a.tif", np.full((8, 8), 0.5, np.float32)))
+
+
+def test_stale_overviews_of_an_orthomosaic_are_not_read_either(tmp_path):
+    path = save(tmp_path / "a.tif", *[np.zeros_like(SHOWN)] * 3)
+    with rasterio.open(path, "r+") as raster:
+        raster.build_overviews([2], Resampling.average)
+    with rasterio.open(path, "r+") as raster:
+        raster.write(np.stack([SHOWN] * 3))
+    assert np.array_equal(open_image(path).read(shape=(4, 4)).pixels[..., 0], SHOWN[::2, ::2])
