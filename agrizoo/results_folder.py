@@ -130,7 +130,13 @@ class ResultsFolder:
         return self._draft_folders[path.parent] / path.name
 
     def commit(
-        self, stem: Path, paths: Sequence[Path], inputs: Sequence[Path], key: str | None = None, row: Row | None = None
+        self,
+        stem: Path,
+        paths: Sequence[Path],
+        inputs: Sequence[Path],
+        key: str | None = None,
+        row: Row | None = None,
+        independent: Collection[Path] = (),
     ) -> None:
         """Give the drafts of one input their names, and remove the earlier results that would disagree with them.
 
@@ -140,8 +146,11 @@ class ResultsFolder:
             inputs: the files that they are made from.
             key: changes whenever the results would, through a setting or an input's `file_state`.
             row: what `find_finished` returns in a later run with the same `key`.
+            independent: files that are not made from the main one, so that any other `key` outdates them.
         """
         source = self._source(inputs)
+        finished = self._manifest.finished.get((self.command, source))
+        outdated = () if finished and finished.key == key else independent
         with as_output_errors(stem):
             new = {path: file_checksum(draft) for path in paths if (draft := self.draft(path)).exists()}
             earlier = {*new, *self._written_with(stem), *filter(self._is_unlisted, paths)} if new else set()
@@ -151,18 +160,19 @@ class ResultsFolder:
             if any(path in changed for path in list(new)[:1]):
                 self._withdraw_summaries(earlier)
             else:  # The main file is the same as before, so all that was made from it is still right.
-                earlier = set(changed)
+                earlier = set(changed) | (earlier - new.keys()).intersection(outdated)
             # The main file goes last and comes first, so that no other file is ever there without it.
             for path in sorted(filter(os.path.lexists, earlier), key=lambda path: path in changed[:1]):
                 self._remove(path)
             placed = self._place(new, source, self._name(stem))
         checksums = {self._name(path): checksum for path, checksum in new.items()}
-        self._manifest.add(*placed, *([Finished(self.command, source, key, checksums, row or {})] if key else []))
+        record = Finished(self.command, source, key or "", checksums, row or {})
+        self._manifest.add(*placed, *([record] if key or finished else []))
 
-    def find_finished(self, inputs: Sequence[Path], key: str | None) -> Row | None:
-        """Return the `row` that was committed with this key, if all its files are there and unchanged."""
+    def find_finished(self, inputs: Sequence[Path], key: str | None, needed: Iterable[Path] = ()) -> Row | None:
+        """Return the `row` that was committed with this key, if its files include `needed` and all are unchanged."""
         found = self._manifest.finished.get((self.command, self._source(inputs)))
-        if found is None or found.key != key:
+        if found is None or found.key != key or any(self._name(path) not in found.checksums for path in needed):
             return None
         is_intact = all(self._manifest.intact_checksum(name) == wanted for name, wanted in found.checksums.items())
         return found.row if is_intact else None

@@ -15,6 +15,9 @@ def command(
     out: Annotated[Path, Option(help="The folder for the tables, the masks and the report.")],
     plots: Annotated[Path | None, Option(help="Polygons to measure: GeoJSON, GeoPackage, shapefile or KML.")] = None,
     polygons: Annotated[bool, Option("--polygons", help="Also write a raster's classes as a GeoPackage.")] = False,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Also write each class's probability as a TIFF. This is slower.")
+    ] = False,
     bands: Bands = None,
     full_scale: FullScale = None,
     nodata: Annotated[float | None, Option(help="The value of pixels without data, or nan for none.")] = None,
@@ -32,7 +35,7 @@ def command(
 
     options: dict[str, Any] = {"plots": plots, "polygons": polygons, "ray": ray, "workers": workers, "bands": bands}
     options |= {"full_scale": full_scale, "nodata": nodata, "engine": engine, "device": device, "precision": precision}
-    rows = predict(model_name(model, network), inputs, out, check=not no_check, **options)
+    rows = predict(model_name(model, network), inputs, out, probabilities=probabilities, check=not no_check, **options)
     files = {"table": TABLE, "plots": PLOT_TABLE, "report": REPORT}
     written = {key: str(out / name) for key, name in files.items() if plots or key != "plots"}
     done = sum(not row["error"] for row in rows)

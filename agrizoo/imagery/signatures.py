@@ -12,7 +12,8 @@ from agrizoo.manifest import MANIFEST, Manifest
 
 HEADER_BYTES = 1024
 """The comment of a PNG or JPEG file that agrizoo wrote is within this many bytes of its start."""
-_PICTURES = (".overlay.jpg", ".preview.jpg")
+PROBABILITIES_SUFFIX = ".probabilities.tif"
+_ABOUT_MASKS = (".overlay.jpg", ".preview.jpg", PROBABILITIES_SUFFIX)
 _PNG_COLOUR_TYPE, _PNG_PALETTE = 25, b"\x03"
 
 
@@ -68,7 +69,9 @@ def _listed_files(folder: Path) -> set[Path]:
 
 
 def _is_image(path: Path) -> bool:
-    """Return whether a result shows the field itself, and is not a mask or a picture of one."""
+    """Return whether a result shows the field itself, and is not a mask, a picture of one or its probabilities."""
+    if path.name.endswith(_ABOUT_MASKS):
+        return False
     with suppress(ImageError), decoding(str(path)):
         if path.suffix == ".tif":
             from agrizoo.imagery import rasters
@@ -77,4 +80,4 @@ def _is_image(path: Path) -> bool:
                 return bool(dataset.colorinterp[0].name != "palette")
         if path.suffix == ".png":
             return not _header(path).startswith(_PNG_PALETTE, _PNG_COLOUR_TYPE)
-    return not path.name.endswith(_PICTURES)
+    return True

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from agrizoo.engines.factory import find_model
 from agrizoo.errors import AgrizooError, OutputError, UsageError
 from agrizoo.files import FilePath, as_path
+from agrizoo.imagery.signatures import PROBABILITIES_SUFFIX
 from agrizoo.inference.cluster import Cluster, join_cluster
 from agrizoo.inference.jobs import Job, find_jobs, name_outputs
 from agrizoo.inference.predictor import Predictor
@@ -18,7 +19,7 @@ from agrizoo.inference.report import report_page
 from agrizoo.inference.tables import FIRST_COLUMNS, PLOT_TABLE, REPORT, TABLE, UNLIKE_COLUMN, Row, empty_row, is_result
 from agrizoo.inference.writers import run_job
 from agrizoo.log import log, progress
-from agrizoo.results_folder import ResultsFolder
+from agrizoo.results_folder import ResultsFolder, with_suffixes
 from agrizoo.store.folder import checksum
 from agrizoo.store.names import ModelLike
 from agrizoo.writing import file_state
@@ -36,6 +37,7 @@ def predict(
     *,
     plots: FilePath | None = None,
     polygons: bool = False,
+    probabilities: bool = False,
     ray: str | None = None,
     workers: int | None = None,
     **options: Any,
@@ -52,6 +54,7 @@ def predict(
         out: the folder to write in.
         plots: a file of polygons. Each polygon gets a row in `plots.csv`.
         polygons: also write each raster's classes as a GeoPackage.
+        probabilities: also write each input's class probabilities, as a TIFF with a band for each class.
         ray: `auto`, or the address of a Ray cluster whose machines see the same paths.
         workers: the number of Ray workers. By default there is one for each machine.
         **options: passed to `Predictor`.
@@ -66,9 +69,11 @@ def predict(
         raise UsageError(
             "--ray needs a model's name." if ray else f"Give {', '.join(options)} to the Predictor itself."
         )
-    if (plots or polygons) and found.spec.task != "segmentation":
-        raise UsageError(f"--plots and --polygons need a segmentation model, but this one is for {found.spec.task}.")
-    unnamed = find_jobs([as_path(path) for path in paths], as_path(out), found.spec, polygons)
+    if (plots or polygons or probabilities) and found.spec.task != "segmentation":
+        raise UsageError(
+            f"--plots, --polygons and --probabilities need a segmentation model, but this one is for {found.spec.task}."
+        )
+    unnamed = find_jobs([as_path(path) for path in paths], as_path(out), found.spec, polygons, probabilities)
     if all(job.error for job, _ in unnamed):
         raise UsageError("\n".join(job.error for job, _ in unnamed) or "There are no inputs. Give photos or folders.")
     plot_table = None
@@ -77,6 +82,8 @@ def predict(
 
         plot_table = PlotTable(as_path(plots), found.spec, [job.raster for job, _ in unnamed if job.raster])
     predictor = found if isinstance(found, Predictor) else Predictor(found, **options)
+    if probabilities and predictor.probabilities:
+        predictor.probabilities.load()
     with ResultsFolder(as_path(out), "predict", is_result) as folder, ExitStack() as stack:
         folder.require_summaries(TABLE, REPORT, *([PLOT_TABLE] if plots else []))
         run = _BatchRun(predictor, name_outputs(unnamed, folder), folder, plot_table)
@@ -134,13 +141,13 @@ class _BatchRun:
         states = [(path.name, file_state(path)) for path in job.depends_on]
         grid = job.raster and [str(job.raster.grid.crs), job.raster.grid.transform[:6]]
         stem = job.stem.parts[len(self.folder.path.parts) :]
-        return checksum(ascii([self.predictor.fingerprint, stem, job.suffixes, states, grid]).encode())
+        return checksum(ascii([self.predictor.fingerprint, stem, states, grid]).encode())
 
     def _known_row(self, job: Job, key: str | None) -> Row | None:
         """Return the row of a job that is finished or cannot be done, or None if it has to run."""
         if job.error:
             return {"error": job.error}
-        if (row := self.folder.find_finished(job.files, key)) is None:
+        if (row := self.folder.find_finished(job.files, key, job.optional_outputs)) is None:
             try:
                 self._draft(job)
             except OutputError as error:
@@ -158,7 +165,8 @@ class _BatchRun:
         if "output" in row:
             row = row | {"output": Path(row["output"]).name}
         try:
-            self.folder.commit(job.stem, job.replaces, job.files, key, row)
+            independent = with_suffixes(job.stem, [PROBABILITIES_SUFFIX])  # Equal masks can have other probabilities.
+            self.folder.commit(job.stem, job.replaces, job.files, key, row, independent)
         except OutputError as error:
             return {"error": str(error)}
         return row

@@ -11,7 +11,7 @@ from pathlib import Path
 from agrizoo.bands import RGB
 from agrizoo.errors import ImageError
 from agrizoo.imagery.sidecars import sidecars_of
-from agrizoo.imagery.signatures import is_signed, without_results
+from agrizoo.imagery.signatures import PROBABILITIES_SUFFIX, is_signed, without_results
 from agrizoo.imagery.sources import RasterFiles, find_images, find_raster, flight_of, stack_bands
 from agrizoo.log import log
 from agrizoo.results_folder import ResultsFolder, numbered, with_suffixes
@@ -20,7 +20,7 @@ from agrizoo.spec import ModelSpec
 PHOTO_SUFFIXES = {"segmentation": (".png", ".overlay.jpg"), "classification": (), "superres": (".png", ".tif")}
 """The outputs that a photo may get for each task. An upscaled photo gets only one of its two."""
 RASTER_SUFFIXES = dict.fromkeys(PHOTO_SUFFIXES, (".tif", ".preview.jpg")) | {"classification": ()}
-POLYGONS_SUFFIX, PROBABILITIES_SUFFIX = ".gpkg", ".probabilities.tif"
+POLYGONS_SUFFIX = ".gpkg"
 NAMED_CHOICES = 4
 """An input has up to this many stems without a number."""
 
@@ -59,6 +59,12 @@ class Job:
     @property
     def outputs(self) -> list[Path]:
         return with_suffixes(self.stem, self.suffixes) if self.stem else []
+
+    @property
+    def optional_outputs(self) -> list[Path]:
+        """The outputs that are written only on request."""
+        optional = [suffix for suffix in self.suffixes if suffix in (POLYGONS_SUFFIX, PROBABILITIES_SUFFIX)]
+        return with_suffixes(self.stem, optional) if self.stem else []
 
     @property
     def replaces(self) -> list[Path]:

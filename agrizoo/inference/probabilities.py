@@ -4,7 +4,6 @@ import copy
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,23 +41,22 @@ class ProbabilityPredictor:
         """`spec` describes the input, which for an old NDVI threshold is not the model's own."""
         self._model = model if isinstance(model, ModelFolder) else copy.deepcopy(model)
         self.spec, self._device = spec, device
+        self._engine: Engine | None = None
 
-    def require_network(self) -> None:
-        """Raise a UsageError if the model is only a graph from pixels to classes."""
+    def load(self) -> Engine:
+        """Return the engine, which the first call loads. Raise a UsageError if the model is an export."""
         if isinstance(self._model, ModelFolder) and self._model.exported:
             raise UsageError(
                 f"{self._model.path} is an export, which gives masks and no probabilities. "
                 "Use the model that it was made from."
             )
+        if self._engine is None:
+            from agrizoo.engines.probabilities import ProbabilityEngine
+            from agrizoo.weights.create import load_network
 
-    @cached_property
-    def engine(self) -> Engine:
-        self.require_network()
-        from agrizoo.engines.probabilities import ProbabilityEngine
-        from agrizoo.weights.create import load_network
-
-        engine = ProbabilityEngine(load_network(self._model), self._device, "float32")
-        return TwoBandNdviEngine(engine) if is_two_band_ndvi(self._model.spec) else engine
+            engine = ProbabilityEngine(load_network(self._model), self._device, "float32")
+            self._engine = TwoBandNdviEngine(engine) if is_two_band_ndvi(self._model.spec) else engine
+        return self._engine
 
     def on_request(
         self, image: ImageLike, opened: ModelInput, open_: Callable[[ImageLike], ModelInput]
@@ -89,7 +87,7 @@ class ProbabilityPredictor:
 
     def windows(self, image: ModelInput, read_mask: Callable[[Window], Mask]) -> Iterator[tuple[Window, Probabilities]]:
         """Yield windows that cover the source's grid once, each with its probabilities."""
-        tiled = TiledPredictor(self.spec, self.engine, image, throughput=False)
+        tiled = TiledPredictor(self.spec, self.load(), image, throughput=False)
         for tile, raw in tiled.read_tiles(tiled.tile_rows):
             rows, columns = (slice(round(span.start), round(span.stop)) for span in image.to_source(tile.write))
             of_tile = None
@@ -109,7 +107,7 @@ class ProbabilityPredictor:
     def _run(self, image: PreparedImage) -> Probabilities:
         spec = self.spec
         resized = resize_longer_side(image, spec.whole, spec.neutral) if spec.whole else image
-        result = self.engine(resized.as_batch(spec.neutral))[0]
+        result = self.load()(resized.as_batch(spec.neutral))[0]
         return result if resized is image else resample(result, image.shape, "bilinear")
 
 

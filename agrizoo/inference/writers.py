@@ -18,10 +18,11 @@ from agrizoo.imagery.colours import Colour, class_colours
 from agrizoo.imagery.image import Array, Grid, Valid
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.render import as_photo, display_white, mask_image, overlay, write_jpeg, write_png
+from agrizoo.imagery.signatures import PROBABILITIES_SUFFIX
 from agrizoo.imagery.windows import Tile, Window, spans
 from agrizoo.inference.checks import ModelInput
 from agrizoo.inference.cluster import Cluster
-from agrizoo.inference.jobs import PROBABILITIES_SUFFIX, Job
+from agrizoo.inference.jobs import Job
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tables import UNLIKE_COLUMN, Row, class_row, cover_row
 from agrizoo.inference.tiled import Prediction, TiledPredictor

@@ -1,10 +1,14 @@
 """`result.probabilities` and `predict --probabilities`."""
 
 import pickle
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 import torch
+from geodata import write_raster
 from PIL import Image
 
 import agrizoo
@@ -52,7 +56,75 @@ def test_an_image_that_has_changed_is_refused_and_results_still_pickle(exg, fiel
         _ = pickle.loads(pickle.dumps(of_file)).probabilities
 
 
-def test_an_export_says_that_it_has_none(root):
+def read_bands(path):
+    with rasterio.open(path) as dataset:
+        return np.moveaxis(dataset.read(), 0, 2)
+
+
+def test_the_command_writes_them_for_a_photo_and_on_a_rasters_grid(exg, field, cli, tmp_path):
+    photo, out = tmp_path / "a.png", tmp_path / "out"
+    Image.fromarray(field[0]).save(photo)
+    pixels = np.tile(field[0].clip(1), (1, 6, 1))  # It takes more than one tile.
+    pixels[:50, :70] = 0
+    raster = write_raster(tmp_path / "b.tif", pixels, nodata=0)
+    done = cli("predict", "threshold.exg", photo, raster, "--out", out, "--probabilities", "--engine", "torch")
+    assert done.exit_code == 0, done.stderr
+    np.testing.assert_array_equal(read_bands(out / "a.probabilities.tif"), exg(photo).probabilities)
+    found, mask = read_bands(out / "b.probabilities.tif"), read_bands(out / "b.tif")[..., 0]
+    np.testing.assert_array_equal(np.where(np.isnan(found[..., 0]), 255, found.argmax(2)), mask)
+    np.testing.assert_allclose(found[:, -251:], found[:, 251:502], atol=1e-6)
+    assert np.isnan(found).sum() == 2 * 50 * 70
+    with rasterio.open(out / "b.probabilities.tif") as written, rasterio.open(raster) as source:
+        assert (written.crs, written.transform) == (source.crs, source.transform)
+        assert written.descriptions == ("soil", "plant")
+    with pytest.raises(UsageError, match="only the results of earlier runs"):
+        agrizoo.predict(exg, out, tmp_path / "again")
+
+
+def test_they_are_added_later_kept_while_they_are_right_and_never_outlive_their_model(exg, field, tmp_path):
+    photo, out = tmp_path / "a.png", tmp_path / "out"
+    Image.fromarray(field[0]).save(photo)
+    mask, written = out / "a.png", out / "a.probabilities.tif"
+    agrizoo.predict(exg, photo, out)
+    assert not written.exists()
+    agrizoo.predict(exg, photo, out, probabilities=True)
+    before = mask.read_bytes()
+    (out / "a.overlay.jpg").unlink()
+    agrizoo.predict(exg, photo, out)
+    assert written.exists() and (out / "a.overlay.jpg").exists()
+    other = agrizoo.create_model("threshold.exg")
+    agrizoo.predict(other, photo, out, engine="torch")
+    assert mask.read_bytes() == before and not written.exists()
+
+
+def test_a_users_file_and_edited_probabilities_are_kept(exg, field, tmp_path):
+    photo, out = tmp_path / "a.png", tmp_path / "out"
+    Image.fromarray(field[0]).save(photo)
+    out.mkdir()
+    (out / "a.probabilities.tif").write_text("mine")
+    for _ in range(2):
+        [row] = agrizoo.predict(exg, photo, out, probabilities=True)
+        Path(row["output"]).with_suffix(".probabilities.tif").write_text("mine")
+    assert [path.read_text() for path in out.glob("*.probabilities.tif")] == ["mine"] * 3
+
+
+def test_on_a_resampled_raster_they_follow_the_network(field, tmp_path):
+    model = agrizoo.create_model("threshold.exg")
+    coarse = Image.fromarray(field[0]).resize((30, 24)).resize((1500, 1200), Image.Resampling.BICUBIC)
+    raster = write_raster(tmp_path / "a.tif", np.asarray(coarse))
+    expected = agrizoo.Predictor(model, engine="torch")(raster).probabilities
+    model.spec = replace(model.spec, ground_resolution_m=(0.13, 0.2), tile=256)
+    predictor = agrizoo.Predictor(model, engine="torch")
+    result = predictor(raster)
+    assert predictor.open(raster).is_resampled and (result.probabilities.argmax(2) == result.mask).all()
+    assert np.abs(result.probabilities - expected).mean() < 0.05 * expected[..., 1].std()
+
+
+def test_an_export_and_a_classifier_say_that_they_have_none(root, tmp_path):
+    for model, message in [(root / "tests/formats/1-openvino", "is an export"), ("fehrnet", "segmentation model")]:
+        with pytest.raises(UsageError, match=message):
+            agrizoo.predict(model, root / "tests/formats/1-openvino-photo.png", tmp_path / "out", probabilities=True)
+    assert not (tmp_path / "out").exists()
     result = agrizoo.Predictor(root / "tests/formats/1-openvino")(root / "tests/formats/1-openvino-photo.png")
     with pytest.raises(UsageError, match="is an export"):
         _ = result.probabilities
