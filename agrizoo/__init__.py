@@ -8,6 +8,7 @@ from agrizoo.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from agrizoo.bench.suite import benchmark as benchmark
+    from agrizoo.comparison.models import compare as compare
     from agrizoo.evaluation.scoring import evaluate as evaluate
     from agrizoo.exporting.exports import export as export
     from agrizoo.fields.counting import count_plants as count_plants
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from agrizoo.fields.trials import lay_out_plots as lay_out_plots
     from agrizoo.inference.batch import predict as predict
     from agrizoo.inference.predictor import Predictor as Predictor
+    from agrizoo.papers.protocols import reproduce as reproduce
     from agrizoo.registry import list_models as list_models
     from agrizoo.spec import ModelSpec as ModelSpec
     from agrizoo.store.push import push_to_hub as push_to_hub
@@ -33,6 +35,7 @@ _MODULE_OF = {
     "ModelSpec": "spec",
     "Predictor": "inference.predictor",
     "benchmark": "bench.suite",
+    "compare": "comparison.models",
     "count_plants": "fields.counting",
     "create_dataset": "training.own_loop",
     "create_model": "weights.create",
@@ -49,6 +52,7 @@ _MODULE_OF = {
     "prescribe": "fields.prescription",
     "push_to_hub": "store.push",
     "register_model": "weights.register",
+    "reproduce": "papers.protocols",
     "save_model": "weights.save",
     "train": "training.run",
 }

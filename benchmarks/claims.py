@@ -97,7 +97,6 @@ def train_one(name: str, data: Path, work: Path, options: Options, fold: Fold | 
 
 
 def report(out: Path) -> None:
-
     for name, study in STUDIES.items():
         folders = {title: [out / run_folder(name, title, each) for each in range(REPEATS)] for title in study.rows}
         results = {title: [read_json(folder / RESULT) for folder in each] for title, each in folders.items()}

@@ -19,6 +19,7 @@ from agrizoo.cli.options import (
     NoSpeed,
     Precision,
     SplitFile,
+    Undrawn,
     model_name,
 )
 from agrizoo.cli.reporting import Report
@@ -36,6 +37,7 @@ def command(
     class_name: Annotated[str | None, Option("--class", help="Compare this class's IoU, and not the mean.")] = None,
     labels: Labels = None,
     class_field: ClassField = None,
+    undrawn: Undrawn = None,
     bands: Bands = None,
     full_scale: FullScale = None,
     nodata: Nodata = None,
@@ -55,7 +57,8 @@ def command(
     from agrizoo.comparison.tables import comparison_table
 
     options: dict[str, Any] = {"split_file": split_file, "group": group, "class_name": class_name, "labels": labels}
-    options |= {"class_field": class_field, "bands": bands, "full_scale": full_scale, "nodata": nodata}
+    options |= {"class_field": class_field, "undrawn": undrawn}
+    options |= {"bands": bands, "full_scale": full_scale, "nodata": nodata}
     options |= {"engine": engine, "device": device, "precision": precision, "seconds": None if no_speed else seconds}
     names = [model_name(model, None if index else network) for index, model in enumerate(models)]
     with table_files(style, out, [models, data]) as drafts:

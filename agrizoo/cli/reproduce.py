@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from agrizoo.bench.formats import FORMATS
-from agrizoo.cli.options import Bands, ClassField, Data, Device, FullScale, Group, Labels, NoSpeed, model_name
+from agrizoo.cli.options import Bands, ClassField, Data, Device, FullScale, Group, Labels, NoSpeed, Undrawn, model_name
 from agrizoo.cli.reporting import Report
 
 
@@ -28,6 +28,7 @@ def command(
     stride: Annotated[int | None, Option(help="For ulku: the distance between patches, to overlap them.")] = None,
     labels: Labels = None,
     class_field: ClassField = None,
+    undrawn: Undrawn = None,
     bands: Bands = None,
     full_scale: FullScale = None,
     device: Device = "auto",
@@ -41,7 +42,9 @@ def command(
     options: dict[str, Any] = {"models": [model_name(name) for name in model or ()], "runs": runs, "epochs": epochs}
     options |= {"size": size, "recipe": recipe, "ablations": not no_ablations, "group": group, "target": target}
     options |= {"use": use or None, "stride": stride, "labels": labels, "class_field": class_field, "bands": bands}
-    options |= {"full_scale": full_scale, "device": device, "resume": resume} | ({"seconds": None} if no_speed else {})
+    options |= {"undrawn": undrawn, "full_scale": full_scale, "device": device, "resume": resume}
+    if no_speed:
+        options["seconds"] = None
     tables = reproduce(paper, data, out, **options)
     texts = [f"{name}\n{FORMATS['table'][1](comparison_table(document))}" for name, document in tables.items()]
     return Report(tables, "\n".join([*texts, f"The tables, plots and curves are in {out / 'tables'}."]))

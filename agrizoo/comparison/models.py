@@ -1,14 +1,14 @@
 """`compare` scores several models on the same images, and measures what each costs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from agrizoo.bench.suite import benchmark, describe_machine
 from agrizoo.comparison.curves import CURVES, write_curves
 from agrizoo.comparison.summary import summarise
-from agrizoo.comparison.tallies import take_tally
+from agrizoo.comparison.tallies import Tally, take_tally
 from agrizoo.datasets.centres import are_centres
 from agrizoo.datasets.discover import find_set
 from agrizoo.datasets.examples import EVERYTHING, Example
@@ -46,6 +46,7 @@ def compare(
     curves: FilePath | None = None,
     labels: FilePath | None = None,
     class_field: str | None = None,
+    undrawn: str | None = None,
     seconds: float | None = 2,
     device: str = "auto",
     engine: str = "auto",
@@ -59,7 +60,7 @@ def compare(
     Args:
         models: a list, or a dict from title to model. Each is anything that `Predictor` accepts, a folder from
             `cross_validate`, or a list of runs.
-        data, split, split_file, labels, class_field: as for `evaluate`.
+        data, split, split_file, labels, class_field, undrawn: as for `evaluate`.
         group: a pattern or a CSV file that puts alike images in groups, which the bootstrap then draws whole.
         class_name: compare the IoU of this class, and not the mean IoU.
         curves: a new PNG file for the training curves of those models that are runs.
@@ -68,50 +69,43 @@ def compare(
 
     Returns:
         The `metric`, the `split`, the number of `images`, the `machine`, any `warnings`, and `results`, with a row for
-        each model. docs/compare.md lists the keys of a row.
+        each model. docs/comparisons.md lists the keys of a row.
     """
     root, named = as_path(data), _by_title(models)
     runs = {title: [find_model(run) for run in each] for title, each in named.items()}
     specs = {title: [run.spec for run in each] for title, each in runs.items()}
     task = _common_task(specs)
     trained = _with_curves(runs, as_path(curves)) if curves else {}
-    count = any(are_centres(spec.classes) for each in specs.values() for spec in each)
-    found = with_split_file(find_set(root, task, labels, class_field, count), root, split_file)
+    counts_plants = any(are_centres(spec.classes) for each in specs.values() for spec in each)
+    found = with_split_file(find_set(root, task, labels, class_field, counts_plants), root, split_file)
     chosen, examples = choose_split(found, root, split)
     # Small blocks give a raster more units to resample. Only a mean PSNR would depend on their size.
     blocks = in_blocks(examples, scoring.BLOCK if task == "superres" else BLOCK)
-    groups = None if group is None else read_groups(group, root)
-    group_of = groups and {example.image: name for example, name in groups(blocks).items()}
     fingerprints = Fingerprints(options.get("bands"))
     new = _new_to_every_model(blocks, specs, fingerprints, root)
     leaves_out = bool(new) and not split
     scored = new if leaves_out else blocks
-    scanned = {spec.classes: spec for each in specs.values() for spec in each}
-    readers = {classes: labels_for(spec, found, root, scored) for classes, spec in scanned.items()}
+    groups = _groups_by_name(group, scored, root)
+    by_classes = {spec.classes: spec for each in specs.values() for spec in each}
+    readers = {classes: labels_for(spec, found, root, scored, undrawn) for classes, spec in by_classes.items()}
+
     settings: dict[str, Any] = {"device": device, "engine": engine, "precision": precision}
-    tallies, warnings = {title: [] for title in runs}, []  # type: ignore[var-annotated]
+    tallies: dict[str, list[Tally]] = {title: [] for title in runs}
+    warnings = []
     for title, run in ((title, run) for title, each in runs.items() for run in each):
         unseen = set(fingerprints.unseen(scored, run.spec.seen))
-        if not leaves_out and not unseen.issuperset(scored):
-            warnings.append(f"{title} was trained on some of these images, so its score is too high.")
-        elif chosen != "val" and may_have_seen(run.spec, found.name):
-            warnings.append(f"{title} was trained on a dataset called {found.name}, so its score may be too high.")
-        if own := [example for example in scored if example in unseen or not leaves_out]:
+        own = [example for example in scored if example in unseen] if leaves_out else scored
+        warnings += _cautions(title, run.spec, found.name, chosen, has_seen=not unseen.issuperset(own))
+        if own:
             log.info("Scoring %s.", run.path if isinstance(run, ModelFolder) and len(runs[title]) > 1 else title)
             predictor = Predictor(run, **settings | options | {"check": False})
             tallies[title].append(take_tally(predictor, own, readers[run.spec.classes], root))
-    units = {example_name(example, root): group_of[example.image] for example in scored} if group_of else None
-    document = summarise(tallies, units, class_name)
-    if chosen in ("val", EVERYTHING):
-        warnings += [
-            f"The weights of {title} were chosen on val, so its score is a little too high."
-            for title, each in specs.items()
-            if any((spec.training or {}).get("chosen_on") == found.name for spec in each)
-        ]
+    document = summarise(tallies, groups, class_name)
+
     if leaves_out and set(new) != set(blocks):
         warnings.append("The scores leave out the images, or parts of them, that any of the models was trained on.")
-    if (count := document["groups"] or document["images"]) < FEW_UNITS:
-        warnings.append(f"The intervals are rough: they rest on {count} {'groups' if units else 'images'}.")
+    if (units := document["groups"] or document["images"]) < FEW_UNITS:
+        warnings.append(f"The intervals are rough: they rest on {units} {'groups' if groups else 'images'}.")
     for warning in (warnings := list(dict.fromkeys(warnings))):
         log.warning("Warning: %s", warning)
     for row, title in zip(document["results"], runs, strict=True):
@@ -181,6 +175,22 @@ def _new_to_every_model(
         unseen = (part for spec in each for part in fingerprints.unseen(blocks, spec.seen))
         blocks = list({example_name(part, root): part for part in unseen}.values())
     return blocks
+
+
+def _groups_by_name(rule: FilePath | None, examples: list[Example], root: Path) -> dict[str, str] | None:
+    if rule is None:
+        return None
+    return {example_name(example, root): name for example, name in read_groups(rule, root)(examples).items()}
+
+
+def _cautions(title: str, spec: ModelSpec, dataset: str, split: str, has_seen: bool) -> Iterator[str]:
+    """Yield each reason why a run's score may be too high."""
+    if has_seen:
+        yield f"{title} was trained on some of these images, so its score is too high."
+    elif split != "val" and may_have_seen(spec, dataset):
+        yield f"{title} was trained on a dataset called {dataset}, so its score may be too high."
+    if split in ("val", EVERYTHING) and (spec.training or {}).get("chosen_on") == dataset:
+        yield f"The weights of {title} were chosen on val, so its score is a little too high."
 
 
 def _costs(model: ModelLike, spec: ModelSpec, seconds: float | None, settings: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from agrizoo.datasets.examples import Example
 from agrizoo.datasets.labels import Labels
 from agrizoo.datasets.split_files import example_name
-from agrizoo.evaluation.metrics import confusion, psnr
+from agrizoo.evaluation.metrics import confusion, upscaling_scores
 from agrizoo.evaluation.scoring import score
 from agrizoo.imagery.preprocess import PreparedImage
 from agrizoo.imagery.windows import FULL_WINDOW
@@ -46,7 +46,7 @@ def take_tally(predictor: Predictor, examples: Sequence[Example], labels: Labels
             counts = Counts([int(predicted.label == truth)], [1], truth)
         else:
             upscaled, original = (each.values(FULL_WINDOW, None) for each in (predicted, image))
-            counts = Counts([psnr(upscaled, original, image.bands, spec.scale)], [1])
+            counts = Counts([upscaling_scores(upscaled, original, image.bands, spec.scale)["psnr"]], [1])
         tally.images[example_name(example, data)] = counts
 
     score(predictor, examples, labels, add)

@@ -94,17 +94,24 @@ def in_blocks(examples: list[Example], side: float = BLOCK, min_blocks: int = 1)
     """Cut each large georeferenced raster into blocks: at least `min_blocks`, unless that would make them tiny."""
     blocks = []
     for example in examples:
-        raster = None if example.window or isinstance(example.label, str) else find_raster(example.image)
-        if raster is None:
+        whole = as_one_block(example)
+        if example.window or not whole.window:
             blocks.append(example)
             continue
-        extent = example.label.extent if isinstance(example.label, Annotations) else None
-        if isinstance(example.label, Path):
-            extent = labelled_window(raster, example.label)
-        area = extent or full_window(raster.grid.shape)
-        longest = min(side, max(32, math.sqrt(math.prod(span.stop - span.start for span in area) / min_blocks)))
-        blocks += [replace(example, window=window, raster=raster) for window in equal_blocks(area, longest)]
+        longest = min(side, max(32, math.sqrt(math.prod(span.stop - span.start for span in whole.window) / min_blocks)))
+        blocks += [replace(whole, window=window) for window in equal_blocks(whole.window, longest)]
     return blocks
+
+
+def as_one_block(example: Example) -> Example:
+    """Return the labelled part of a georeferenced raster as one block. Any other example is returned as it is."""
+    raster = None if example.window or isinstance(example.label, str) else find_raster(example.image)
+    if raster is None:
+        return example
+    extent = example.label.extent if isinstance(example.label, Annotations) else None
+    if isinstance(example.label, Path):
+        extent = labelled_window(raster, example.label)
+    return replace(example, window=extent or full_window(raster.grid.shape), raster=raster)
 
 
 def stratified_groups(

@@ -18,6 +18,8 @@ from agrizoo.weights.save import save_model
 
 MODELS = ("fehrnet", "vgg16", "googlenet", "resnet18", "resnet34", "mobilenetv3", "srcnn", "edsr")
 SCALE = 8
+MIN_SIZE = 40
+"""An upscaler cannot be scored on smaller pictures."""
 ABLATIONS = {
     "without channel attention": {"channel_attention": False},
     "without either attention": {"channel_attention": False, "spatial_attention": False},
@@ -27,12 +29,12 @@ ABLATIONS = {
 
 def run(study: Study) -> Tables:
     """Return the tables of the upscalers, of the classifiers on each set of pictures, and of the ablation."""
-    if study.size % SCALE:
-        raise UsageError(f"--size must be a multiple of {SCALE}, which is the factor of LapSRN.")
+    if study.size % SCALE or study.size < MIN_SIZE:
+        raise UsageError(f"--size must be at least {MIN_SIZE}, and a multiple of {SCALE}, the factor of LapSRN.")
     original, rebuilt = study.out / "original", study.out / "rebuilt"
     if not original.exists():
         write_originals(study, original)
-    group = original / GROUPS if study.group else None
+    group = original / GROUPS if (original / GROUPS).exists() else None
 
     def train(variants: Sequence[Variant], data: Path) -> dict[str, list[Path]]:
         return {each.title: [study.train(each, data, seed) for seed in range(study.runs)] for each in variants}

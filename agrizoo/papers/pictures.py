@@ -1,6 +1,7 @@
 """The two sets of pictures in Ji & Yang 2025: the originals, and those that LapSRN rebuilds from small copies."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from PIL import Image
@@ -8,18 +9,19 @@ from PIL import Image
 from agrizoo.bands import RGB
 from agrizoo.datasets.discover import find_set
 from agrizoo.datasets.examples import EVERYTHING, Example, for_each
-from agrizoo.datasets.groups import read_groups
+from agrizoo.datasets.groups import read_groups, relative_name
 from agrizoo.datasets.labels import scan_labels
 from agrizoo.datasets.split_files import SPLIT_FILE, split_text
 from agrizoo.evaluation.seen import Fingerprints
 from agrizoo.evaluation.selection import choose_split
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.preprocess import prepare, resample, resampled
+from agrizoo.imagery.preprocess import PreparedImage, prepare, resample, resampled
 from agrizoo.imagery.sources import find_images, read_image
 from agrizoo.inference.predictor import Predictor
 from agrizoo.log import log
 from agrizoo.papers.parts import deal
 from agrizoo.papers.study import Study
+from agrizoo.papers.twins import detail_of, first_twins
 from agrizoo.writing import new_folder, write_csv
 
 GROUPS = "groups.csv"
@@ -32,10 +34,10 @@ def write_originals(study: Study, out: Path) -> None:
     fingerprints = Fingerprints(study.bands)
     distinct = dict(zip(for_each(examples, fingerprints.of, "Reading"), examples, strict=True))
     if copies := len(examples) - len(distinct):
-        log.info("%d pictures are exact copies of others, and are left out.", copies)
+        log.info("Exact copies of other pictures, which are left out: %d.", copies)
     examples = list(distinct.values())
     labels = scan_labels(found, examples)
-    groups = read_groups(study.group, study.data)(examples) if study.group else None
+    groups = read_groups(study.group, study.data)(examples) if study.group else _group_twins(study, examples)
     [parts] = deal(examples, groups, 1)
     log.info("%d pictures: %s.", len(examples), ", ".join(f"{len(each)} {part}" for part, each in parts.items()))
     part_of = {example: part for part, each in parts.items() for example in each}
@@ -43,7 +45,7 @@ def write_originals(study: Study, out: Path) -> None:
 
         def write(numbered: tuple[int, Example]) -> Example:
             number, example = numbered
-            image = prepare(example.read(study.bands), RGB, study.full_scale)
+            image = _read(study, example)
             name = labels.classes[int(labels.read(example, image))]  # type: ignore[arg-type]
             folder = draft / part_of[example] / re.sub(r"^\.|[/\\]", "_", name)
             path = folder / f"{number:05}-{example.image.stem[:60]}.png"
@@ -56,6 +58,25 @@ def write_originals(study: Study, out: Path) -> None:
         if groups:
             new_groups = {new: groups[old] for new, old in zip(written, examples, strict=True)}
             write_csv(draft / GROUPS, split_text({EVERYTHING: written}, draft, new_groups))
+
+
+def _group_twins(study: Study, examples: list[Example]) -> dict[Example, str] | None:
+    """Return groups that keep the twins of each class together, or None if no picture has a twin."""
+    by_class = defaultdict(list)
+    for example in examples:
+        by_class[example.label].append(example)
+    groups = {}
+    for members in by_class.values():
+        details = for_each(members, lambda example: detail_of(_read(study, example)))
+        for example, first in zip(members, first_twins(details), strict=True):
+            groups[example] = relative_name(members[first].image, study.data)
+    if twins := len(groups) - len(set(groups.values())):
+        log.info("Twins of other pictures, which stay in the same part as those: %d.", twins)
+    return groups if twins else None
+
+
+def _read(study: Study, example: Example) -> PreparedImage:
+    return prepare(example.read(study.bands), RGB, study.full_scale)
 
 
 def write_rebuilt(upscaler: Predictor, originals: Path, out: Path) -> None:

@@ -23,7 +23,8 @@ from agrizoo.training.options import Options
 from agrizoo.training.recipe import RecipeLike, read_recipe, stated_settings
 from agrizoo.writing import new_folder, require_new, write_json
 
-SETTINGS, RESULTS = "settings.json", "results.json"
+SETTINGS, TABLES, RESULTS = "settings.json", "tables", "results.json"
+_ULKU_OPTIONS = ("target", "use", "stride", "labels", "class_field", "undrawn")
 _TASKS = {"ulku": ("segmentation",), "ji_yang": ("classification", "superres")}
 
 
@@ -63,7 +64,7 @@ def reproduce(
         seconds: as for `compare`.
         resume: continue the study in `out`.
         **ulku_options: `target`, the class to find; `use`, a list with the bands of each input; `stride`, the distance
-            between patches; and `labels` and `class_field`, as for `train`.
+            between patches; and `labels`, `class_field` and `undrawn`, as for `train`.
 
     Returns:
         The result of `compare` for each of the paper's tables.
@@ -71,6 +72,8 @@ def reproduce(
     paper = paper.lower().replace("-", "_")
     require_choice("paper", paper, _TASKS)
     ulku_options = {key: value for key, value in ulku_options.items() if value is not None}
+    for key in ulku_options:
+        require_choice("option", key, _ULKU_OPTIONS)
     if paper != "ulku" and ulku_options:
         raise UsageError(f"--{next(iter(ulku_options)).replace('_', '-')} is only for the protocol ulku.")
     if not 1 <= runs <= MAX_FOLDS:
@@ -92,16 +95,15 @@ def reproduce(
     )
     settings = {key: getattr(study, key) for key in ("models", "recipe", "runs", "epochs", "ablations", "group")}
     settings |= {"paper": paper, "data": study.data.resolve().name, "bands": study.bands, "full_scale": full_scale}
-    settings |= dict.fromkeys(("target", "use", "stride", "labels", "class_field")) | ulku_options
+    settings |= dict.fromkeys(_ULKU_OPTIONS) | ulku_options
     _claim_folder(study, json.loads(json.dumps(settings, default=os.fspath)), resume)
-    if (results := study.out / "tables" / RESULTS).is_file():
+    if (results := study.out / TABLES / RESULTS).is_file():
         return read_json(results)
     try:
         tables = ulku.run(study, **ulku_options) if paper == "ulku" else ji_yang.run(study)
     finally:
-        if [path.name for path in study.out.glob("[!.]*")] == [
-            SETTINGS
-        ]:  # The command can be corrected, and run again.
+        # If nothing was made, the command can be corrected and run again.
+        if [path.name for path in study.out.glob("[!.]*")] == [SETTINGS]:
             (study.out / SETTINGS).unlink()
     _write_tables(study, tables, results.parent)
     return tables
@@ -133,9 +135,11 @@ def _claim_folder(study: Study, settings: dict[str, Any], resume: bool) -> None:
         raise OutputError(f"{study.out} is inside the dataset, where its images would be read as data. Choose another.")
     path = study.out / SETTINGS
     if resume and path.is_file():
-        require_same_settings(study.out, read_json(path), settings)
-        return
-    require_new(study.out, folder=True, hint=" To continue its study, add --resume." if path.is_file() else "")
+        # Until the tables are written, their rows may change. So one network that diverges does not cost the others.
+        free = () if (study.out / TABLES).exists() else ("models", "ablations")
+        require_same_settings(study.out, read_json(path), {key: settings[key] for key in settings if key not in free})
+    else:
+        require_new(study.out, folder=True, hint=" To continue its study, add --resume." if path.is_file() else "")
     write_json(path, settings)
 
 

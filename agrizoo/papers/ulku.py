@@ -1,6 +1,5 @@
 """The protocol of Ulku 2024: fixed patches, one class against the rest, five folds, and colour against NDVI."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from agrizoo.datasets.examples import EVERYTHING, Example, for_each
 from agrizoo.datasets.groups import read_groups
 from agrizoo.datasets.labels import Labels, scan_labels
 from agrizoo.datasets.split_files import split_text
-from agrizoo.datasets.splits import in_blocks
+from agrizoo.datasets.splits import as_one_block, in_blocks
 from agrizoo.errors import DatasetError, UsageError, require_choice
 from agrizoo.evaluation.selection import choose_split
 from agrizoo.files import FilePath
@@ -40,13 +39,14 @@ def run(
     stride: int | None = None,
     labels: FilePath | None = None,
     class_field: str | None = None,
+    undrawn: str | None = None,
 ) -> Tables:
     """Return a table of the models for each input, and a table of the ablations on the first input."""
     if stride is not None and not 1 <= stride <= study.size:
         raise UsageError(f"--stride must be from 1 to the side of a patch, which is {study.size}.")
     found = find_set(study.data, "segmentation", labels, class_field)
     _, examples = choose_split(found, study.data, EVERYTHING)
-    scanned = scan_labels(found, in_blocks(examples))
+    scanned = scan_labels(found, in_blocks(examples), undrawn=undrawn)
     target, inputs = _choose_target(scanned, target), _choose_inputs(examples[0], study, use)
     patches = study.out / "patches"
     if not patches.exists():
@@ -121,7 +121,7 @@ def _choose_inputs(
 
 def _cut_and_split(study: Study, examples: list[Example], cutter: PatchCutter, folder: Path) -> None:
     """Write the patches, a split file for each fold and, if images are grouped, the group of each patch."""
-    sources = in_blocks(examples, side=math.inf)
+    sources = [as_one_block(example) for example in examples]
     source_groups = read_groups(study.group, study.data)(sources) if study.group else None
     cutter.make_folders()
     numbered = list(enumerate(sources, 1))

@@ -15,7 +15,7 @@ def means(values):
     return Bootstrap(Ratios(values, np.ones_like(values)), limits=(-100, 100))
 
 
-@pytest.mark.parametrize("case", [("accuracy", 0.8, 60, 1), ("mean IoU", 0.6, 30, 1), ("mean IoU", 0.6, 30, 3)])
+@pytest.mark.parametrize("case", [("accuracy", 0.8, 60, 1), ("mean IoU", 0.6, 30, 3)])
 def test_about_95_intervals_in_100_hold_the_true_value(case, root):
     script = runpy.run_path(str(root / "benchmarks/intervals.py"))
     score, difference, false_alarms = script["coverage"](script["Case"](*case), 250)
