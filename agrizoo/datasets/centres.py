@@ -72,7 +72,7 @@ def _as_discs(label: Annotations) -> Annotations:
 
     names = {name: name.removesuffix(CENTRE_SUFFIX) + CENTRE_SUFFIX for name in label.names if _is_object(name)}
     shapes = [shape for shape in label.shapes if shape.name == IGNORED and not isinstance(shape.geometry, Box)]
-    plants = [(name, bounds) for name, geometry in label.shapes if name in names for bounds in _bounds(geometry)]
+    plants = [(name, bounds) for name, geometry, _ in label.shapes if name in names for bounds in _bounds(geometry)]
     if not plants:
         return replace(label, names=list(names.values()), shapes=shapes)
     starts, stops = np.array([bounds for _, bounds in plants]).reshape(-1, 2, 2).swapaxes(0, 1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agrizoo.datasets.layout import find_file
 from agrizoo.errors import DatasetError, UsageError
 from agrizoo.files import read_table, read_text
-from agrizoo.imagery.colours import named_background
+from agrizoo.imagery.colours import named_background, names_an_object
 from agrizoo.spec import MAX_CLASSES, NODATA, numbered_classes, require_names
 from agrizoo.text import composed
 
@@ -30,6 +30,7 @@ _NUMBERED = re.compile(r"(\d{1,3})(?:\s*[:=,;)]|\.?\s+-?)\s*([^\W\d].*)")
 class ClassList(NamedTuple):
     names: tuple[str, ...] | None = None
     colours: tuple[int, ...] | None = None
+    values: tuple[int, ...] | None = None
 
 
 def read_lines(path: Path) -> list[str]:
@@ -45,7 +46,7 @@ def read_classes(root: Path, task: str) -> ClassList:
     match path.name.lower():
         case "_classes.csv":
             rows = [(_byte(path, value), name) for value, name in _columns(path, "pixel value", "class")]
-            found = ClassList(tuple(_in_order_of_value(path, rows)))
+            found = _in_order_of_value(path, rows)
         case "label_colors.txt":
             lines = [re.sub(r"^(\d+ \d+ \d+) (.+)", r"\2 \1", line) for line in read_lines(path)]
             found = _parse_class_lines(path, lines)
@@ -55,7 +56,9 @@ def read_classes(root: Path, task: str) -> ClassList:
         case kind:
             lines = [line for line in read_lines(path) if kind == "classes.txt" or line[0] != "#"]
             lines = [line.removesuffix(":::") for line in lines if line != IGNORED]
-            found = _parse_class_lines(path, _sort_numbered_lines(path, lines) if task == "segmentation" else lines)
+            rows = [(int(match[1]), match[2]) for line in lines if (match := _NUMBERED.fullmatch(line))]
+            is_numbered = task == "segmentation" and lines and len(rows) == len(lines)
+            found = _in_order_of_value(path, rows) if is_numbered else _parse_class_lines(path, lines)
     if found.colours and len(set(found.colours)) < len(found.colours):
         raise DatasetError(f"{path}: two classes have the same colour. Give each its own.")
     try:
@@ -73,21 +76,15 @@ def _columns(path: Path, *names: str) -> list[list[str]]:
     return [["".join(row[column[name] : column[name] + 1]) for name in names] for row in rows]
 
 
-def _sort_numbered_lines(path: Path, lines: list[str]) -> list[str]:
-    """If every line starts with a mask value, as in `0: soil`, sort by it and remove it."""
-    rows = [(int(match[1]), match[2]) for line in lines if (match := _NUMBERED.fullmatch(line))]
-    return lines if len(rows) < len(lines) else _in_order_of_value(path, rows)
-
-
-def _in_order_of_value(path: Path, rows: list[tuple[int, str]]) -> list[str]:
+def _in_order_of_value(path: Path, rows: list[tuple[int, str]]) -> ClassList:
     """Sort classes by their mask values. A list may leave out 0 for the background, and may name the ignored 255."""
-    kept = sorted(row for row in rows if row[0] != NODATA or len(rows) <= 2)
-    numbers, names = [number for number, _ in kept], [name for _, name in kept]
-    if numbers[:1] == [1] and named_background(names) is None and not _COLOURED.fullmatch(names[0]):
-        numbers, names = [0, *numbers], [numbered_classes(2)[0], *names]
-    if numbers not in (list(range(len(numbers))), [0, NODATA]):
-        raise DatasetError(f"{path}: its numbers must count up from 0. List every class once, the background included.")
-    return names
+    kept = sorted(row for row in rows if row[0] != NODATA or len(rows) <= 2 or names_an_object(row[1]))
+    values, found = tuple(value for value, _ in kept), _parse_class_lines(path, [line for _, line in kept])
+    if len(set(values)) < len(values):
+        raise DatasetError(f"{path}: two classes have the same number. Give each its own.")
+    if found.names and values[0] and named_background(found.names) is None and not found.colours:
+        values, found = (0, *values), ClassList((numbered_classes(2)[0], *found.names))
+    return found if values in (tuple(range(len(values))), (0, NODATA)) else found._replace(values=values)
 
 
 def _parse_class_lines(path: Path, lines: list[str]) -> ClassList:

@@ -43,7 +43,7 @@ def examples(file: Path, split: str, images: ImageIndex) -> list[Example]:
         try:
             size = int(image.attrib["height"]), int(image.attrib["width"])
             shapes = [
-                LabelledShape(shape.attrib["label"].strip(), geometry)
+                LabelledShape(shape.attrib["label"].strip(), geometry, int(shape.get("z_order", 0)))
                 for shape in image
                 for geometry in _geometries(file, shape, size)
             ]

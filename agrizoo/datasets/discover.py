@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from agrizoo.datasets import coco, geo, labelme, project_files, yolo
+from agrizoo.datasets import coco, geo, label_studio, labelme, project_files, yolo
 from agrizoo.datasets.centres import list_for_counting
 from agrizoo.datasets.class_lists import SEGMENTATION_LISTS, read_classes
 from agrizoo.datasets.examples import EVERYTHING, Example, LabelledSet, for_each
-from agrizoo.datasets.layout import MASK_SUFFIX, Split, find_splits, pair_up
+from agrizoo.datasets.layout import MASK_SUFFIX, Split, find_splits, pair_up, unwrapped
 from agrizoo.datasets.split_lists import Listing, apply_lists, listed_split
+from agrizoo.datasets.unlabelled import leave_out
 from agrizoo.errors import DatasetError, ImageError, NoLabelsError, UsageError
 from agrizoo.files import FilePath, as_path, read_table
 from agrizoo.imagery.sources import find_files, find_images
@@ -18,6 +19,8 @@ from agrizoo.imagery.vectors import VECTOR_SUFFIXES
 from agrizoo.text import composed
 
 _NOT_LABELS = ("classes.txt", "labels.txt", "notes.json", *SEGMENTATION_LISTS)
+_UNLABELLED = ("unlabeled", "unlabelled")
+"""Roboflow exports the images without a class as a class of this name."""
 _DESCRIPTION_SUFFIXES = (*project_files.SUFFIXES, *yolo.YAML_SUFFIXES)
 _POLYGON_SUFFIXES = VECTOR_SUFFIXES - {".json", ".zip"}
 
@@ -41,6 +44,8 @@ def find_set(
     if task == "superres":
         return find_image_set(data.parent if data.is_file() and data.suffix.lower() in _DESCRIPTION_SUFFIXES else data)
     name, root = data.resolve().name, data if data.is_dir() else data.parent
+    if data.is_dir() and task == "segmentation" and not file:
+        root = unwrapped(data)
     if data.is_file() and data.suffix.lower() in project_files.SUFFIXES:
         file, root = data, root.resolve().parent if root.resolve().name.lower() == "annotations" else root
     is_raster = data.is_file() and data.suffix.lower() not in _DESCRIPTION_SUFFIXES
@@ -123,7 +128,7 @@ class _PairedFolder:
 
     @cached_property
     def masks(self) -> list[Path]:
-        found = find_images(self.split.labels)
+        found = [path for path in find_images(self.split.labels) if not label_studio.is_exported_mask(path)]
         beside_images = self.split.labels == self.split.images
         return [path for path in found if not beside_images or MASK_SUFFIX.search(path.stem)]
 
@@ -148,6 +153,8 @@ class _PairedFolder:
             return [Example(image, mask) for image, mask in pair(self.masks, "mask").items()]
         if files := self.label_files(".json"):
             return labelme.examples(pair(files, "JSON file", optional=True))
+        if exported := [image for image in images if labelme.is_exported(image) and (only is None or image in only)]:
+            return for_each(exported, labelme.exported_example)
         if files := self.label_files(".txt"):
             return yolo.examples(self.root, self.yaml, pair(files, "label file", optional=True))
         if len(images) == 1 and len(files := find_files(self.root, _POLYGON_SUFFIXES)) == 1:
@@ -155,6 +162,11 @@ class _PairedFolder:
         if files := self.label_files(*_POLYGON_SUFFIXES):
             pairs = pair(files, "file of polygons")
             return _raster_examples({image: file for image, file in pairs.items() if file}, self.class_field)
+        if brushed := next(filter(label_studio.is_exported_mask, find_images(self.split.labels)), None):
+            raise DatasetError(
+                f"{brushed}: Label Studio's PNG export does not say which photo a mask belongs to. "
+                "Export the project as JSON too, and put that file in the dataset's folder."
+            )
         raise (NoLabelsError if images else DatasetError)(
             f"{self.split.images} holds no {'labels' if images else 'images'}. Put images in images/ and masks of the "
             "same names in masks/, or give COCO, YOLO, LabelMe, CVAT XML or Label Studio JSON labels."
@@ -195,7 +207,8 @@ def folder_examples(folder: Path) -> list[Example]:
             raise ImageError(f"{image}: {cause}. Give it one class, or remove it.")
         return Example(image, composed(names[0].strip()))
 
-    return for_each(images, example)
+    found = for_each(images, example)
+    return leave_out(found, [each for each in found if str(each.label).casefold() in _UNLABELLED])
 
 
 def _read_one_hot_table(table: Path) -> dict[str, list[str]]:

@@ -42,6 +42,8 @@ class LabelledSet(NamedTuple):
     """The classes that the dataset's own files list, if they do."""
     colours: tuple[int, ...] | None = None
     """The colour of each class in the masks, as 0xRRGGBB."""
+    values: tuple[int, ...] | None = None
+    """The value of each class in the masks, if those do not count up from 0."""
 
 
 class ReadOptions(NamedTuple):

@@ -21,6 +21,7 @@ from agrizoo.files import read_text
 from agrizoo.imagery.image import require_size
 
 _LIST_OF_TASKS = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*\{")
+_EXPORTED_MASK = re.compile(r"task-\d+-annotation-\d+-by-.+")
 _LABEL_KEYS = ("polygonlabels", "brushlabels", "ellipselabels", "rectanglelabels", "keypointlabels", "labels")
 
 
@@ -45,6 +46,11 @@ class _Task(Struct):
 def is_label_studio(path: Path) -> bool:
     with path.open("rb") as file:
         return bool(_LIST_OF_TASKS.match(file.read(256))) and b'"original_width"' in path.read_bytes()
+
+
+def is_exported_mask(path: Path) -> bool:
+    """Return whether an image is from "Brush labels to PNG", which names it after its task and not after its photo."""
+    return bool(_EXPORTED_MASK.fullmatch(path.stem))
 
 
 def examples(file: Path, split: str, images: ImageIndex) -> list[Example]:

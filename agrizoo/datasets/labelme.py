@@ -1,4 +1,4 @@
-"""LabelMe, and the tools that use its format: one JSON file for each image."""
+"""LabelMe, and the tools that use its format: one JSON file for each image, or one exported folder."""
 
 import io
 from functools import partial
@@ -11,11 +11,17 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from PIL import Image
 
+from agrizoo.datasets.class_lists import IGNORED, read_lines
 from agrizoo.datasets.examples import Example, for_each, read_typed
+from agrizoo.datasets.mask_reader import read_mask_file
 from agrizoo.datasets.shapes import Annotations, Bitmap, LabelledShape, line, points, polygon
 from agrizoo.datasets.unlabelled import leave_out
 from agrizoo.errors import ImageError
+from agrizoo.imagery.masks import count_values
 from agrizoo.imagery.photos import decoding
+from agrizoo.spec import NODATA
+
+_EXPORTED_IMAGE, _EXPORTED_MASK, _EXPORTED_NAMES = "img.png", "label.png", "label_names.txt"
 
 
 class _Shape(Struct):
@@ -35,6 +41,30 @@ def examples(pairs: dict[Path, Path | None]) -> list[Example]:
     """Return the labelled images. An image without a JSON file has not been labelled yet, and is left out."""
     found = for_each(list(pairs.items()), lambda pair: Example(pair[0], pair[1] and _annotations(pair[1])))
     return leave_out(found, [example for example in found if example.label is None])
+
+
+def is_exported(image: Path) -> bool:
+    """Return whether an image is the photo in a folder that `labelme_export_json` wrote."""
+    return image.name == _EXPORTED_IMAGE and image.with_name(_EXPORTED_NAMES).is_file()
+
+
+def exported_example(image: Path) -> Example:
+    """Read an exported folder. Each numbers only the classes that it has, so they are matched by name."""
+    file = image.with_name(_EXPORTED_MASK)
+    names = dict(enumerate(read_lines(image.with_name(_EXPORTED_NAMES)))) | {NODATA: IGNORED}
+    mask = read_mask_file(file).values
+    if mask.dtype != np.uint8 or not set(np.flatnonzero(count_values(mask))) <= names.keys():
+        raise ImageError(f"{file}: its values are not those of {_EXPORTED_NAMES}. Export it again.")
+    shapes = [
+        LabelledShape(names[value], Bitmap(area, partial(_decode_value, file, value)))
+        for value, area in enumerate(count_values(mask).tolist())
+        if value and area
+    ]
+    return Example(image, Annotations(file, sorted({shape.name for shape in shapes}), shapes, mask.shape[:2]))
+
+
+def _decode_value(file: Path, value: int) -> NDArray[np.bool_]:
+    return np.equal(read_mask_file(file).values, value)
 
 
 def _annotations(file: Path) -> Annotations:

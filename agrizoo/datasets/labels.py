@@ -172,9 +172,9 @@ def _annotation_labels(
     if len({tuple(annotations.names) for annotations in annotation_sets}) > 1:
         names = tuple(sorted(names))
     if are_centres(names):  # There is one on every plant, and a list of the classes names the plants.
-        found, undrawn = found._replace(classes=None), undrawn or BACKGROUND
+        found, undrawn = found._replace(classes=None, values=None), undrawn or BACKGROUND
     georeferenced, listed = annotation_sets[0].extent is not None, found.classes or model_classes or ()
-    aliases = _aliases(listed) if georeferenced else {}
+    aliases = _aliases(listed, found.values) if georeferenced else {}
     objects = _distinct([aliases.get(name, name) for name in names if name.casefold() not in BACKGROUND_NAMES])
     if not found.classes and class_order(objects, listed) is None:  # The model's classes are for another job.
         listed, aliases, objects = (), {}, tuple(name for name in names if name.casefold() not in BACKGROUND_NAMES)
@@ -201,9 +201,9 @@ def _annotation_labels(
     return Labels(classes, index, NODATA if undrawn == UNKNOWN else default_class, background_is_assumed=is_assumed)
 
 
-def _aliases(listed: Names) -> dict[str, str]:
+def _aliases(listed: Names, values: Sequence[int] | None) -> dict[str, str]:
     """Return the other names that a polygon may use: a class number, or no name if there is one object class."""
-    aliases = {str(number): name for number, name in enumerate(listed)}
+    aliases = {str(number): name for number, name in zip(values or range(len(listed)), listed, strict=True)}
     if len(listed) in (1, 2):
         aliases[numbered_classes(2)[1]] = listed[-1]
     return {alias: name for alias, name in aliases.items() if alias not in _index_by_name(listed)}

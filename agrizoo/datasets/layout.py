@@ -17,6 +17,7 @@ _IMAGES = ("images", "image", "imgs", "img", "jpegimages")
 _MASKS = ("masks", "mask", "segmentationclasspng", "segmentationclass")
 _LABELS = (*_MASKS, "labels", "label", "annotations", "ann", "gt", "json", "jsons")
 MASK_SUFFIX = re.compile(r"[_.-](mask|label|gt|seg)$", re.IGNORECASE)
+_NOT_DATA = re.compile(r"(\.|readme|licen[cs]e).*|.+\.(zip|tar|gz|md|pdf|db|ini)", re.IGNORECASE)
 _IMAGE_SUFFIX = re.compile(r"\.(jpe?g|png|tiff?)$")
 
 
@@ -28,6 +29,17 @@ class Split(NamedTuple):
 
 def split_name(name: str) -> str:
     return as_split(name) or name.lower()
+
+
+def unwrapped(root: Path) -> Path:
+    """Return the folder that a dataset really starts in. Unpacking an archive often adds one around it."""
+    folders = subfolders(root)
+    if len(folders) != 1 or any(as_split(name) or name in (*_IMAGES, *_LABELS) for name in folders):
+        return root
+    if any(path.is_file() and not _NOT_DATA.fullmatch(path.name) for path in root.iterdir()):
+        return root
+    [inner] = folders.values()
+    return root if inner.is_symlink() else unwrapped(inner)
 
 
 def find_splits(root: Path) -> dict[str, Split]:

@@ -8,11 +8,13 @@ import numpy as np
 import shapely
 from affine import Affine
 from numpy.typing import NDArray
+from rasterio.crs import CRS
 from rasterio.warp import reproject
 
 from agrizoo.bands import ALPHA
 from agrizoo.datasets.examples import Example
 from agrizoo.errors import ImageError
+from agrizoo.imagery.georeferencing import LOCAL_CRS
 from agrizoo.imagery.image import Array, Grid, Valid, combine_valid
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.sources import RasterFiles, find_raster, read_file
@@ -60,11 +62,13 @@ class MaskReader:
     def read(self, example: Example) -> MaskPixels:
         path, window = example.label, example.window
         assert isinstance(path, Path)
-        if example.raster and window and (labels := _as_raster(path, example.raster.grid)):
-            self.sizes[example.image] = example.raster.grid.shape
-            if labels.grid.coincides_with(example.raster.grid):
+        image = example.raster or _in_crs_of(path, example.image)
+        if image and (labels := _as_raster(path, image.grid)):
+            self.sizes[example.image] = image.grid.shape
+            window = window or full_window(image.grid.shape)
+            if labels.grid.coincides_with(image.grid):
                 return self._read_window(labels, window)
-            return self._read_on_grid(labels, example.raster, window)
+            return self._read_on_grid(labels, image, window)
         pixels = self._read_full_mask(path)
         self.sizes[example.image] = pixels.values.shape[0], pixels.values.shape[1]
         return pixels.crop(window) if window else pixels
@@ -108,6 +112,13 @@ def labelled_window(image: RasterFiles, path: Path) -> Window | None:
 
 def _as_raster(path: Path, image: Grid) -> RasterFiles | None:
     return find_raster(path, default_crs=image.crs)
+
+
+def _in_crs_of(mask: Path, image: Path) -> RasterFiles | None:
+    """Place an image that has coordinates but no CRS, if its mask has coordinates too. They are in one system."""
+    labels = find_raster(mask, default_crs=CRS.from_wkt(LOCAL_CRS))
+    placed = labels and find_raster(image, default_crs=labels.grid.crs)
+    return placed if placed and labelled_window(placed, mask) else None
 
 
 def _window_under(raster: RasterFiles, window: Window, other: Grid) -> Window | None:

@@ -14,6 +14,7 @@ from agrizoo.errors import DatasetError, ImageError
 from agrizoo.imagery.colours import named_background, names_an_object
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import Mask
+from agrizoo.log import log
 from agrizoo.spec import NODATA, numbered_classes
 
 type Names = tuple[str, ...]
@@ -70,6 +71,8 @@ def scan_masks(found: LabelledSet, examples: Sequence[Example], model_classes: N
         classes, class_of = _map_colours(colours, classes, found.colours)
         if found.classes:
             classes, class_of = _background_first(classes, class_of)
+    elif found.classes and found.values:
+        classes, class_of = _background_first(found.classes, _map_listed_values(indices, found.values))
     else:
         if found.classes and _lacks_background(found.classes, highest):
             classes = (numbered_classes(2)[0], *found.classes)
@@ -87,10 +90,27 @@ def _lacks_background(classes: Names, highest: int) -> bool:
 
 
 def _background_first(classes: Names, class_of: dict[int, int]) -> tuple[Names, dict[int, int]]:
-    """Make the background class 0. Masks in colour have no numbers of their own to keep."""
+    """Make the background class 0. This is for masks whose values are not class indices, which would be kept."""
     order = sorted(range(len(classes)), key=lambda index: index != named_background(classes))
     renumbered = {old: new for new, old in enumerate(order)} | {NODATA: NODATA}
     return tuple(classes[index] for index in order), {value: renumbered[old] for value, old in class_of.items()}
+
+
+def _map_listed_values(present: dict[Path, set[int]], listed: tuple[int, ...]) -> dict[int, int]:
+    """Map the values that a list of classes gives. If it leaves out 0, as a GIS does, that value is unlabelled."""
+    class_of = {NODATA: NODATA} | {value: index for index, value in enumerate(listed)}
+    if any(listed[-1] in values for values in present.values()):  # Otherwise the masks may count from 0 after all.
+        class_of.setdefault(0, NODATA)
+
+    def check(path: Path) -> None:
+        if unlisted := present[path] - class_of.keys():
+            raise ImageError(
+                f"{path}: it holds {min(unlisted)}, but the classes are numbered {', '.join(map(str, listed))}. "
+                "Give each class its value in classes.txt, or fix the mask."
+            )
+
+    for_each(list(present), check)
+    return class_of
 
 
 def _map_indices(values: dict[Path, set[int]], classes: Names | None) -> tuple[Names, dict[int, int]]:
@@ -113,6 +133,11 @@ def _map_indices(values: dict[Path, set[int]], classes: Names | None) -> tuple[N
 
     for_each(list(values), check)
     white_is_second = len(classes) == 2 and 1 not in all_values
+    if white_is_second and named_background(classes) == 1:
+        log.warning(
+            "White in the masks is %s, because that is the second class. If white shows %s, list that second.",
+            *reversed(classes),
+        )
     return classes, {value: value for value in range(len(classes))} | {NODATA: 1 if white_is_second else NODATA}
 
 

@@ -31,6 +31,8 @@ class Bitmap(NamedTuple):
 class LabelledShape(NamedTuple):
     name: str
     geometry: shapely.Geometry | Bitmap
+    level: int = 0
+    """A shape on a higher level covers those below it, whatever their sizes are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +58,16 @@ class Annotations:
     def draw(self, size: tuple[int, int], window: Window | None, index: Mapping[str, int], default: int) -> Mask:
         """Return a mask with the class `index` of the shape at each pixel's centre, or `default` if none is.
 
-        Smaller shapes are drawn over larger ones, so a lesion stays on top of its leaf.
+        On each level, smaller shapes are drawn over larger ones, so a lesion stays on top of its leaf.
         """
         rows, columns = window or (slice(0, size[0]), slice(0, size[1]))
         mask = np.full((rows.stop - rows.start, columns.stop - columns.start), default, np.uint8)
         to_file = Affine.translation(columns.start, rows.start)
         if self.normalised:
             to_file = Affine.scale(1 / size[1], 1 / size[0]) @ to_file
-        shapes = self.near(window)
+        shapes = sorted(self.near(window), key=lambda shape: (shape.level, -shape.geometry.area))
         polygons: list[tuple[Any, int]] = []
-        for name, geometry in [*sorted(shapes, key=lambda shape: -shape.geometry.area), ("", None)]:
+        for name, geometry, _ in [*shapes, ("", None, 0)]:
             if isinstance(geometry, shapely.Geometry):
                 outline = geometry.buffer(MARK_RADIUS) if _is_mark(geometry) else geometry
                 polygons.append((outline, index[name.casefold()]))

@@ -18,13 +18,15 @@ _OBSTACLE = re.compile(
     re.IGNORECASE,
 )
 _HEADLAND = re.compile(r"(headland|vorgewende)s?(.?(line|boundary|boundarie)s?)?[\W\d_]*", re.IGNORECASE)
+_COVERAGE = re.compile(r"sections|coverage|(as.?)?applied", re.IGNORECASE)
+"""The layers in which a terminal records the ground that it has worked."""
 MAX_OBSTACLE_FRACTION = 0.5
 """Unnamed polygons that fill more of the polygon around them are more likely its headland line or its zones."""
 
 
 def read_boundary(path: Path, grid: Grid) -> Any:
     """Return the field without its obstacles, as one geometry in a raster's pixel coordinates."""
-    layers = read_layers(path)
+    layers = read_layers(path, lambda kinds: [name for name in kinds if not _COVERAGE.fullmatch(name)] or list(kinds))
     fields = [
         name
         for name, layer in layers.items()
@@ -32,7 +34,10 @@ def read_boundary(path: Path, grid: Grid) -> Any:
         and not (_OBSTACLE.fullmatch(name) or _HEADLAND.fullmatch(name))
     ]
     if len(fields) > 1 and not is_kml(path):
-        raise ImageError(f"{path}: it has {len(fields)} layers ({', '.join(fields)}). Export the boundary's alone.")
+        raise ImageError(
+            f"{path}: it has {len(fields)} layers of polygons ({', '.join(fields)}). Keep only the boundary's, and "
+            "put any obstacles in a layer called 'obstacles'."
+        )
     found = [each for name, layer in layers.items() for each in _parts(name if len(layers) > 1 else "", layer, grid)]
     outlines = [(shape, names) for shape, names in found if shape.geom_type == "Polygon"]
     if all(any(map(_OBSTACLE.fullmatch, names)) for _, names in outlines):  # The boundary may be a driven line.
@@ -47,7 +52,7 @@ def read_boundary(path: Path, grid: Grid) -> Any:
     if is_obstacle.all():
         raise ImageError(f"{path}: all its polygons are named as obstacles. Add the field's boundary to it.")
     if is_obstacle.any():
-        log.warning("%s: %d polygons are obstacles inside the boundary, and are not treated.", path, is_obstacle.sum())
+        log.warning("%s: obstacles inside the boundary are not treated. It has %d.", path, is_obstacle.sum())
     return shapely.union_all(polygons[~is_obstacle]).difference(shapely.union_all(polygons[is_obstacle]))
 
 
@@ -71,8 +76,14 @@ def _nested_obstacles(path: Path, polygons: Array, is_headland: Array) -> Array:
     inner, outer = shapely.STRtree(polygons).query(polygons, "intersects")
     is_smaller = (areas[inner] < 0.99 * areas[outer]) & ~is_headland[inner]
     inner, outer = inner[is_smaller], outer[is_smaller]
-    is_inside = shapely.area(shapely.intersection(polygons[inner], polygons[outer])) > areas[inner] / 2
-    inner, outer = inner[is_inside], outer[is_inside]
+    shared = shapely.area(shapely.intersection(polygons[inner], polygons[outer])) / areas[inner]
+    if np.setdiff1d(inner[shared > 0.05], inner[shared > 0.5]).size:
+        log.warning(
+            "%s: a polygon overlaps the edge of a larger one, and is treated as a part of the field. "
+            "If it is an obstacle, name it 'obstacle' in an attribute.",
+            path,
+        )
+    inner, outer = inner[shared > 0.5], outer[shared > 0.5]
     for around in np.setdiff1d(outer, inner):
         if shapely.union_all(polygons[inner[outer == around]]).area > MAX_OBSTACLE_FRACTION * areas[around]:
             raise ImageError(

@@ -12,6 +12,7 @@ from agrizoo.errors import UsageError, first_line, require_choice
 from agrizoo.fields.field_books import Table, join_field_book
 from agrizoo.fields.trial_grid import STARTS, Axis, from_start, numbering, plot_shapes, rectangle
 from agrizoo.files import FilePath, as_path
+from agrizoo.imagery.georeferencing import LOCAL_CRS
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.render import write_jpeg
 from agrizoo.imagery.vectors import MAX_FEATURES, WGS84, Features, files_of, write_features
@@ -84,6 +85,7 @@ def lay_out_plots(
     plot_length, alley, plot_width, gap = (each and each * METRES[units] for each in lengths)
     down, across = Axis(shape[0], plot_length, alley, "--plot-length"), Axis(shape[1], plot_width, gap, "--plot-width")
 
+    crs = LOCAL_CRS if crs == "local" else crs
     flat, local = _in_metres(corners, crs)
     if len(flat) == 3:
         flat = rectangle(flat, down, across)
@@ -127,6 +129,8 @@ def _in_metres(corners: Sequence[Sequence[float]], crs: str) -> tuple[Array, str
             "Write each as longitude,latitude, or as x,y with --crs."
         )
     try:
+        if (given := pyproj.CRS(crs)).is_engineering:
+            return np.multiply(corners, given.axis_info[0].unit_conversion_factor), LOCAL_CRS
         lon, lat = pyproj.Transformer.from_crs(crs, WGS84, always_xy=True).transform(*np.transpose(corners))
     except pyproj.exceptions.ProjError as error:
         raise UsageError(f"--crs {crs} is not usable ({first_line(error)}). Give a code such as EPSG:32632.") from None
@@ -142,7 +146,7 @@ def _in_metres(corners: Sequence[Sequence[float]], crs: str) -> tuple[Array, str
 def _require_outline(corners: Array) -> None:
     outline = shapely.Polygon(corners)
     is_convex = outline.is_valid and outline.area >= 0.999 * outline.convex_hull.area
-    if not is_convex or np.abs(corners).max() > MAX_SIDE_METRES:
+    if not is_convex or np.abs(corners - corners[0]).max() > MAX_SIDE_METRES:
         raise UsageError(
             "The corners do not go round a trial. Give them in order, in either direction, and check each."
         )

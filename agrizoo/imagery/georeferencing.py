@@ -12,6 +12,8 @@ from rasterio.crs import CRS
 from agrizoo.imagery.image import Grid
 from agrizoo.imagery.sidecars import projection_files
 
+LOCAL_CRS = 'LOCAL_CS["unknown",UNIT["metre",1]]'
+"""Flat coordinates that have no place on the Earth. Having no name, it matches any local CRS."""
 MAX_RESIDUAL = 1
 """Control points count as a transform if one fits them all within this many pixels."""
 

@@ -70,11 +70,11 @@ class RawImage:
 
     def bands_advice(self, usual: str) -> str:
         """Return what to do if the image lacks the bands that are needed."""
+        fix = "Stitch the flight into an orthomosaic, or align the bands into one file."
         if self.is_raw_band:
-            return (
-                "It is one band of a raw multispectral capture, and each band has its own lens. Stitch the flight "
-                "into an orthomosaic, or align the bands into one file."
-            )
+            return f"It is one band of a raw multispectral capture, and each band has its own lens. {fix}"
+        if len(self.bands) == 1 and self.pixels.dtype == np.uint16 and not self.grid:  # Its metadata may be lost.
+            return f"{usual} Is it one band of a raw multispectral capture? {fix}"
         return usual
 
     def crop(self, window: Window) -> Self:

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -14,7 +15,10 @@ _MISREAD = re.compile(r"[!;?\t\r\n\udc80-\udcff]")
 
 def ogr_path(path: Path) -> AbstractContextManager[str]:
     """Yield a path at which pyogrio can read, write or extend a file and its sidecars."""
-    return _literal_path(path.absolute(), _MISREAD)
+    path = path.absolute()
+    # pyogrio does not parse a path that has a drive letter, and Windows seldom allows links.
+    is_taken_literally = sys.platform == "win32" and path.drive.endswith(":") and ".zip!" not in str(path)
+    return _literal_path(path, _NOT_UTF8 if is_taken_literally else _MISREAD)
 
 
 def rasterio_path(path: Path) -> AbstractContextManager[str]:

@@ -138,12 +138,17 @@ def _add_pages(path: Path, dataset: Any, first: RawImage) -> RawImage:
 
 
 @contextmanager
-def window_reader(path: Path, driver: str) -> Iterator[Callable[[Window, Shape | None], RawImage]]:
-    """Open a file, and yield a function that reads a window of it. Any failure is an ImageError."""
+def window_reader(
+    path: Path, driver: str, meanings: tuple[str, ...]
+) -> Iterator[Callable[[Window, Shape | None], RawImage]]:
+    """Open a file, and yield a function that reads a window of it. Any failure is an ImageError.
+
+    `meanings` are the names that were decided for its bands. GDAL hides a file's own together with its overviews.
+    """
 
     def read(window: Window, shape: Shape | None) -> RawImage:
         with decoding(str(path)), as_os_errors():
-            return read_window(path, dataset, window, shape)
+            return read_window(path, dataset, window, shape, meanings=meanings)
 
     with ExitStack() as stack:
         with decoding(str(path)):
@@ -157,7 +162,12 @@ def _without_stale_overviews(path: Path, driver: str) -> dict[str, str]:
 
 
 def read_window(
-    path: Path, dataset: Any, window: Window, shape: Shape | None = None, indices: bool = False
+    path: Path,
+    dataset: Any,
+    window: Window,
+    shape: Shape | None = None,
+    indices: bool = False,
+    meanings: tuple[str, ...] = (),
 ) -> RawImage:
     """Read a window of an open dataset. With `indices`, no palette or scale is applied.
 
@@ -168,28 +178,30 @@ def read_window(
     _require_size(path, dataset, shape or (height, width))
     if shape and dataset.colorinterp[0].name != "palette":
         options["resampling"] = Resampling.average if shape[1] < width else Resampling.bilinear
-    return _decode(path, dataset, indices, **options, out_shape=shape or (height, width))
+    return _decode(path, dataset, indices, meanings, **options, out_shape=shape or (height, width))
 
 
 def _require_size(path: Path, dataset: Any, shape: Shape) -> None:
     require_size(str(path), *shape, dataset.count * np.dtype(dataset.dtypes[0]).itemsize, dataset.count)
 
 
-def _decode(path: Path, dataset: Any, indices: bool, **options: Any) -> RawImage:
+def _decode(path: Path, dataset: Any, indices: bool, meanings: tuple[str, ...] = (), **options: Any) -> RawImage:
     pixels = np.moveaxis(dataset.read(**options), 0, 2)
     names, nodata, palette = _band_names(dataset), dataset.nodata, None
     flags = dataset.mask_flag_enums[0]
     has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
-    valid = dataset.read_masks(1, **options) > 0 if has_mask else None
+    # A band without any flag has a mask of its own.
+    masked = [1] if has_mask else [number for number, each in enumerate(dataset.mask_flag_enums, 1) if not each]
+    valid = combine_valid(*(dataset.read_masks(number, **options) > 0 for number in masked))
     if dataset.colorinterp[0].name == "palette":
         palette = np.array(list(dataset.colormap(1).values()), np.uint8)
     if not indices and palette is not None:
         valid, nodata = combine_valid(valid, differs_from_nodata(pixels[..., :1], nodata)), None
         pixels, names, palette = palette[pixels[..., 0]], (*bands.RGB, bands.ALPHA), None
     elif not indices and (set(dataset.scales) != {1} or any(dataset.offsets)):
-        pixels, nodata = _rescaled(pixels, dataset, names), None
+        pixels, nodata = _rescaled(pixels, dataset, meanings or names), None
     elif len({str(value) for value in dataset.nodatavals if value is not None}) > 1:  # as in a VRT of unlike files
-        valid, nodata = combine_valid(valid, ~_gaps(pixels, dataset, names).any(2)), None
+        valid, nodata = combine_valid(valid, ~_gaps(pixels, dataset, meanings or names).any(2)), None
     elif nodata is None:
         nodata = next((value for value in dataset.nodatavals if value is not None), None)
     bits = dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") if pixels.dtype == np.uint16 else None

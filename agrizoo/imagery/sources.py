@@ -115,7 +115,10 @@ class ImageSource:
 
         raster = self.raster
         with ExitStack() as stack:
-            readers = [stack.enter_context(rasters.window_reader(path, raster.driver)) for path in raster.files]
+            readers = [
+                stack.enter_context(rasters.window_reader(path, raster.driver, self.layout.names))
+                for path in raster.files
+            ]
 
             def read(window: Window, shape: Shape | None = None) -> RawImage:
                 image = _merge_files(raster, [read_window(window, shape) for read_window in readers])

@@ -92,6 +92,21 @@ EXPORTS = {
     },
     "indices without a background": {"images/a.jpg": None, "masks/a.png": TRUTH, "classes.txt": "leaf\nlesion"},
     "numbered from 1": {"images/a.jpg": None, "masks/a.png": TRUTH, "classes.txt": "2: lesion\n1: leaf\n255: void"},
+    "any values": {
+        "images/a.jpg": None,
+        "masks/a.png": np.uint8([0, 128, 255])[TRUTH],
+        "classes.txt": "128 leaf\n255 lesion",
+    },
+    "values from 1 with the background last": {
+        "images/a.jpg": None,
+        "masks/a.png": np.uint8([3, 1, 2])[TRUTH],
+        "classes.txt": "1 leaf\n2 lesion\n3 background",
+    },
+    "label studio json beside its masks": {
+        "images/a.jpg": None,
+        "masks/task-1-annotation-1-by-1-tag-leaf-0.png": TRUTH,
+        "project.json": [{"data": {"image": "a.jpg"}, "annotations": [{"result": RESULTS}]}],
+    },
     "colours without a background": {
         "images/a.jpg": None,
         "masks/a.png": (COLOURS * np.uint8([[0], [1], [1]]))[TRUTH],
@@ -101,9 +116,43 @@ EXPORTS = {
 
 
 @pytest.mark.parametrize("export", EXPORTS)
-def test_each_export_gives_the_same_classes_and_mask(export, tmp_path):
-    classes, [mask] = read(write(tmp_path, EXPORTS[export]))
+@pytest.mark.parametrize("unpacked_into", ["", "download/task 1"])
+def test_each_export_gives_the_same_classes_and_mask(export, unpacked_into, tmp_path):
+    write(tmp_path / unpacked_into, EXPORTS[export])
+    classes, [mask] = read(write(tmp_path, {"README.txt": ""}))
     assert classes == CLASSES and np.array_equal(mask, TRUTH)
+
+
+def test_labelmes_exported_folders_are_matched_by_name(tmp_path):
+    for folder, mask, names in (("a_json", TRUTH, "leaf\nlesion"), ("b_json", TRUTH // 2, "lesion")):
+        files = {"img.png": None, "label_viz.png": None, "label.png": mask}
+        write(tmp_path / folder, files | {"label_names.txt": f"_background_\n{names}"})
+    classes, found = read(tmp_path)
+    assert classes == CLASSES and np.array_equal(found, [TRUTH, TRUTH // 2 * 2])
+
+
+def test_label_studios_masks_alone_are_refused(tmp_path):
+    with pytest.raises(DatasetError, match="Export the project as JSON"):
+        read(write(tmp_path, {"images/a.jpg": None, "masks/task-1-annotation-1-by-1-tag-leaf-0.png": TRUTH}))
+
+
+def test_a_shape_that_cvat_has_in_front_covers_a_smaller_one(tmp_path):
+    xml = cvat('name="a.jpg"').replace("<polygon ", '<polygon z_order="1" ')
+    _, [mask] = read(write(tmp_path, {"a.jpg": None, "annotations.xml": xml}))
+    assert np.array_equal(mask, TRUTH > 0)
+
+
+def test_zero_is_unlabelled_if_the_list_and_the_masks_count_from_one(tmp_path):
+    files = {"images/a.jpg": None, "masks/a.png": TRUTH, "classes.txt": "1 soil\n2 plant"}
+    classes, [mask] = read(write(tmp_path, files))
+    assert classes == ("soil", "plant") and np.array_equal(mask, np.uint8([255, 0, 1])[TRUTH])
+    with pytest.raises(DatasetError, match="it holds 0, but the classes are numbered 1, 2"):
+        read(write(tmp_path, {"masks/a.png": TRUTH // 2}))
+
+
+def test_white_that_is_read_as_the_background_is_named(tmp_path, capsys):
+    read(write(tmp_path, {"images/a.jpg": None, "masks/a.png": TRUTH // 2 * 255, "classes.txt": "plant\nsoil"}))
+    assert "White in the masks is soil" in capsys.readouterr().err
 
 
 def test_an_ellipse_is_turned_clockwise(tmp_path):
@@ -205,6 +254,11 @@ def test_a_classifiers_splits_may_be_lists_or_empty(tmp_path):
     assert members(write(tmp_path, {"val.txt": "rust/c.png 1"}), "classification") == AB_C
 
 
+def test_images_without_a_class_are_not_a_class(tmp_path):
+    files = {"rust/a.png": TRUTH, "healthy/b.png": TRUTH, "Unlabeled/c.png": TRUTH}
+    assert members(write(tmp_path, files), "classification") == {"all": "ab"}
+
+
 def test_a_list_that_names_a_missing_image_is_refused(tmp_path):
     with pytest.raises(DatasetError, match=r"val\.txt: its image z is not under"):
         members(write(tmp_path, masks("ab") | {"val.txt": "b\nz"}))
@@ -276,6 +330,15 @@ def perfect(plants):
 )
 def test_a_label_raster_is_read_where_it_lies(labels, change, options, scored, tmp_path):
     assert confusion(tmp_path, labels, transform=grid()["transform"] @ change, **options) == perfect(scored)
+
+
+@pytest.mark.parametrize("options", [{}, {"crs": None}])
+def test_a_label_raster_is_placed_on_an_image_that_has_coordinates_but_no_crs(options, tmp_path):
+    ortho = write_raster(tmp_path / "ortho.tif", painted(PLANTS), crs=None)
+    shifted = grid()["transform"] @ Affine.translation(8, 0)
+    file = write_raster(tmp_path / "labels.tif", np.roll(PLANTS, -8, 1), transform=shifted, **options)
+    _, [mask] = read(ortho, labels=file)
+    assert np.array_equal(mask[:, 8:], PLANTS[:, 8:]) and (mask[:, :8] == 255).all()
 
 
 def test_a_label_raster_may_have_another_crs(tmp_path):

@@ -160,7 +160,7 @@ def test_a_numbered_list_of_classes_is_read_by_its_numbers(listed, write_set, tm
     plain, numbered = write_set(tmp_path / "a", {"val": 1}), write_set(tmp_path / "b", {"val": 1}, classes=listed)
     assert agrizoo.evaluate("threshold.exg", numbered) == agrizoo.evaluate("threshold.exg", plain)
     (numbered / "classes.txt").write_text("1 soil\n2 plant")
-    with pytest.raises(agrizoo.AgrizooError, match=r"classes\.txt: its numbers must count up from 0"):
+    with pytest.raises(agrizoo.AgrizooError, match=r"it holds 0, but the classes are numbered 1, 2"):
         agrizoo.evaluate("threshold.exg", numbered)
 
 

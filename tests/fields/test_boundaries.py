@@ -1,6 +1,8 @@
 """Boundaries and plots as terminals and GIS programs write them."""
 
+import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pyogrio
@@ -55,6 +57,17 @@ def test_a_zip_may_have_a_shapefile_for_each_kind_of_shape(tmp_path):
     assert area(tmp_path / "a!.zip") == 9900
 
 
+def test_the_ground_that_a_terminal_has_worked_is_no_obstacle(tmp_path):
+    for name, shape in (("Boundaries", FIELD), ("Sections", POND)):
+        write_polygons(tmp_path / f"{name}.shp", [shape])
+    assert area(Path(shutil.make_archive(tmp_path.parent / tmp_path.name, "zip", tmp_path))) == 10_000
+
+
+def test_a_polygon_across_the_edge_is_named_as_a_possible_obstacle(tmp_path, capsys):
+    assert area(write_polygons(tmp_path / "a.gpkg", [FIELD, shapely.box(95, 0, 115, 20)])) == 10_300
+    assert "If it is an obstacle" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(("shapes", "message"), [([FIELD, HEADLAND], "obstacles or parts"), ([LINE], "open lines")])
 def test_an_ambiguous_boundary_is_refused(shapes, message, tmp_path):
     with pytest.raises(ImageError, match=message):
@@ -90,3 +103,13 @@ def test_plots_are_measured_in_a_local_crs(suffix, crs, unit, tmp_path):
     pyogrio.raw.write(tmp_path / f"plots.{suffix}", plots, [], [], geometry_type="Polygon", crs=crs)
     agrizoo.predict("threshold.exg", ortho, tmp_path / "out", plots=tmp_path / f"plots.{suffix}")
     assert float(table(tmp_path / "out/plots.csv")[0]["plant_m2"]) == 16
+
+
+@pytest.mark.parametrize(("suffix", "crs", "unit"), [("gpkg", "local", 1), ("shp", "local", 1), ("gpkg", FEET, 0.3048)])
+def test_plots_are_laid_out_in_a_local_crs(suffix, crs, unit, tmp_path):
+    plants, place = np.pad(np.ones((16, 32)), ((0, 16), (0, 0))), Affine(0.5, 0, 900_000, 0, -0.5, 16)
+    ortho = write_raster(tmp_path / "a.tif", painted(plants), crs=LOCAL, transform=place)
+    corners = np.divide([place @ corner for corner in ((0, 0), (32, 0), (32, 32), (0, 32))], unit)
+    agrizoo.lay_out_plots(corners.tolist(), 2, 1, tmp_path / f"plots.{suffix}", crs=crs, inset=1)
+    agrizoo.predict("threshold.exg", ortho, tmp_path / "out", plots=tmp_path / f"plots.{suffix}")
+    assert [float(row["plant_m2"]) for row in table(tmp_path / "out/plots.csv")] == [6 * 14, 0]

@@ -1,6 +1,7 @@
 """Rasters as cameras, stitchers, photo editors and GIS programs write them."""
 
 import base64
+import re
 import struct
 import zlib
 
@@ -151,6 +152,15 @@ def test_a_vrt_is_read_as_the_raster_that_it_shows(tmp_path):
     assert (image.bands, image.nodata) == (("nir", "red", "green"), 0) and np.array_equal(image.pixels, PICTURE)
 
 
+def test_a_mask_that_belongs_to_one_band_makes_a_gap(tmp_path):
+    write_raster(tmp_path / "a.tif", PICTURE[:, :12])
+    path = mosaic(tmp_path / "all.vrt", "a.tif", "a.tif")
+    left_half = re.search("<SimpleSource>.*?</SimpleSource>", path.read_text())[0]
+    start, end, rest = path.read_text().rpartition("</VRTRasterBand>")
+    path.write_text(f'{start}<MaskBand><VRTRasterBand dataType="Byte">{left_half}{end}</MaskBand>{end}{rest}')
+    assert read_image(path).valid.all(0).tolist() == [True] * 12 + [False] * 12
+
+
 @pytest.mark.parametrize(
     ("source", "extra", "message"),
     [
@@ -177,6 +187,12 @@ def test_a_raw_capture_is_told_to_be_stitched_but_its_one_band_can_be_used(tmp_p
         with pytest.raises(ImageError, match="Stitch the flight"):
             attempt()
     assert prepare(read_image(path, ["nir"]), ("nir",)).shape == (20, 24)
+
+
+def test_a_raw_capture_that_lost_its_metadata_gets_the_same_advice(tmp_path):
+    Image.fromarray(PICTURE[..., 0] * np.uint16(257)).save(tmp_path / "IMG_0001_4.tif")
+    with pytest.raises(ImageError, match="Stitch the flight"):
+        prepare(read_image(tmp_path / "IMG_0001_4.tif"), ("ndvi",))
 
 
 def test_an_oversized_16_bit_png_is_refused_before_it_is_decoded(tmp_path):
