@@ -16,3 +16,8 @@ def test_an_option_that_takes_one_value_is_refused_twice(command, option, cli):
     done = cli(*command.split(), "--json")
     assert done.exit_code == 2 and f"{option} is given 2 times" in done.stderr
     assert option in json.loads(done.stdout)["error"]
+
+
+def test_an_argument_of_the_architecture_is_refused_twice(cli):
+    done = cli("train", "srcnn", "data", "--out", "a", "--arg", "scale=2", "--arg", "scale=4")
+    assert done.exit_code == 2 and "--arg scale is given twice" in done.stderr

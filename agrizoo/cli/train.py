@@ -71,7 +71,7 @@ def command(
 
     name = model_name(model, network)
     options: dict[str, Any] = {"epochs": epochs, "minutes": minutes, "scratch": scratch, "resume": resume}
-    options |= {"recipe": recipe, "arch_args": dict(map(_argument, arg or ())), "about": about}
+    options |= {"recipe": recipe, "arch_args": _arguments(arg or []), "about": about}
     options |= {"lr": lr, "batch_size": batch_size, "freeze": freeze, "keep_best": keep_best}
     options |= {"degrade": degrade, "prune": prune}
     options |= {"teacher": teacher and model_name(teacher), "labels": labels, "class_field": class_field}
@@ -99,6 +99,16 @@ def _table(scores: list[dict[str, Any]], columns: list[str], out: Path) -> str:
         if score["metric"] != "f1"
     )
     return f"{aligned([['score', *columns], *rows])}\n{scored_on}Saved in {out}."
+
+
+def _arguments(texts: list[str]) -> dict[str, Any]:
+    """Parse each `--arg`. A name may be given only once."""
+    arguments = {}
+    for name, value in map(_argument, texts):
+        if name in arguments:
+            raise UsageError(f"--arg {name} is given twice, but takes one value. Give it once.")
+        arguments[name] = value
+    return arguments
 
 
 def _argument(text: str) -> tuple[str, Any]:

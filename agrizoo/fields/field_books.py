@@ -19,7 +19,8 @@ _AXES = {
 }
 _POSITIONS = (("row", "column"), ("range", "row"), ("range", "column"))
 """The pairs that give a row and a column. A range is a tier of plots, and beside it Row counts across the tier."""
-PLOT_TITLES = ("plot", "plotnumber", "plotno", "plotnum", "plotnr", "plotid", "id")
+_NUMBER_TITLES = ("plot", "plotnumber", "plotno", "plotnum", "plotnr")
+PLOT_TITLES = (*_NUMBER_TITLES, "plotid", "id")
 """Breedbase's `plot_id` is a key of its database, so `plot_number` comes before it."""
 _BLANK = ("", "NA")
 
@@ -37,20 +38,25 @@ def join_field_book(table: Table, path: Path, id_column: str | None) -> Table:
     firsts = _first_numbers(keys, book, table)
     entries = _entries_in_order(path, header, book, keys, firsts, table)
     for name, index in keys.items():
-        if firsts[name] != 1 or not _is_named(header[index], _AXES.get(name, ".*")):
+        if name == "plot" and firsts[name] != 1:
+            log.info("%s: the plots take its numbers, which start at %d.", path.name, firsts[name])
+        elif firsts[name] != 1 or not _is_named(header[index], _AXES.get(name, ".*")):
             log.info("%s: %s %d is %s 1.", path.name, header[index], firsts[name], name)
 
     has_ranges = any(_is_named(header[index], _AXES["range"]) for index in keys.values())
     repeated = [index for name, index in keys.items() if firsts[name] == 1 and not has_ranges]
+    if "plot" in keys and [entry[keys["plot"]] for entry in entries] != list(map(str, table["plot"])):
+        repeated = []  # The book writes its numbers in another way, such as 007.
     for index, title in enumerate(header):
         if index not in repeated and (title or any(entry[index] for entry in entries)):
             title = title or f"column{index + 1}"
             while title.casefold() in map(str.casefold, table):
                 title = f"book_{title}"
             table[title] = [entry[index] for entry in entries]
-    titled_plot = [index for index, title in enumerate(header) if bare_title(title) == "plot"]
-    if titled_plot and "plot" not in keys:
-        _take_plot_numbers(table, [entry[titled_plot[0]] for entry in entries], path)
+    if "plot" in keys:
+        table["plot"] = [number + firsts["plot"] - 1 for number in table["plot"]]
+    elif numbers := [at for name in _NUMBER_TITLES for at, title in enumerate(header) if bare_title(title) == name]:
+        _take_plot_numbers(table, [entry[numbers[0]] for entry in entries], path)
     return table
 
 

@@ -8,7 +8,7 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
-from agrizoo.imagery.antimeridian import cut, unwrapped
+from agrizoo.imagery.antimeridian import cut, runs_past_180, unwrapped
 from agrizoo.imagery.rasters import open_dataset
 from agrizoo.imagery.render import SIGNATURE
 from agrizoo.imagery.vectors import WGS84, Features, files_of, write_features
@@ -39,8 +39,7 @@ def write_rate_map(path: Path, zones: Features, cell: float) -> None:
 
 def _cut_at_antimeridian(zones: Features) -> Features:
     """Return the zones with longitudes from -180 to 180. The parts of a zone share its `area_m2`."""
-    west, _, east, _ = shapely.total_bounds(zones.geometries)
-    if west >= -180 and east <= 180:
+    if not runs_past_180(zones.geometries).any():
         return zones
     parts, owners = cut(zones.geometries)
     columns = {name: np.asarray(values)[owners] for name, values in zones.attributes.items()}

@@ -25,6 +25,20 @@ def unwrapped(geometries: Array, near: float | None = None) -> Array:
     return shapely.set_coordinates(geometries.copy(), points)
 
 
+def as_multipolygons_if_cut(polygons: Array) -> Array:
+    """Give each polygon that runs on past 180 degrees a part on each side, as GeoJSON and KML require."""
+    crossing, result = runs_past_180(polygons), polygons.copy()
+    if crossing.any():
+        parts, owners = cut(polygons[crossing])
+        order = np.argsort(owners, kind="stable")
+        result[crossing] = shapely.multipolygons(parts[order], indices=owners[order])
+    return result
+
+
+def runs_past_180(geometries: Array) -> Array:
+    return np.asarray((np.abs(shapely.bounds(geometries)[:, ::2]) > 180).any(1))
+
+
 def cut(polygons: Array) -> tuple[Array, Array]:
     """Cut polygons that run on past 180 degrees. Return the parts, and the index of each part's polygon."""
     parts, owners = [], []

@@ -8,6 +8,7 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from html import escape
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from agrizoo.errors import UsageError
 from agrizoo.imagery.image import Array
 from agrizoo.log import log
 
+type Attributes = dict[str, list[Any]]
 NAMES_SUFFIX = ".columns.json"
 """The file beside a shapefile that gives the full names of its columns."""
 SHAPEFILE_NAME_BYTES = 10
@@ -34,10 +36,11 @@ _KML_ELEMENTS = (
     *("heading", "tilt", "roll", "model", "networklink", "photooverlay"),
 )
 """GDAL takes a column with one of these names for a part of the placemark."""
+_NOT_IN_KML = re.compile(r"]]>|[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _CONFIG_LOCK = threading.RLock()
 
 
-def read_layer(path: Path, source: str, layer: int) -> tuple[Array, dict[str, list[Any]], str | None]:
+def read_layer(path: Path, source: str, layer: int) -> tuple[Array, Attributes, str | None]:
     """Return a layer's shapes as WKB, its attributes as plain Python values, and its CRS.
 
     The layer's key is an attribute too, unless it only counts the features.
@@ -63,28 +66,47 @@ def read_layer(path: Path, source: str, layer: int) -> tuple[Array, dict[str, li
                 attributes[name] = _cells(pyogrio.raw.read(quoted, columns=[name], **options)[3][0])
             else:
                 log.warning("%s: the numbers in '%s' are too long to be read exactly. Store them as text.", path, name)
-    if key := _key_name(about, keys):
-        attributes = (
-            attributes | {key: keys.tolist()} if key.lower() in _DEFAULT_KEYS else {key: keys.tolist()} | attributes
-        )
+    attributes = _with_key(path, about, keys, attributes)
     if about["driver"] == "LIBKML":
         attributes = _without_kml_style(attributes)
-    full_names = _read_full_names(path, source) if about["driver"] == "ESRI Shapefile" else {}
-    return shapes, {full_names.get(name, name): cells for name, cells in attributes.items()}, metadata["crs"]
+    if about["driver"] == "ESRI Shapefile":
+        full_names = _read_full_names(path, source)
+        attributes = {full_names.get(name, name): cells for name, cells in _as_utf8(attributes).items()}
+    return shapes, attributes, metadata["crs"]
+
+
+def _as_utf8(attributes: Attributes) -> Attributes:
+    """Read the texts again as UTF-8, if all of them are. A shapefile that lost its .cpg file is read as Latin-1."""
+
+    def decoded(cell: Any) -> Any:
+        return cell.encode("latin-1").decode() if isinstance(cell, str) else cell
+
+    with suppress(UnicodeError):
+        return {decoded(name): list(map(decoded, cells)) for name, cells in attributes.items()}
+    return attributes
 
 
 def _quote(match: re.Match[bytes]) -> bytes:
     return b'"%s"' % match[1] if match[1] else match[0]
 
 
-def _key_name(about: dict[str, Any], keys: Array) -> str:
-    """Return the name of a layer's key, or "" if it has none that says more than its attributes and their order."""
-    name, first = about["fid_column"], 1
-    if about["driver"] == "GeoJSON":
-        name, first = name or "id", 0
-    only_counts = np.array_equal(keys, np.arange(len(keys)) + first)
-    is_default = name.lower() in _DEFAULT_KEYS or about["driver"] == "GeoJSON"
-    return "" if name in about["fields"] or (only_counts and is_default) else name
+def _with_key(path: Path, about: dict[str, Any], keys: Array, attributes: Attributes) -> Attributes:
+    """Add a layer's key to its attributes. One with a default name comes last, and is left out if it only counts."""
+    name, is_geojson = about["fid_column"], about["driver"] == "GeoJSON"
+    if name in attributes or not (name or is_geojson):
+        return attributes
+    if is_geojson:
+        if np.array_equal(keys, np.arange(len(keys))):
+            return attributes
+        # GDAL invents a key where an id is missing or repeated.
+        document = json.loads(path.read_bytes().decode("utf-8-sig", "replace"), strict=False)
+        ids = [
+            _plain(feature.get("id")) for feature in document.get("features", [document]) if isinstance(feature, dict)
+        ]
+        return {unused_name("id", attributes): ids if len(ids) == len(keys) else keys.tolist()} | attributes
+    if name.lower() not in _DEFAULT_KEYS:
+        return {name: keys.tolist()} | attributes
+    return attributes if np.array_equal(keys, np.arange(len(keys)) + 1) else attributes | {name: keys.tolist()}
 
 
 def _cells(column: Array) -> list[Any]:
@@ -116,7 +138,7 @@ def free_kml_names() -> Iterator[None]:
             pyogrio.set_gdal_config_options(before)
 
 
-def _without_kml_style(attributes: dict[str, list[Any]]) -> dict[str, list[Any]]:
+def _without_kml_style(attributes: Attributes) -> Attributes:
     """Keep the user's columns, and those parts of the placemarks that are notes and do not repeat a column."""
     own = {name: cells for name, cells in attributes.items() if not name.startswith(KML_PREFIX)}
     notes = {}
@@ -129,9 +151,8 @@ def _without_kml_style(attributes: dict[str, list[Any]]) -> dict[str, list[Any]]
 
 def as_stored(driver: str, attributes: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, str]]:
     """Return the columns to give to a driver, and the full name of each that had to be shortened."""
-    if driver == "LIBKML":  # Google Earth shows these two as a placemark's label and its text.
-        shown = (name for name in attributes if name.casefold() in ("name", "description"))
-        return {KML_PREFIX + name.casefold(): attributes[name] for name in shown} | dict(attributes), {}
+    if driver == "LIBKML":
+        return _for_kml(attributes), {}
     if driver != "ESRI Shapefile":
         return attributes, {}
     taken = {name.casefold() for name in attributes if _cut(name) == name}
@@ -145,6 +166,16 @@ def as_stored(driver: str, attributes: Mapping[str, Any]) -> tuple[Mapping[str, 
         full_names[short] = name
     stored = {short: attributes[name] for short, name in full_names.items()}
     return stored, {short: name for short, name in full_names.items() if short != name}
+
+
+def _for_kml(attributes: Mapping[str, Any]) -> Attributes:
+    """Return columns that give valid XML. libkml does not escape names, and some texts cannot be escaped."""
+    columns = {
+        escape(name): [_NOT_IN_KML.sub("", cell) if isinstance(cell, str) else cell for cell in cells]
+        for name, cells in attributes.items()
+    }
+    shown = (name for name in columns if name.casefold() in ("name", "description"))  # as a label and its balloon
+    return {KML_PREFIX + name.casefold(): columns[name] for name in shown} | columns
 
 
 def _cut(name: str, ending: str = "") -> str:
@@ -166,6 +197,8 @@ def require_kept(file_name: str, wanted: Mapping[str, Any], found: Mapping[str, 
 
 def write_options(driver: str, names: Collection[str]) -> dict[str, Any]:
     """Return the options for pyogrio with which a format's own columns take none of these names."""
+    if driver == "GeoJSON":  # Otherwise a text such as [1,2] becomes a list.
+        return {"layer_options": {"AUTODETECT_JSON_STRINGS": "NO"}}
     if driver != "GPKG":
         return {}
     key = next((name for name in _DEFAULT_KEYS if unused_name(name, names) == name), unused_name("fid", names))

@@ -19,7 +19,7 @@ from affine import Affine
 from rasterio.features import rasterize
 
 from agrizoo.errors import ImageError, UsageError, first_line
-from agrizoo.imagery.antimeridian import unwrapped
+from agrizoo.imagery.antimeridian import as_multipolygons_if_cut, unwrapped
 from agrizoo.imagery.attributes import NAMES_SUFFIX, as_stored, free_kml_names, read_layer, require_kept, write_options
 from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.ogr_paths import ogr_path
@@ -225,7 +225,8 @@ def write_features(path: Path, features: Features) -> None:
     A UsageError is raised if the format would change a name or a text.
     """
     files, suffix = files_of(path), path.suffix.lower()
-    features = features.to(WGS84) if suffix in (".geojson", ".json", ".kml") else features
+    if suffix in (".geojson", ".json", ".kml"):
+        features = features._replace(geometries=as_multipolygons_if_cut(features.to(WGS84).geometries), crs=WGS84)
     with tempfile.TemporaryDirectory() as folder:
         stem = path.stem.encode(errors="replace").decode()
         scratch = Path(folder, stem + (".shp" if suffix == ".zip" else suffix))
@@ -272,7 +273,7 @@ def write_layer(path: Path, features: Features, geometry_type: str = "Polygon", 
     options |= {"driver": driver, "geometry_type": geometry_type, "crs": features.crs} | write_options(driver, names)
     try:
         with free_kml_names(), warnings.catch_warnings(), ogr_path(path) as target:
-            warnings.filterwarnings("ignore", "(?s)Value .* has been truncated|Longitude .* has been modified")
+            warnings.filterwarnings("ignore", "(?s)Value .* has been truncated")  # `require_kept` refuses that.
             pyogrio.raw.write(target, shapes, columns, names, **options)
     except (DataSourceError, DataLayerError) as error:
         raise OSError(first_line(error)) from error

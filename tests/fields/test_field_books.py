@@ -39,7 +39,13 @@ def test_a_position_is_used_before_a_plot_number(header, line, tmp_path):
 def test_plot_numbers_are_used_if_the_positions_are_empty(first, tmp_path):
     header = "plot_id,plot_number,row_number,col_number"
     table = join(tmp_path, header, lambda n, r, c: (7 - n, n + first - 1, "", ""), sorted(SOWN))
-    assert table["entry"] == IN_ORDER
+    assert table["entry"] == IN_ORDER and table["plot"] == list(range(first, first + 6))
+
+
+def test_the_plot_numbers_of_a_book_are_neither_replaced_nor_lost(tmp_path):
+    assert join(tmp_path, "plot_number,row,column", lambda n, r, c: (n, r, c))["plot"] == [1, 2, 3, 6, 5, 4]
+    table = join(tmp_path, "plot", lambda n, r, c: (f"00{n}",))
+    assert table["book_plot"] == [f"00{number}" for number in table["plot"]]
 
 
 def test_the_books_own_numbers_are_kept_where_they_differ(tmp_path):

@@ -32,6 +32,7 @@ CELLS = {
     "nitrogen_rate_autumn": ["0", "-4.5"],
     "nitrogen_rate_spring": ["40", "1.50"],
     "hauteur été (cm)": ["1", "2"],
+    'N&P <2"': ["[1,2]", '{"a":1}'],
     "ééééééé": ["<b>", "&"],
 }
 
@@ -47,9 +48,17 @@ def test_names_and_cells_survive_writing_and_reading(suffix):
     assert read_polygons(path).attributes == CELLS
 
 
-def test_a_cell_that_a_format_would_cut_is_refused():
+def test_a_shapefile_that_lost_its_cpg_file_keeps_its_accents():
+    write_features(path := Path("a.shp"), Features(path, BOXES, CELLS, WGS84))
+    Path("a.cpg").unlink()
+    assert read_polygons(path).attributes == CELLS
+    assert save("b.shp", np.array(["Blé", "Maïs"], object), encoding="ISO-8859-1") == {"code": ["Blé", "Maïs"]}
+
+
+@pytest.mark.parametrize(("name", "cell"), [("a.shp", "a" * 300), ("a.kml", "<a>]]>")])
+def test_a_cell_that_a_format_would_change_is_refused(name, cell):
     with pytest.raises(UsageError, match=r"'note'.*\.gpkg"):
-        write_features(Path("a.shp"), Features(Path("a.shp"), BOXES, {"note": ["a" * 300, "b"]}, WGS84))
+        write_features(Path(name), Features(Path(name), BOXES, {"note": [cell, "b"]}, WGS84))
     assert not list(Path().iterdir())
 
 
@@ -69,11 +78,11 @@ def test_other_programs_keys_and_numbers_are_read_exactly():
     assert save("b.gpkg", np.float32([0.1, 2])) == {"code": [0.1, 2]}
     features = [
         {"type": "Feature", "id": key, "properties": {"code": code}, "geometry": box.__geo_interface__}
-        for key, code, box in zip([205, 101], [10**22 + 1, 7], BOXES, strict=True)
+        for key, code, box in zip([205, 205], [10**22 + 1, 7], BOXES, strict=True)
     ]
     Path("a.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     found = read_polygons(Path("a.geojson")).attributes
-    assert (found["id"], list(map(str, found["code"]))) == ([205, 101], [str(10**22 + 1), "7"])
+    assert (found["id"], list(map(str, found["code"]))) == ([205, 205], [str(10**22 + 1), "7"])
 
 
 def test_a_signed_number_is_not_taken_for_a_formula():
@@ -86,6 +95,12 @@ def test_the_plots_take_the_numbers_of_a_field_book():
     corners = [(8, 47), (8.001, 47), (8.001, 47.001), (8, 47.001)]
     plots = agrizoo.lay_out_plots(corners, 2, 2, "a.gpkg", field_book="book.csv")
     assert {plot["entry"]: plot["plot"] for plot in plots} == {"A": 1, "B": 2, "C": 3, "D": 4}
+
+
+@pytest.mark.parametrize("name", ["a.geojson", "a.kml", "a.shp"])
+def test_plots_across_the_antimeridian_do_not_go_round_the_world(name):
+    agrizoo.lay_out_plots([(179.9985, 0), (-179.9985, 0), (-179.9985, -0.001), (179.9985, -0.001)], 1, 3, name)
+    assert shapely.area(read_polygons(Path(name)).geometries) == pytest.approx([1e-6] * 3, rel=0.001)
 
 
 @pytest.mark.parametrize("west", [179.999, -180.001])
@@ -108,3 +123,4 @@ def test_a_latin_1_name_works_for_every_file():
     agrizoo.predict("threshold.exg", "in", name, plots=outs[0], engine="torch")
     assert [row["plant_percent"] for row in table(Path(name, "results.csv"))] == ["25"]
     assert len(table(Path(name, "plots.csv"))) == 2
+    assert agrizoo.count_plants(f"{name}/{name}.tif", f"{name}/counts", size=0.5)[0]["error"] is None

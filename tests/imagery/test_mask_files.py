@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from affine import Affine
 from rasterio.enums import Resampling
 
@@ -72,7 +73,8 @@ def test_white_is_a_class_only_where_it_cannot_mean_nodata(tmp_path):
     white = np.uint8(HIDDEN) * 255
     assert np.array_equal(read(save(tmp_path / "a.tif", white)), HIDDEN)
     assert np.array_equal(read(save(tmp_path / "b.tif", white, nodata=255)), white)
-    assert np.array_equal(read(save(tmp_path / "c.tif", SHOWN)), SHOWN)
+    for values in (SHOWN, np.where(SHOWN == 1, np.uint8(2), SHOWN)):
+        assert np.array_equal(read(save(tmp_path / "c.tif", values)), values)
 
 
 def test_a_raster_of_measurements_is_refused(tmp_path):
@@ -80,10 +82,14 @@ def test_a_raster_of_measurements_is_refused(tmp_path):
         read(save(tmp_path / "a.tif", np.full((8, 8), 0.5, np.float32)))
 
 
-def test_stale_overviews_of_an_orthomosaic_are_not_read_either(tmp_path):
+@pytest.mark.parametrize("as_vrt", [False, True])
+@pytest.mark.parametrize("in_sidecar", [False, True])
+def test_stale_overviews_of_an_orthomosaic_are_not_read_either(as_vrt, in_sidecar, tmp_path):
     path = save(tmp_path / "a.tif", *[np.zeros_like(SHOWN)] * 3)
-    with rasterio.open(path, "r+") as raster:
+    with rasterio.Env(TIFF_USE_OVR=in_sidecar), rasterio.open(path, "r+") as raster:
         raster.build_overviews([2], Resampling.average)
     with rasterio.open(path, "r+") as raster:
         raster.write(np.stack([SHOWN] * 3))
+    if as_vrt:
+        rasterio.shutil.copy(path, path := tmp_path / "a.vrt", "VRT")
     assert np.array_equal(open_image(path).read(shape=(4, 4)).pixels[..., 0], SHOWN[::2, ::2])

@@ -22,7 +22,7 @@ from agrizoo.models.base import Network
 from agrizoo.spec import NODATA
 from agrizoo.text import csv_text
 from agrizoo.training.vegetation import logits
-from agrizoo.writing import replacing, write_text
+from agrizoo.writing import replacing, write_csv
 
 NAME = "mark_next"
 PLACES, COLUMNS = 20, 5
@@ -122,7 +122,7 @@ def write_places(out: Path, places: Sequence[Place]) -> None:
         | dict(zip(("column", "row"), place.pixel or (), strict=False))
         for number, place in enumerate(places, 1)
     ]
-    write_text(out / f"{NAME}.csv", csv_text(rows))
+    write_csv(out / f"{NAME}.csv", csv_text(rows))
     shown = out / f"{NAME}.jpg"
     write_jpeg(_contact_sheet(places), shown)
     if on_map := {number: place for number, place in enumerate(places, 1) if place.example.raster and place.pixel}:
