@@ -1,8 +1,8 @@
 """The base class of every network. It holds the spec, pads the input, and names the layers for bands and classes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ from agrizoo.spec import ModelSpec, with_classes
 type Outputs = list[tuple[Tensor, float]]
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 DROPOUTS = (nn.Dropout, nn.Dropout2d)
+MAX_STRIDE = 64
+"""No built-in network shrinks a larger image to one pixel."""
 
 
 class Channels(NamedTuple):
@@ -50,6 +52,8 @@ class Network(nn.Module, ABC):
     """Whether its converted graph is known to be right at every size. If not, each conversion is checked."""
     initial_head_digest: str | None = None
     """A hash of the randomly initialised head, which later shows whether the head has been trained."""
+    initial_body_digest: str | None = None
+    """A hash of the other random weights, which later shows whether any have been loaded by hand."""
     built_shapes: list[Size] | None = None
     """The shapes of the parameters when it was built, which later show whether a layer has been replaced."""
     build: Callable[[ModelSpec], Network]
@@ -83,19 +87,11 @@ class Network(nn.Module, ABC):
         return None
 
     def forward(self, image: Tensor) -> Tensor:
-        if self._trains_on_one(image):
-            with _allowing_single_values(self):
-                return self._cropped(self.compute(self._padded(image)), image)
-        return self._cropped(self.compute(self._padded(image)), image)
+        return self._cropped(self._run(self.compute, image), image)
 
     def training_outputs(self, image: Tensor) -> Outputs:
         """Return each output that has a loss, with that loss's weight. The first is the output of `forward`."""
-        if self._trains_on_one(image):
-            with _allowing_single_values(self):
-                outputs = self.compute_all(self._padded(image))
-        else:
-            outputs = self.compute_all(self._padded(image))
-        return [(self._cropped(output, image), weight) for output, weight in outputs]
+        return [(self._cropped(output, image), weight) for output, weight in self._run(self.compute_all, image)]
 
     def forward_features(self, image: Tensor) -> Tensor:
         """Return the feature map that the head reads, before any pooling. It covers the image and its padding."""
@@ -138,8 +134,28 @@ class Network(nn.Module, ABC):
             domain=None,
         )
 
-    def _trains_on_one(self, image: Tensor) -> bool:
-        return self.training and not torch.compiler.is_compiling() and len(image) == 1
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        """Add a child. `SyncBatchNorm.convert_sync_batchnorm` calls this with each part that it has converted.
+
+        It keeps the activation that timm puts inside a BatchNorm layer, but would no longer apply it.
+        """
+        for layer in () if module is None else module.modules():
+            if type(layer) is nn.SyncBatchNorm and hasattr(layer, "act"):
+                from timm.layers import SyncBatchNormAct
+
+                layer.__class__ = SyncBatchNormAct
+        super().add_module(name, module)
+
+    def _run[Result](self, compute: Callable[[Tensor], Result], image: Tensor) -> Result:
+        """Call `compute` on the padded image, in a way that also lets a batch of one train."""
+        padded = self._padded(image)
+        if not self.training or torch.compiler.is_exporting() or image.shape[0] > 1:
+            return compute(padded)
+        if not torch.compiler.is_compiling():
+            return _allowing_single_values(self, compute, padded)
+        if max(image.shape[-2:]) > MAX_STRIDE:
+            return compute(padded)
+        return torch.compiler.disable(_allowing_single_values)(self, compute, padded)
 
     @property
     def inner_scale(self) -> int:
@@ -177,8 +193,7 @@ class Network(nn.Module, ABC):
         return crop(output, [side * self.scale for side in image.shape[-2:]])
 
 
-@contextmanager
-def _allowing_single_values(network: nn.Module) -> Iterator[None]:
+def _allowing_single_values[Result](network: nn.Module, compute: Callable[[Tensor], Result], image: Tensor) -> Result:
     """Let BatchNorm use its running statistics on a 1 x 1 feature map of one image, which has no variance."""
 
     def choose_mode(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
@@ -189,4 +204,4 @@ def _allowing_single_values(network: nn.Module) -> Iterator[None]:
             if isinstance(layer, BATCH_NORMS) and layer.training:
                 stack.enter_context(layer.register_forward_pre_hook(choose_mode))
                 stack.callback(setattr, layer, "training", True)
-        yield
+        return compute(image)

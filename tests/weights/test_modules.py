@@ -1,5 +1,7 @@
 """A model is an ordinary module, which a user may wrap, convert, export or change by hand."""
 
+import copy
+
 import numpy as np
 import pytest
 import timm
@@ -33,7 +35,22 @@ def test_mobilenet_is_timms_and_survives_sync_batch_norm():
     torch.testing.assert_close(converted(image), theirs.eval()(image))
 
 
-@pytest.mark.parametrize("name", ["dfanet", "lednet", "unetformer"])
+@torch.no_grad()
+def test_any_timm_network_keeps_its_activations_in_sync_batch_norm():
+    model, image = agrizoo.create_model("timm:test_efficientnet"), torch.randn(2, 3, 64, 64)
+    expected = model(image)
+    for _ in range(2):
+        model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
+        assert isinstance(model.body.bn1, nn.SyncBatchNorm)
+        torch.testing.assert_close(model(image), expected)
+
+
+def test_a_compiled_model_trains_on_one_small_image():
+    model, image = agrizoo.create_model("lmffnet", depths=(1, 1)), torch.randn(1, 3, 8, 8)
+    torch.testing.assert_close(torch.compile(copy.deepcopy(model), backend="eager")(image), model(image))
+
+
+@pytest.mark.parametrize("name", ["dfanet", "lednet", "unetformer", "scoutnet_tiny", "fehrnet_lite"])
 def test_a_batch_of_one_gives_every_weight_a_gradient_as_ddp_needs(name):
     model = agrizoo.create_model(name)
     model(torch.randn(1, 3, 32, 32)).sum().backward()
@@ -41,11 +58,12 @@ def test_a_batch_of_one_gives_every_weight_a_gradient_as_ddp_needs(name):
     assert all(layer.training and not layer._forward_pre_hooks for layer in model.modules())
 
 
+@pytest.mark.parametrize("create", [small, lambda: agrizoo.create_model("timm:test_vit").eval()])
 @torch.no_grad()
-def test_an_exported_program_takes_sizes_with_and_without_padding():
-    model, free = small(), dict.fromkeys((2, 3), torch.export.Dim.AUTO)
+def test_an_exported_program_takes_sizes_with_and_without_padding(create):
+    model, free = create(), dict.fromkeys((2, 3), torch.export.Dim.AUTO)
     program = torch.export.export(model, (torch.randn(1, 3, 64, 96),), dynamic_shapes=(free,)).module()
-    for size in ((48, 48), (37, 50)):
+    for size in ((160, 160), (37, 50)):
         image = torch.randn(1, 3, *size)
         torch.testing.assert_close(program(image), model(image))
 

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from agrizoo.errors import UnknownModelError, suggest
 from agrizoo.models.base import Network
+from agrizoo.models.layers.resample import has_free_size
 
 
 def timm_config(name: str, tag: str | None) -> PretrainedCfg:
@@ -47,7 +48,7 @@ class TimmClassifier(Network):
         return self.body.forward_features(self._fitted(image))
 
     def _fitted(self, image: Tensor) -> Tensor:
-        if self.fixed_size in (None, tuple(image.shape[2:])):
+        if self.fixed_size is None or (not has_free_size(image) and image.shape[2:] == self.fixed_size):
             return image
         return F.interpolate(image, self.fixed_size, mode="bilinear")
 
