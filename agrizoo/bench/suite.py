@@ -20,7 +20,7 @@ from agrizoo.bench.tables import COLUMNS
 from agrizoo.bench.worker import MODULE_FILE
 from agrizoo.engines.base import choose_precision, device_name, fixed_side
 from agrizoo.engines.factory import choose_engine, graph_for
-from agrizoo.errors import AgrizooError, UsageError, WeightsError, first_line
+from agrizoo.errors import AgrizooError, UnknownModelError, UsageError, WeightsError, first_line
 from agrizoo.log import progress
 from agrizoo.models.base import Network
 from agrizoo.spec import with_classes
@@ -40,7 +40,7 @@ class Unavailable:
     """A model that could not be loaded. Its row gives the error."""
 
     name: str
-    error: AgrizooError
+    error: Exception
 
 
 def benchmark(
@@ -110,7 +110,9 @@ def _find(given: ModelLike | Unavailable) -> Source | nn.Module | Unavailable:
         return given
     try:
         return resolve(given)
-    except WeightsError as error:
+    except UnknownModelError:
+        raise
+    except Exception as error:  # Looking up a user's network runs its code.
         return Unavailable(os.fspath(given), error)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from agrizoo.catalogue import ARCHITECTURES
 from agrizoo.errors import ConversionError, UsageError, first_line
+from agrizoo.log import log
 from agrizoo.spec import ModelSpec
 from agrizoo.store.folder import ModelFolder
 
@@ -47,7 +48,11 @@ def choose_device(device: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise UsageError(f"Unknown device '{device}'. Choose auto, cpu, cuda or cuda:N.")
     if device == "auto":
-        return "cuda" if _count_gpus() and _gpu_error("cuda") is None else "cpu"
+        if not _count_gpus():
+            return "cpu"
+        if error := _gpu_error("cuda"):
+            log.info("This build of torch cannot use the GPU (%s), so the CPU is used.", error)
+        return "cpu" if error else "cuda"
     if device == "cpu":
         return device
     if int(device.partition(":")[2] or 0) >= _count_gpus():
@@ -58,12 +63,13 @@ def choose_device(device: str) -> str:
 
 
 def _gpu_error(device: str) -> str | None:
-    """Run one kernel, and return why it failed. torch also lists GPUs that are too old or too new for its kernels."""
+    """Run a kernel of torch and one of cuDNN, and return why they failed. torch also lists GPUs that they lack."""
     import torch
 
     try:
-        torch.ones(1, device=device).add(1).item()
-    except RuntimeError as error:
+        ones = torch.ones(1, 1, 1, 1, device=device)
+        torch.conv2d(ones, ones).item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
         return first_line(error)
     return None
 

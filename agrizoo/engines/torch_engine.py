@@ -45,7 +45,7 @@ class TorchEngine:
 
 def cudnn_settings(autotune: bool = False) -> AbstractContextManager[None]:
     """Make float32 mean float32. By default, cuDNN rounds it to TF32, which has only the precision of float16."""
-    return torch.backends.cudnn.flags(enabled=True, benchmark=autotune, allow_tf32=False)
+    return torch.backends.cudnn.flags(enabled=True, benchmark=autotune, allow_tf32=False, fp32_precision="ieee")
 
 
 class _Recording(NamedTuple):

@@ -124,6 +124,12 @@ def test_a_network_that_cannot_be_loaded_costs_only_its_row(cli, tmp_path, monke
     assert done.exit_code == 1 and "SystemExit" in exits and boxed is None and "config.json" in damaged
 
 
+def test_a_registered_network_that_cannot_be_built_costs_only_its_row():
+    agrizoo.register_model("broken")(lambda: 1 / 0)
+    broken, sound = agrizoo.benchmark(["broken", "srcnn"], size=8, seconds=None)["results"]
+    assert "ZeroDivisionError" in broken["error"] and sound["params"] and sound["error"] is None
+
+
 def test_an_export_is_measured_on_the_cpu_of_a_machine_with_a_gpu(root, monkeypatch):
     monkeypatch.setattr("agrizoo.engines.factory.choose_device", lambda device: "cuda" if device == "auto" else device)
     document = agrizoo.benchmark(root / "tests/formats/1-openvino", size=32, seconds=0)

@@ -17,6 +17,7 @@ from agrizoo.engines.base import choose_device
 from agrizoo.engines.convert import ConvertibleModel
 from agrizoo.engines.graph import argmax_by_comparison, margins
 from agrizoo.engines.runtime import has_bfloat16
+from agrizoo.engines.torch_engine import cudnn_settings
 from agrizoo.errors import ConversionError, UsageError
 from agrizoo.imagery.demo_field import draw_field
 from agrizoo.prefetch import in_parallel
@@ -141,6 +142,15 @@ def test_float32_on_cuda_is_not_tf32():
     pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
     on_cpu, on_gpu = (agrizoo.Predictor(model, device, "torch", "float32").engine(pixels) for device in ("cpu", "cuda"))
     np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-5 * abs(on_cpu).max())
+
+
+@pytest.mark.parametrize("chosen", ["none", "tf32"])
+def test_cudnn_computes_in_full_float32_whatever_the_program_chose(chosen):
+    with torch.backends.flags(fp32_precision=chosen):
+        before = torch.backends.cudnn.conv.fp32_precision
+        with cudnn_settings():
+            assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+        assert torch.backends.cudnn.conv.fp32_precision == before
 
 
 def test_a_gpu_that_torch_has_no_kernels_for_is_not_chosen(monkeypatch):
