@@ -15,8 +15,8 @@ from agrizoo.store.hub import PREFIX
 from agrizoo.store.names import ModelLike, resolve, with_default_tag
 from agrizoo.training.data import TrainingSet
 from agrizoo.training.recipe import Recipe
-from agrizoo.weights.adapt import adapt, keeps_head, with_bands
-from agrizoo.weights.build import build, head_digest, untrained_spec
+from agrizoo.weights.adapt import adapt, copy_dropout_rates, keeps_head, with_bands
+from agrizoo.weights.build import body_digest, build, head_digest, untrained_spec
 from agrizoo.weights.create import create_model
 from agrizoo.weights.modules import require_network, require_rebuildable
 
@@ -50,7 +50,8 @@ def names_weights(name: ModelLike) -> bool:
         source = resolve(name)
         return source.folder is not None or source.backbone_only or bool(source.architecture().hub_backbone)
     model = require_network(name)
-    return model.spec.trained or model.spec.pretrained_backbone or head_digest(model) != model.initial_head_digest
+    is_changed = (head_digest(model), body_digest(model)) != (model.initial_head_digest, model.initial_body_digest)
+    return model.spec.trained or model.spec.pretrained_backbone or is_changed
 
 
 def display_name(name: ModelLike) -> str:
@@ -78,7 +79,8 @@ def find_initial_model(name: ModelLike, scratch: bool, arch_args: dict[str, obje
         if scratch and not all(weight.requires_grad for weight in model.parameters()):
             raise UsageError("The module has frozen layers, but scratch would make them random. Leave out one of them.")
         if scratch:
-            model = build(untrained_spec(model.spec))
+            given, model = model, build(untrained_spec(model.spec))
+            copy_dropout_rates(given, model)
         initial = InitialModel(display_name(name), model, random_init=scratch, from_module=True)
     if not list(model.parameters()):
         raise UsageError(f"{model.spec.architecture} has no weights to train.")

@@ -180,7 +180,7 @@ class Loop:
         report = f"loss {loss:.4g}"
         if monitor.val:
             score = format_number(measured[f"val_{monitor.metric}"])
-            report += f", on val {measured['val_loss']:.4g}; {monitor.metric} on val {score}"
+            report += f", on val {format_number(measured['val_loss'], '.4g')}; {monitor.metric} on val {score}"
         log.info("Step %d, %.0f%% done: %s", state.steps, 100 * state.done, report)
 
 

@@ -1,5 +1,6 @@
 """The loss and the main metric of a network while it trains, for the curves and for keeping the best weights."""
 
+import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
@@ -35,7 +36,8 @@ class Monitor:
         val_loss, val_score = self._loss_and_score(self._val_sample or self.batches.covering(self.val))
         return {"val_loss": val_loss, f"train_{self.metric}": train_score, f"val_{self.metric}": val_score}
 
-    def _loss_and_score(self, batches: Iterable[TrainingBatch]) -> tuple[float, float | None]:
+    def _loss_and_score(self, batches: Iterable[TrainingBatch]) -> tuple[float | None, float | None]:
+        """Return None for both if an output is not finite."""
         spec = self.batches.spec
         losses, sizes, image_scores = [], [], []
         classes = spec.classes if spec.task == "segmentation" else ()
@@ -43,6 +45,8 @@ class Monitor:
         for batch in batches:
             values, target = (part.to(self.device) for part in batch)
             outputs = self.objective.outputs(values)
+            if not all(output.isfinite().all() for output, _ in outputs):
+                return None, None
             losses.append(self.objective.loss(outputs, target).item())
             sizes.append(target.numel())
             output = outputs[0][0].float()
@@ -64,6 +68,10 @@ class Monitor:
 
 def best_point(curve: list[dict[str, Any]], metric: str, by: str = "metric") -> dict[str, Any]:
     """Return the point with the highest score on `val`, and of equal scores the lowest loss. Or go `by` loss alone."""
+
+    def loss(point: dict[str, Any]) -> float:
+        return math.inf if point["val_loss"] is None else point["val_loss"]
+
     if by == "loss":
-        return min(curve, key=lambda point: point["val_loss"])
-    return max(curve, key=lambda point: (point[f"val_{metric}"] or 0, -point["val_loss"]))
+        return min(curve, key=loss)
+    return max(curve, key=lambda point: (point[f"val_{metric}"] or 0, -loss(point)))

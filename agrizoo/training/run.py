@@ -99,6 +99,9 @@ def cross_validate(
         warnings += [f"{run_name}: {warning}" for warning in (spec.training or {}).get("warnings", ())]
         for result in spec.scores:
             values[result.metric, result.class_name].append(result.value)
+    if run.recipe.keep_best:
+        warnings.append("The scores are too high: each run's weights were chosen on the images that it is scored on.")
+        log.warning("Warning: %s", warnings[-1])
     summary = {
         "runs": list(runs),
         "scores": [

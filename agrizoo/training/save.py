@@ -33,7 +33,7 @@ def save_run(run: Run, result: FitResult) -> None:
         round_for_storage(model)
     curve, metric = result.state.curve, MAIN_METRIC[model.spec.task]
     best_step = best_point(curve, metric, run.recipe.best_by)["step"] if run.recipe.keep_best else None
-    scores = _score_on_val(run, result.budget) if run.validation.examples else _held_out_scores(result)
+    scores = _score_on_val(run, result.budget) if run.validation.examples else _held_out_scores(run, result)
     found = [*result.warnings, *scores["warnings"]]
     for warning in found:
         log.warning("Warning: %s", warning)
@@ -112,9 +112,16 @@ def _score_on_val(run: Run, budget: TrainingBudget) -> Scores:
     return scores | {"split": split, "images": len(scored), "warnings": cautions(scores)}
 
 
-def _held_out_scores(result: FitResult) -> Scores:
+def _held_out_scores(run: Run, result: FitResult) -> Scores:
     """Return the scores of a run that has no `val` split, or none with the reason."""
-    if not isinstance(result.held_out, str):
-        return result.held_out | {"warnings": cautions(result.held_out)}
-    warning = f"There are too few labels to score the model, so it learned from them all. {result.held_out}"
-    return {"split": "none", "images": 0, "warnings": [warning]}
+    if isinstance(result.held_out, str):
+        warning = f"There are too few labels to score the model, so it learned from them all. {result.held_out}"
+        return {"split": "none", "images": 0, "warnings": [warning]}
+    scores = result.held_out | {"warnings": cautions(result.held_out)}
+    if run.validation.train_was_seen:
+        scores["split"] += ", seen in training"
+        scores["warnings"].append(
+            "The scores may be too high: the starting weights or the teacher were trained on these images, and "
+            "perhaps on the labels that were held out. Start from weights that have not seen them, or add a val split."
+        )
+    return scores

@@ -1,6 +1,6 @@
 """Fitting a recipe to one run, so that each setting that the user changed either acts or is refused."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import torch
@@ -27,9 +27,7 @@ _ONLY_FOR = {
 def settle_recipe(stated: StatedRecipe, initial: InitialModel, options: Options, classes: int) -> Recipe:
     """Return the recipe that this run follows. `classes` is the number of the dataset's classes."""
     recipe, model = stated.recipe, initial.model
-    for key, reason in _unused_settings(stated, initial, options, classes).items():
-        if key in stated.changed:
-            raise UsageError(f"The recipe's {key} would have no effect: {reason}. Remove it from the recipe.")
+    _refuse_unused(stated, _unused_settings(stated, initial, options, classes))
     # This is no error, because one recipe may serve both kinds of run.
     if not initial.pretrained and stated.changed & {"learning_rate", "fine_tune_rate"} == {"fine_tune_rate"}:
         log.warning(
@@ -49,13 +47,23 @@ def settle_recipe(stated: StatedRecipe, initial: InitialModel, options: Options,
     return replace(recipe, dropout=_uses_dropout(stated, model, options))
 
 
+def _refuse_unused(stated: StatedRecipe, reasons: dict[str, str]) -> None:
+    """Raise a UsageError for a changed setting that cannot act, unless the recipe is the full list that a run saves."""
+    if not (unused := [key for key in reasons if key in stated.changed]):
+        return
+    if not stated.keys.issuperset(field.name for field in fields(Recipe)):
+        key = unused[0]
+        raise UsageError(f"The recipe's {key} would have no effect: {reasons[key]}. Remove it from the recipe.")
+    log.warning("These settings of the recipe have no effect in this run: %s.", ", ".join(sorted(unused)))
+
+
 def _unused_settings(stated: StatedRecipe, initial: InitialModel, options: Options, classes: int) -> dict[str, str]:
     """Return the settings that cannot act in this run, each with the reason."""
     recipe, task = stated.recipe, initial.model.spec.task
     unused = {key: f"it is not for {task}" for key, tasks in _ONLY_FOR.items() if task not in tasks}
     if recipe.few_labels and task == "classification":
         steps_only = stated.keys - {"few_labels", "crop", "single_logit", "precision", "round_weights"}
-        unused |= dict.fromkeys(steps_only - {"steps", "epochs"}, "with few_labels, the head is fitted in one step")
+        unused |= dict.fromkeys(steps_only, "with few_labels, the head is fitted in one step")
     if classes != 2:
         unused["single_logit"] = "it needs a dataset of two classes"
     if not initial.random_init:

@@ -20,13 +20,15 @@ class Validation(NamedTuple):
     seen: str
     """The record of every image that the trained model will have learned from."""
     warnings: list[str]
+    train_was_seen: bool
+    """Whether the starting weights or the teacher learned from the training images, and so from any part of them."""
 
 
 def require_unseen_folds(dataset: TrainingSet, parents: dict[str, ModelSpec]) -> None:
     """Raise a UsageError if a model that the run starts from, or learns from, was trained on the folds."""
     examples = dataset.train + dataset.val
     for name, spec in parents.items():
-        if may_have_seen(spec, dataset.name) or dataset.fingerprints.unseen(examples, spec.seen) != examples:
+        if may_have_seen(spec, dataset.name) or _has_seen(spec, dataset, examples):
             raise UsageError(
                 f"{name} was trained on images of {dataset.name}, so its scores on the folds would be too high. "
                 "Use weights that have not seen them, or start from random weights with --scratch and no --teacher."
@@ -51,7 +53,12 @@ def plan_validation(dataset: TrainingSet, parents: dict[str, ModelSpec], few_lab
     supplied = dataset.classes[dataset.labels.background] if few_labels else None  # The teacher finds the soil.
     if absent := [name for name in dataset.absent_from_train() if name != supplied]:
         warnings.append(f"The training images have no {listed(absent)}, so the model cannot learn it. Label some.")
-    return Validation(fair_order(examples), name, seen, warnings)
+    train_was_seen = any(_has_seen(spec, dataset, dataset.train) for spec in parents.values())
+    return Validation(fair_order(examples), name, seen, warnings, train_was_seen)
+
+
+def _has_seen(spec: ModelSpec, dataset: TrainingSet, examples: list[Example]) -> bool:
+    return dataset.fingerprints.unseen(examples, spec.seen) != examples
 
 
 def fair_order(examples: Sequence[Example]) -> list[Example]:

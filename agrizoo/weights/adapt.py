@@ -49,6 +49,14 @@ def dropout_rates(model: nn.Module) -> dict[str, float]:
     return {path: layer.p for path, layer in model.named_modules() if isinstance(layer, DROPOUTS)}
 
 
+def copy_dropout_rates(source: nn.Module, target: nn.Module) -> None:
+    """Give `target` the rates of `source`, in which the user may have changed a rate or removed a layer by hand."""
+    layers = dict(source.named_modules())
+    for path, layer in target.named_modules():
+        if isinstance(layer, DROPOUTS) and path in layers:
+            layer.p = getattr(layers[path], "p", 0.0)
+
+
 def adapt(model: Network, spec: ModelSpec) -> Network:
     """Return a new network with the classes and bands of `spec`, and the weights of `model` wherever they apply."""
     old, adapted = model.spec, build(spec)
@@ -61,14 +69,13 @@ def adapt(model: Network, spec: ModelSpec) -> Network:
         for path, layer in adapted.named_modules():
             if path not in before or (layer in head and not same_head):
                 continue
-            if isinstance(layer, DROPOUTS):  # The user may have changed the rate by hand, or removed the layer.
-                layer.p = getattr(before[path], "p", 0.0)
             sources, unnamed = _direct_tensors(before[path]), (None, None)
             for name, target in _direct_tensors(layer).items():
                 tensor = sources[name].to(target)
                 if layer in head and spec.num_classes > 1 and tensor.ndim:
                     tensor = tensor[order]
                 _copy_channels(tensor, target, old_names.get(path, unnamed), new_names.get(path, unnamed))
+    copy_dropout_rates(model, adapted)
 
     same_order = (spec.bands, spec.classes) == (old.bands, old.classes)
     intact = same_head and set(spec.bands) == set(old.bands) and (same_order or model.names_every_layer)

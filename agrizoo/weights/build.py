@@ -3,7 +3,7 @@
 import inspect
 import json
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -91,13 +91,23 @@ def build(spec: ModelSpec) -> Network:
     model.spec = replace(spec, arch_args=arch_args, scale=model.scale)
     model.build = build
     model.initial_head_digest, model.built_shapes = head_digest(model), parameter_shapes(model)
+    model.initial_body_digest = body_digest(model)
     return model
 
 
 def head_digest(model: Network) -> str:
     """Return a hash that changes when the head is trained, but not when the model is run or cast to float16."""
-    weights = [weight.detach().cpu().half() for layer in model.head() or [model] for weight in layer.parameters()]
-    return checksum(b"".join(weight.numpy().tobytes() for weight in weights))
+    return _digest(weight for layer in model.head() or [model] for weight in layer.parameters())
+
+
+def body_digest(model: Network) -> str:
+    """Return a hash of the weights outside the head. It takes a few values of each tensor, so that it is quick."""
+    head = {weight for layer in model.head() for weight in layer.parameters()}
+    return _digest(weight.flatten()[:16] for weight in model.parameters() if weight not in head)
+
+
+def _digest(weights: Iterable[Tensor]) -> str:
+    return checksum(b"".join(weight.detach().cpu().half().numpy().tobytes() for weight in weights))
 
 
 def parameter_shapes(model: nn.Module) -> list[Size]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -20,6 +21,15 @@ from agrizoo.evaluation.cautions import cautions
 from agrizoo.evaluation.metrics import classification_scores, segmentation_scores
 from agrizoo.evaluation.seen import Fingerprints, fingerprint
 from agrizoo.imagery.sources import open_image
+from agrizoo.training.batches import Batches
+from agrizoo.training.budget import TrainingBudget
+from agrizoo.training.checkpoints import TrainState
+from agrizoo.training.fit import FitResult
+from agrizoo.training.losses import Objective
+from agrizoo.training.monitor import Monitor, best_point
+from agrizoo.training.options import Options
+from agrizoo.training.prepare import prepare_run
+from agrizoo.training.run import finish_run
 from agrizoo.training.validation import fair_order
 
 QUICK = {"steps": 1, "batch_size": 2, "crop": 32}
@@ -77,6 +87,38 @@ def test_val_loses_copies_of_training_images_and_the_record_is_inherited(write_s
     second = agrizoo.train(first, data, tmp_path / "second", recipe=QUICK).spec
     assert second.scores[0].split == "val, seen in training" and len(second.seen.split()) == 3
     assert agrizoo.create_model(tmp_path / "second", pretrained=False).spec.seen == ""
+
+
+def test_held_out_marks_say_if_the_starting_weights_saw_their_images(write_set, tmp_path):
+    def fit(run):
+        counts = [[9, 1], [1, 9]]
+        scores = classification_scores(np.array(counts), run.dataset.classes) | {"confusion": counts, "split": "marks"}
+        state = TrainState(1, curve=[{"step": 1, "loss": 0.0}])
+        return FitResult(state, TrainingBudget(run.start_time, 1, None, 0), "float32", scores)
+
+    data, options = write_set(tmp_path / "data", {"": 2}), Options(recipe="few_labels")
+    first = finish_run(prepare_run("linear", data, tmp_path / "first", options), fit).spec
+    second = finish_run(prepare_run(tmp_path / "first", data, tmp_path / "second", options), fit).spec
+    assert (first.scores[0].split, second.scores[0].split) == ("marks", "marks, seen in training")
+    assert "may be too high" in second.training["warnings"][0]
+
+
+def test_folds_say_if_they_chose_the_weights(write_set, tmp_path):
+    data = write_set(tmp_path / "data", {"": 2})
+    summary = agrizoo.cross_validate("linear", data, tmp_path / "runs", folds=2, recipe=QUICK, keep_best=True)
+    assert "chosen on the images that it is scored on" in summary["warnings"][-1]
+
+
+def test_an_output_that_is_not_finite_has_no_point_on_the_curve_and_is_never_the_best(write_set, tmp_path):
+    data = write_set(tmp_path / "data", {"train": 1, "val": 1})
+    run = prepare_run("linear", data, tmp_path / "run", Options(recipe=QUICK))
+    objective = Objective(run.model, run.recipe, torch.float32, torch.contiguous_format)
+    monitor = Monitor(objective, Batches(run.dataset, run.model.spec, run.recipe, 0), run.dataset.val, "cpu")
+    sound = monitor.measure()
+    run.model.module.bias.data[0] = torch.nan
+    broken = monitor.measure()
+    assert broken == dict.fromkeys(sound)
+    assert all(best_point([broken, sound], "miou", by) is sound for by in ("metric", "loss"))
 
 
 def test_weights_without_a_record_are_matched_by_the_name_of_their_dataset(write_set, tmp_path):

@@ -2,6 +2,8 @@
 
 import json
 import statistics
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from PIL import Image
 import agrizoo
 from agrizoo.errors import OutputError
 from agrizoo.training.budget import TrainingBudget
-from agrizoo.training.checkpoints import TrainState
+from agrizoo.training.checkpoints import Checkpoint, TrainState
 from agrizoo.training.fit import FitResult
 from agrizoo.training.loop import Loop
 from agrizoo.training.options import Options
@@ -74,6 +76,18 @@ def test_another_fit_reuses_the_other_stages(data, tmp_path):
     cover = np.mean([Image.open(path) for path in data.glob("val/masks/*")])
     scores = {(score.metric, score.class_name): score.value for score in agrizoo.create_model(tmp_path).spec.scores}
     assert scores["iou", "plant"] == pytest.approx(cover, abs=1e-4)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's list of mapped files")
+def test_a_loaded_checkpoint_is_not_mapped_because_windows_could_not_replace_it(tmp_path):
+    model, checkpoint = torch.nn.Linear(2, 2), Checkpoint(tmp_path, {})
+    optimiser = torch.optim.AdamW(model.parameters(), fused=True)
+    model(torch.ones(2)).sum().backward()
+    optimiser.step()
+    checkpoint.save(model, [optimiser], TrainState(1))
+    assert checkpoint.read_state().steps == 1
+    checkpoint.load(model, [optimiser])
+    assert str(checkpoint.path) not in Path("/proc/self/maps").read_text()
 
 
 def test_a_damaged_checkpoint_gives_a_clear_error(data, tmp_path):

@@ -1,6 +1,6 @@
 """Each setting of a run acts, or is refused."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -74,6 +74,21 @@ def test_a_papers_recipe_keeps_the_weights_that_were_named(prepare):
     assert all(map(torch.equal, run.model.parameters(), start.parameters(), strict=True))
     assert (run.model.spec.std, run.recipe.learning_rate) == (start.spec.std, 1e-4)
     assert prepare("scoutnet", recipe="ulku").initial.random_init
+
+
+def test_a_papers_recipe_keeps_what_was_changed_in_a_module_by_hand(prepare):
+    model = small()
+    model.decoder.dropout.p = 0.2
+    run = prepare(model, recipe="ulku")
+    assert run.initial.random_init and run.model.decoder.dropout.p == 0.2
+    model.stem.load_state_dict(small().stem.state_dict())
+    assert torch.equal(prepare(model, recipe="ulku").model.stem[0].conv.weight, model.stem[0].conv.weight)
+
+
+def test_the_recipe_that_a_run_saves_can_be_used_again():
+    initial = find_initial_model("srcnn", True, {})
+    first = settle_recipe(read_stated_recipe("ji_yang", "superres"), initial, Options(), 0)
+    assert settle_recipe(read_stated_recipe(asdict(first), "superres"), initial, Options(), 0) == first
 
 
 def test_ji_and_yangs_256_px_are_those_that_the_classifier_sees():
