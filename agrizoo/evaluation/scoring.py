@@ -1,7 +1,7 @@
 """Score a model on labelled examples, with the same results that `predict` would write."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
@@ -15,7 +15,7 @@ from agrizoo.datasets.examples import EVERYTHING, Example, for_each
 from agrizoo.datasets.labels import Labels
 from agrizoo.datasets.split_files import with_split_file
 from agrizoo.datasets.splits import in_blocks
-from agrizoo.errors import DatasetError, ImageError
+from agrizoo.errors import DatasetError, ImageError, UnlikeTrainingDataError
 from agrizoo.evaluation import metrics
 from agrizoo.evaluation.cautions import cautions
 from agrizoo.evaluation.metrics import SSIM_WINDOW, Scores, noise_scores, upscaling_scores
@@ -28,6 +28,7 @@ from agrizoo.imagery.image import Array
 from agrizoo.imagery.preprocess import PreparedImage, resample
 from agrizoo.imagery.windows import FULL_WINDOW, full_window
 from agrizoo.inference.checks import ModelInput
+from agrizoo.inference.leaves import is_leaf_model
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tiled import TiledPredictor
 from agrizoo.log import log
@@ -138,7 +139,12 @@ def _refused_fraction(predictor: Predictor, example: Example, image: PreparedIma
     if example.raster and predictor.spec.task == "segmentation":
         opened = predictor.open(example.raster)
         return predictor.tiled(opened).unlike_fraction(example.window or full_window(opened.source.shape))
-    return float(predictor.check.is_unlike(image))
+    is_unlike = predictor.check.is_unlike(image)
+    if is_unlike and is_leaf_model(predictor.spec):  # Its leaves may pass one by one.
+        with suppress(UnlikeTrainingDataError):
+            predictor.segment(ModelInput.from_prepared(image))
+            return 0.0
+    return float(is_unlike)
 
 
 def score(

@@ -1,20 +1,19 @@
 """Measure the cover, the area and the vegetation indices in each plot."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from agrizoo.bands import INDICES, RGB, normalised_excess_green
 from agrizoo.fields.areas import Floats, PixelAreas
+from agrizoo.fields.indices import IndexReader
 from agrizoo.fields.unlike import read_unlike
 from agrizoo.imagery.colours import background_class
-from agrizoo.imagery.image import Array, RawImage, combine_valid
+from agrizoo.imagery.image import Array
 from agrizoo.imagery.mask_files import MaskFile
-from agrizoo.imagery.preprocess import prepare
 from agrizoo.imagery.sources import Reader
 from agrizoo.imagery.vectors import covered, window_of
 from agrizoo.imagery.windows import Shape, Window, blocks, relative_window
@@ -54,7 +53,9 @@ class _Sums:
         return PlotStatistics(self.totals, float(self.totals[0].sum()) / area, self.unlike / area, means, pixels)
 
 
-def measure_plots(plots: Array, mask: MaskFile, areas: PixelAreas, read: Reader) -> list[PlotStatistics | None]:
+def measure_plots(
+    plots: Array, mask: MaskFile, areas: PixelAreas, read: Reader, readers: Sequence[IndexReader]
+) -> list[PlotStatistics | None]:
     """Measure polygons that are in pixel coordinates. A polygon that holds no pixel's centre gets None."""
     plants = [index for index, name in enumerate(mask.classes) if name.casefold() == "plant"]
     plants = plants or sorted(set(range(NODATA)) - {background_class(mask.classes)})
@@ -64,7 +65,8 @@ def measure_plots(plots: Array, mask: MaskFile, areas: PixelAreas, read: Reader)
         classes = mask.read(block)
         unlike = None if unlike_ground.is_empty else covered(unlike_ground, block) & (classes == NODATA)
         plant = is_plant[classes]
-        indices = dict(_indices(read(block))) if plant.any() else {}
+        raw = read(block) if readers and plant.any() else None
+        indices = {reader.name: reader(raw) for reader in readers} if raw else {}
         for index, window in parts:
             part = relative_window(window, block)
             inside, total = covered(plots[index], window), sums[index]
@@ -98,23 +100,3 @@ def _by_block(plots: Array, shape: Shape) -> Iterator[tuple[Window, list[tuple[i
             for spans in zip(*(window for _, window in found), strict=True)
         )
         yield (rows, columns), found
-
-
-def index_names(bands: tuple[str, ...]) -> list[str]:
-    """Return the vegetation indices that can be computed from these bands."""
-    parts = {**INDICES, "exg": RGB}
-    return [name for name in parts if name in bands or set(parts[name]) <= set(bands)]
-
-
-def _indices(raw: RawImage) -> Iterator[tuple[str, Array]]:
-    """Yield the name and the values of each index, with NaN where there is no data. No index needs a scale."""
-    for name in index_names(raw.bands):
-        image = prepare(raw, RGB if name == "exg" else (name,), 1)
-        if name == "exg":
-            with np.errstate(all="ignore"):  # Nodata pixels may hold any value.
-                red, green, blue = (band.astype(np.float32) for band in np.moveaxis(image.pixels, 2, 0))
-                values = normalised_excess_green(red, green, blue)
-                valid = combine_valid(image.valid, red + green + blue > 0)
-        else:
-            values, valid = image.pixels[..., 0], image.valid
-        yield name, values if valid is None else np.where(valid, values, np.float32(np.nan))

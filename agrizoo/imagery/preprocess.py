@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from agrizoo import bands as band_names
-from agrizoo.bands import INDICES, normalised_difference
+from agrizoo.bands import GRAY, INDICES, RGB, normalised_difference
 from agrizoo.errors import ImageError, UsageError
 from agrizoo.imagery.image import Array, RawImage, Valid, combine_valid, differs_from_nodata
 from agrizoo.imagery.windows import FULL_WINDOW, Shape, Window
@@ -20,6 +20,8 @@ from agrizoo.spec import Resize
 
 type Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as Pillow takes them."""
+MAX_REFLECTANCE, MAX_REFLECTANCE_WITH_NIR = 0.3, 0.45
+"""Nearly all of a field reflects less visible light than this. A photo is exposed to be brighter."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,17 @@ def find_full_scale(sample: RawImage, bands: tuple[str, ...], given: float | Non
         f"{sample.name}: its {pixels.dtype.name} values run from {low:g} to {high:g}, so their scale is unknown. Give "
         "the value of full brightness with --full-scale (full_scale= in Python), such as 255, or 4095 for 12 bits."
     )
+
+
+def is_reflectance(image: RawImage, bands: tuple[str, ...], full_scale: float | None) -> bool:
+    """Return whether the visible ones of `bands` are as dark as reflectance. Eight bits are too few to hold it."""
+    visible = tuple(band for band in bands if band in (*RGB, *GRAY))
+    if not visible or image.pixels.dtype == np.uint8:
+        return False
+    sample = prepare(image.sample or image, visible, full_scale)
+    values = sample.pixels if sample.valid is None else sample.pixels[sample.valid]
+    limit = MAX_REFLECTANCE_WITH_NIR if "nir" in image.bands else MAX_REFLECTANCE
+    return bool(values.size and np.percentile(values, 99) < limit * sample.full_scale)
 
 
 def require_full_scale(full_scale: float | None) -> None:

@@ -14,9 +14,20 @@ from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.signatures import PROBABILITIES_SUFFIX
 from agrizoo.inference.cluster import Cluster, join_cluster
 from agrizoo.inference.jobs import Job, find_jobs, name_outputs
+from agrizoo.inference.leaves import is_leaf_model
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.report import report_page
-from agrizoo.inference.tables import FIRST_COLUMNS, PLOT_TABLE, REPORT, TABLE, UNLIKE_COLUMN, Row, empty_row, is_result
+from agrizoo.inference.tables import (
+    FIRST_COLUMNS,
+    LEAF_TABLE,
+    PLOT_TABLE,
+    REPORT,
+    TABLE,
+    UNLIKE_COLUMN,
+    Row,
+    empty_row,
+    is_result,
+)
 from agrizoo.inference.writers import run_job
 from agrizoo.log import log, progress
 from agrizoo.results_folder import ResultsFolder, with_suffixes
@@ -36,6 +47,7 @@ def predict(
     out: FilePath,
     *,
     plots: FilePath | None = None,
+    indices: str | Sequence[str] = (),
     polygons: bool = False,
     probabilities: bool = False,
     ray: str | None = None,
@@ -53,6 +65,7 @@ def predict(
         inputs: photos, rasters, and folders to search.
         out: the folder to write in.
         plots: a file of polygons. Each polygon gets a row in `plots.csv`.
+        indices: more vegetation indices for `plots.csv`, such as `gli` or `savi`.
         polygons: also write each raster's classes as a GeoPackage.
         probabilities: also write each input's class probabilities, as a TIFF with a band for each class.
         ray: `auto`, or the address of a Ray cluster whose machines see the same paths.
@@ -73,6 +86,8 @@ def predict(
         raise UsageError(
             f"--plots, --polygons and --probabilities need a segmentation model, but this one is for {found.spec.task}."
         )
+    if indices and plots is None:
+        raise UsageError("--index gives the mean of an index in each plot, so it needs --plots.")
     unnamed = find_jobs([as_path(path) for path in paths], as_path(out), found.spec, polygons, probabilities)
     if all(job.error for job, _ in unnamed):
         raise UsageError("\n".join(job.error for job, _ in unnamed) or "There are no inputs. Give photos or folders.")
@@ -80,12 +95,14 @@ def predict(
     if plots is not None:
         from agrizoo.inference.plot_table import PlotTable
 
-        plot_table = PlotTable(as_path(plots), found.spec, [job.raster for job, _ in unnamed if job.raster])
+        plot_table = PlotTable(as_path(plots), found.spec, [job.raster for job, _ in unnamed if job.raster], indices)
     predictor = found if isinstance(found, Predictor) else Predictor(found, **options)
     if probabilities and predictor.probabilities:
         predictor.probabilities.load()
+    if plot_table:
+        plot_table.require_indices(predictor)
     with ResultsFolder(as_path(out), "predict", is_result) as folder, ExitStack() as stack:
-        folder.require_summaries(TABLE, REPORT, *([PLOT_TABLE] if plots else []))
+        folder.require_summaries(TABLE, REPORT, *[PLOT_TABLE] * bool(plots), *[LEAF_TABLE] * is_leaf_model(found.spec))
         run = _BatchRun(predictor, name_outputs(unnamed, folder), folder, plot_table)
         cluster = None if ray is None else stack.enter_context(join_cluster(ray, workers, model, options))  # type: ignore[arg-type]
         stack.callback(run.write_tables)  # After Ctrl-C, the tables still describe the finished results.
@@ -104,6 +121,8 @@ class _BatchRun:
             plots.empty[UNLIKE_COLUMN] = None
         self.rows: list[Row] = []
         """The rows of the jobs that are done, in the order of `jobs`."""
+        self.leaves: list[list[Row]] = []
+        """The leaves of each of those jobs."""
 
     def predict_all(self, cluster: Cluster | None, show: Callable[[float], None]) -> None:
         """Run the jobs that are not finished yet: several photos at a time, and one raster at a time."""
@@ -131,6 +150,7 @@ class _BatchRun:
                 row = row | self._measure_plots(job, row)
                 if "error" in row:
                     log.error("%s", row["error"])
+                self.leaves.append(row.pop(LEAF_TABLE, []))
                 self.rows.append(self.empty | {"file": job.name} | row)
                 show(len(self.rows))
 
@@ -196,7 +216,13 @@ class _BatchRun:
         if plots := self.plots:
             rows = {(*job.files, plots.path): plots.cells(job.name) for job, _ in results}
             self.folder.write_table(PLOT_TABLE, rows, {(*files, plots.path) for files in failed}, about)
-        self.folder.write_summary(REPORT, report_page(self.predictor, results, self.plots))
+        leaves = {}
+        if is_leaf_model(self.predictor.spec):
+            for (job, _), found in zip(results, self.leaves, strict=False):
+                leaves[job.files] = [{"file": job.name} | leaf for leaf in found or [{"leaf": None}]]
+            self.folder.write_table(LEAF_TABLE, leaves, failed, about)
+        page = report_page(self.predictor, results, self.plots, [row for rows in leaves.values() for row in rows])
+        self.folder.write_summary(REPORT, page)
 
 
 def _run_photos(predictor: Predictor, jobs: Sequence[Job]) -> Generator[Row]:

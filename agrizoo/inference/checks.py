@@ -4,18 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
-from agrizoo.bands import GRAY, RGB
 from agrizoo.errors import ImageError
 from agrizoo.imagery.image import BandLayout, Grid, RawImage
-from agrizoo.imagery.preprocess import PreparedImage, find_full_scale, prepare
+from agrizoo.imagery.preprocess import PreparedImage, find_full_scale, is_reflectance, prepare
 from agrizoo.imagery.sources import ImageSource
 from agrizoo.imagery.windows import Shape, Window, full_window, scale_window, window_shape
 from agrizoo.spec import ModelSpec
 
-MAX_REFLECTANCE, MAX_REFLECTANCE_WITH_NIR = 0.3, 0.45
-"""Nearly all of a field reflects less visible light than this. A photo is exposed to be brighter."""
 MAX_UPSCALE = 2
 """A raster may be this many times coarser than the model's coarsest ground resolution."""
 MIN_SIDE = 32
@@ -81,17 +76,6 @@ def check_image(source: ImageSource, spec: ModelSpec, full_scale: float | None) 
             )
         shape = _shape_for_model(spec, source.grid, source.name)
     return ModelInput(source, spec.bands, full_scale, shape)
-
-
-def is_reflectance(image: RawImage, bands: tuple[str, ...], full_scale: float | None) -> bool:
-    """Return whether the visible ones of `bands` are as dark as reflectance. Eight bits are too few to hold it."""
-    visible = tuple(band for band in bands if band in (*RGB, *GRAY))
-    if not visible or image.pixels.dtype == np.uint8:
-        return False
-    sample = prepare(image.sample or image, visible, full_scale)
-    values = sample.pixels if sample.valid is None else sample.pixels[sample.valid]
-    limit = MAX_REFLECTANCE_WITH_NIR if "nir" in image.bands else MAX_REFLECTANCE
-    return bool(values.size and np.percentile(values, 99) < limit * sample.full_scale)
 
 
 def _shape_for_model(spec: ModelSpec, grid: Grid, name: str) -> Shape:

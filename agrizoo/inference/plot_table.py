@@ -1,14 +1,16 @@
 """Build `plots.csv`, which has a row for each input and plot."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from textwrap import shorten
 
 from agrizoo.errors import ImageError, UsageError
 from agrizoo.fields.areas import PixelAreas
+from agrizoo.fields.indices import DEFAULTS, IndexReader, has_bands_for, parse_indices
 from agrizoo.fields.plot_labels import PlotLabels
-from agrizoo.fields.plots import index_names, measure_plots
+from agrizoo.fields.plots import measure_plots
 from agrizoo.imagery.mask_files import open_mask
-from agrizoo.imagery.sources import RasterFiles, open_image
+from agrizoo.imagery.sources import ImageSource, RasterFiles, open_image
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tables import UNLIKE_COLUMN, Row, cover_row, empty_row
 from agrizoo.log import log
@@ -20,9 +22,13 @@ INDEX_PIXELS_COLUMN = "index_pixels"
 class PlotTable:
     """The plots in a file of polygons, and their measurements in each raster."""
 
-    def __init__(self, path: Path, spec: ModelSpec, rasters: list[RasterFiles]) -> None:
+    def __init__(
+        self, path: Path, spec: ModelSpec, rasters: list[RasterFiles], indices: str | Sequence[str] = ()
+    ) -> None:
         """Read the plots. Raise an error, before any prediction, if none of them lies on any of the rasters."""
-        self.path, self.spec = path, spec
+        self.path, self.spec, self._rasters = path, spec, rasters
+        self.indices = parse_indices(indices)
+        """The indices that the user asked for."""
         self.empty = {"valid_percent": None} | empty_row(spec, with_areas=True)
         self.rows: dict[str, list[Row]] = {}
         """The rows of each input, by its name."""
@@ -30,7 +36,7 @@ class PlotTable:
             *self.empty,
             UNLIKE_COLUMN,
             INDEX_PIXELS_COLUMN,
-            *(f"{name}_mean" for name in index_names(("nir", "red", "green", "blue", "rededge"))),
+            *(f"{name}_mean" for name in (*DEFAULTS, *self.indices)),
         }
         self.labels = PlotLabels(path, taken)
         self.features, self.name_of = self.labels.features, self.labels.name_of
@@ -43,6 +49,24 @@ class PlotTable:
                 "Check its CRS, and that longitude and latitude are not swapped."
             )
 
+    def require_indices(self, predictor: Predictor) -> None:
+        """Raise an ImageError, before any prediction, if no raster can give the indices that the user asked for."""
+        errors = []
+        for raster in self._rasters if self.indices else ():
+            try:
+                self._readers(open_image(raster, predictor.bands, predictor.nodata), predictor)
+            except ImageError as error:
+                errors.append(error)
+            else:
+                return
+        if errors:
+            raise errors[0]
+
+    def _readers(self, source: ImageSource, predictor: Predictor) -> list[IndexReader]:
+        usual = [name for name in DEFAULTS if has_bands_for(name, source.sample.bands)]
+        names = dict.fromkeys([*usual, *self.indices])
+        return [IndexReader(name, source.sample, predictor.full_scale) for name in names]
+
     def add_empty(self, file: str) -> list[Row]:
         """Add and return an input's rows, with the plots' attributes but no measurements."""
         self.rows[file] = [row | self.empty for row in self.labels.rows(file)]
@@ -51,11 +75,10 @@ class PlotTable:
     def add(self, raster: RasterFiles, mask_path: Path, predictor: Predictor) -> None:
         """Measure the plots in a raster and its mask."""
         source = open_image(raster, predictor.bands, predictor.nodata)
-        indices = index_names(source.sample.bands)
+        readers, areas = self._readers(source, predictor), PixelAreas(raster.grid, raster.name)
+        indices = [reader.name for reader in readers]
         with open_mask(mask_path) as mask, source.reader() as read:
-            measured = measure_plots(
-                self.features.in_pixels(raster.grid), mask, PixelAreas(raster.grid, raster.name), read
-            )
+            measured = measure_plots(self.features.in_pixels(raster.grid), mask, areas, read, readers)
         for row, statistics in zip(self.add_empty(raster.name), measured, strict=True):
             row |= {f"{name}_mean": statistics and statistics.indices.get(name) for name in indices}
             if indices:

@@ -18,6 +18,7 @@ from agrizoo.imagery.preprocess import require_full_scale, resized
 from agrizoo.imagery.sources import ImageLike, RasterFiles, expected_pixels, open_image
 from agrizoo.inference.checks import ModelInput, check_image
 from agrizoo.inference.domain import DomainCheck
+from agrizoo.inference.leaves import is_leaf_model, segment_leaves
 from agrizoo.inference.probabilities import ProbabilityPredictor
 from agrizoo.inference.results import Classification, Enlargement, Result, Segmentation
 from agrizoo.inference.tiled import TiledPredictor
@@ -65,7 +66,7 @@ class Predictor:
     ) -> None:
         require_full_scale(full_scale)
         self.bands = None if bands is None else band_names.parse(bands)
-        self._full_scale, self.nodata = full_scale, nodata
+        self.full_scale, self.nodata = full_scale, nodata
         model = find_model(name_or_model)
         self.spec: ModelSpec = model.spec
         self.name, self._throughput = self.spec.architecture, False
@@ -114,7 +115,7 @@ class Predictor:
 
     def open(self, image: ImageLike | RasterFiles) -> ModelInput:
         """Open an image with this predictor's bands, nodata value and scale, and check that it suits the model."""
-        return check_image(open_image(image, self.bands, self.nodata), self.spec, self._full_scale)
+        return check_image(open_image(image, self.bands, self.nodata), self.spec, self.full_scale)
 
     def run(self, image: ModelInput) -> Result:
         """Return the model's result for an opened image."""
@@ -130,8 +131,13 @@ class Predictor:
     def segment(self, image: ModelInput) -> Segmentation:
         """Return the full mask of an opened image."""
         require_size(image.source.name, *image.source.shape)
+        if is_leaf_model(self.spec) and not image.source.grid:
+            return segment_leaves(image, self.spec, lambda part: self._join_tiles(part).mask, self.check)
         if self.check and not image.source.grid:
             self.check.require_alike(image.read(), image.source.name)
+        return self._join_tiles(image)
+
+    def _join_tiles(self, image: ModelInput) -> Segmentation:
         tiled, mask, top = self.tiled(image), np.empty(image.source.shape, np.uint8), 0
         unlike = UnlikeGround(tiled)
         with closing(tiled.predict_rows(tiled.tile_rows)) as rows:

@@ -14,7 +14,7 @@ from agrizoo.imagery.photos import decoding, open_photo
 from agrizoo.imagery.render import STRIPE_COLOUR
 from agrizoo.inference.jobs import Job
 from agrizoo.inference.predictor import Predictor
-from agrizoo.inference.tables import UNLIKE_COLUMN, Row
+from agrizoo.inference.tables import LEAF_TABLE, UNLIKE_COLUMN, Row
 from agrizoo.spec import NODATA, ModelSpec
 
 if TYPE_CHECKING:
@@ -24,7 +24,9 @@ MAX_IMAGES = 24
 _STRIPES = f"repeating-linear-gradient(135deg, #{bytes(STRIPE_COLOUR).hex()} 0 2px, #555 2px 5px)"
 
 
-def report_page(predictor: Predictor, results: Sequence[tuple[Job, Row]], plots: PlotTable | None) -> str:
+def report_page(
+    predictor: Predictor, results: Sequence[tuple[Job, Row]], plots: PlotTable | None, leaves: Sequence[Row] = ()
+) -> str:
     """Return the page with the model's limits, the tables, and the overlays of the first inputs."""
     spec, rows = predictor.spec, [row for _, row in results]
     done = [(job, row) for job, row in results if not row["error"]]
@@ -43,6 +45,8 @@ def report_page(predictor: Predictor, results: Sequence[tuple[Job, Row]], plots:
         if any(row.get(UNLIKE_COLUMN) for _, row in shown):
             legend += html.swatch(_STRIPES, "unlike the training data")
         parts.append(f"<h2>Images</h2><p>{note}{legend}</p><div class=images>{''.join(figures)}</div>")
+    if leaves:
+        parts += ["<h2>Leaves</h2>", html.table(leaves, LEAF_TABLE)]
     if plots:
         parts += ["<h2>Plots</h2>", html.table([row for rows in plots.rows.values() for row in rows], "plots.csv")]
     return html.page(predictor.name, [*parts, *_model_section(spec)])
@@ -79,21 +83,28 @@ def _figures(job: Job, row: Row, spec: ModelSpec, plots: PlotTable | None) -> It
     caption = f"{job.name}: {row['label']}" if row.get("label") else job.name
     yield html.figure(source, caption, wide=bool(job.raster))
     if plots and job.raster:
-        yield _plot_map(job, spec, plots, source)
+        yield from _plot_maps(job, spec, plots, source)
 
 
-def _plot_map(job: Job, spec: ModelSpec, plots: PlotTable, source: str) -> str:
-    """Return a map that colours each plot by its cover of the last weed or disease, or else of the last other class."""
+def _plot_maps(job: Job, spec: ModelSpec, plots: PlotTable, source: str) -> Iterator[str]:
+    """Yield a map of the cover in each plot, and one for each index that the user asked for.
+
+    The cover is that of the last weed or disease, or else of the last other class.
+    """
+    from agrizoo.fields.indices import FORMULAS
     from agrizoo.fields.plot_maps import plot_map
 
     assert job.raster
     roles = dict(zip(spec.classes, class_roles(spec.classes, spec.cover_of or ()), strict=True))
     name = max(reversed(roles), key=lambda name: (roles[name] is Role.PROBLEM, roles[name] is not Role.BACKGROUND))
-    grid, covers = job.raster.grid, [row[f"{name}_percent"] for row in plots.rows[job.name]]
-    names = [plots.name_of(index) for index in range(len(covers))]
-    return plot_map(
-        source, grid.shape, plots.features.in_pixels(grid), names, covers, f"Per cent of {name} in each plot"
-    )
+    maps = [(f"{name}_percent", f"Per cent of {name} in each plot", "{:.1f}")]
+    maps += [
+        (f"{each}_mean", f"Mean {each} of the plants, {FORMULAS[each].formula}", "{:.3f}") for each in plots.indices
+    ]
+    grid, rows = job.raster.grid, plots.rows[job.name]
+    outlines, names = plots.features.in_pixels(grid), list(map(plots.name_of, range(len(rows))))
+    for column, caption, style in maps:
+        yield plot_map(source, grid.shape, outlines, names, [row[column] for row in rows], caption, style)
 
 
 def _model_section(spec: ModelSpec) -> list[str]:

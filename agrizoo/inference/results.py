@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,15 @@ from numpy.typing import NDArray
 from agrizoo.errors import UsageError
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import Mask, count_values
+
+
+class Leaf(NamedTuple):
+    """One leaf of a photo: the middle of its bounding box, its area in pixels, and its severity from 0 to 1."""
+
+    x: int
+    y: int
+    pixels: int
+    severity: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +34,8 @@ class Segmentation:
     """For each class that is a part of another class, that other class, as in {"lesion": "leaf"}."""
     unlike: float = 0.0
     """The fraction of a raster's data that is 255 in the mask because it is unlike the training data."""
+    leaves: tuple[Leaf, ...] = ()
+    """For a leaf model, each leaf of a photo in reading order, with `x`, `y`, `pixels` and its own `severity`."""
     _compute_probabilities: Callable[[Mask], NDArray[np.float32]] | None = field(default=None, repr=False)
 
     @cached_property

@@ -1,21 +1,22 @@
-"""The columns and rows of `results.csv` and `plots.csv`."""
+"""The columns and rows of `results.csv`, `plots.csv` and `leaves.csv`."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.signatures import is_signed
-from agrizoo.inference.results import Classification, cover_of_counts, severity_of_cover
+from agrizoo.inference.leaves import is_leaf_model
+from agrizoo.inference.results import Classification, Leaf, cover_of_counts, severity_of_cover
 from agrizoo.spec import ModelSpec
 
 type Row = dict[str, Any]
-TABLE, PLOT_TABLE, REPORT = "results.csv", "plots.csv", "report.html"
+TABLE, PLOT_TABLE, LEAF_TABLE, REPORT = "results.csv", "plots.csv", "leaves.csv", "report.html"
 FIRST_COLUMNS = ("file", "output", "error")
 PLOT_COLUMNS = ("file", "feature")
-UNLIKE_COLUMN = "unlike_percent"
+UNLIKE_COLUMN, LEAVES_COLUMN = "unlike_percent", "leaves"
 
 
 def is_result(path: Path) -> bool:
@@ -32,6 +33,8 @@ def empty_row(spec: ModelSpec, with_areas: bool, checked: bool = False) -> Row:
     if spec.task == "classification":
         return dict.fromkeys(["label", "score"])
     columns = [*(f"{name}_percent" for name in spec.classes), *_severity_columns(spec.cover_of or {}).values()]
+    if is_leaf_model(spec):
+        columns.append(LEAVES_COLUMN)
     if with_areas:
         columns += [f"{name}_m2" for name in spec.classes]
     if with_areas and checked:
@@ -53,6 +56,16 @@ def cover_row(spec: ModelSpec, counts: Array, areas: Array | None = None) -> Row
     if row and areas is not None:
         row |= {f"{name}_m2": area for name, area in zip(spec.classes, areas.tolist(), strict=False)}
     return row
+
+
+def leaf_rows(spec: ModelSpec, leaves: Sequence[Leaf]) -> list[Row]:
+    """Return the rows of one photo in `leaves.csv`, without the column `file`."""
+    columns = _severity_columns(spec.cover_of or {})
+    return [
+        {"leaf": number, "x": leaf.x, "y": leaf.y, "pixels": leaf.pixels}
+        | {columns[part]: None if math.isnan(fraction) else 100 * fraction for part, fraction in leaf.severity.items()}
+        for number, leaf in enumerate(leaves, 1)
+    ]
 
 
 def class_row(result: Classification) -> Row:

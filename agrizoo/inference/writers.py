@@ -16,6 +16,7 @@ from agrizoo.bands import GRAY, RGB
 from agrizoo.errors import AgrizooError
 from agrizoo.imagery.colours import Colour, class_colours
 from agrizoo.imagery.image import Array, Grid, Valid
+from agrizoo.imagery.leaves import draw_numbers
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.render import as_photo, display_white, mask_image, overlay, write_jpeg, write_png
 from agrizoo.imagery.signatures import PROBABILITIES_SUFFIX
@@ -23,8 +24,9 @@ from agrizoo.imagery.windows import Tile, Window, spans
 from agrizoo.inference.checks import ModelInput
 from agrizoo.inference.cluster import Cluster
 from agrizoo.inference.jobs import Job
+from agrizoo.inference.leaves import is_leaf_model
 from agrizoo.inference.predictor import Predictor
-from agrizoo.inference.tables import UNLIKE_COLUMN, Row, class_row, cover_row
+from agrizoo.inference.tables import LEAF_TABLE, LEAVES_COLUMN, UNLIKE_COLUMN, Row, class_row, cover_row, leaf_rows
 from agrizoo.inference.tiled import Prediction, TiledPredictor
 from agrizoo.inference.unlike import UnlikeGround
 from agrizoo.log import log
@@ -40,6 +42,7 @@ def run_job(
     """Write a job's files and return its row, or return a row with its `error`.
 
     A raster's rows of tiles run on the `cluster`, if there is one. `show` is called with the fraction that is done.
+    For a leaf model, the row also holds the photo's rows of `leaves.csv`, under that name.
     """
     try:
         image = predictor.open(job.raster or job.path)
@@ -70,12 +73,18 @@ def colours_of(spec: ModelSpec) -> dict[int, Colour]:
 def _write_photo_mask(
     predictor: Predictor, image: ModelInput, mask_path: Path, overlay_path: Path, probabilities_path: Path | None = None
 ) -> Row:
-    mask, colours = predictor.segment(image).mask, colours_of(predictor.spec)
-    write_jpeg(overlay(as_photo(image.read()), mask, colours), overlay_path)
+    result, colours = predictor.segment(image), colours_of(predictor.spec)
+    mask, photo = result.mask, overlay(as_photo(image.read()), result.mask, colours)
+    if len(result.leaves) > 1:
+        draw_numbers(photo, [(leaf.x, leaf.y) for leaf in result.leaves])
+    write_jpeg(photo, overlay_path)
     write_png(mask_image(mask, colours), mask_path, predictor.spec.classes)
     if probabilities_path:
         _write_probabilities(probabilities_path, predictor, image, mask.__getitem__)
-    return {"output": str(mask_path)} | cover_row(predictor.spec, count_values(mask))
+    row = {"output": str(mask_path)} | cover_row(predictor.spec, count_values(mask))
+    if is_leaf_model(predictor.spec):
+        row |= {LEAVES_COLUMN: len(result.leaves), LEAF_TABLE: leaf_rows(predictor.spec, result.leaves)}
+    return row
 
 
 def _write_probabilities(

@@ -21,10 +21,9 @@ from agrizoo.evaluation.seen import Fingerprints
 from agrizoo.fields.areas import PixelAreas
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import count_values, resize_mask
-from agrizoo.imagery.preprocess import PreparedImage, prepare, resampled, with_longer_side
+from agrizoo.imagery.preprocess import PreparedImage, is_reflectance, prepare, resampled, with_longer_side
 from agrizoo.imagery.sources import ImageSource, open_image
 from agrizoo.imagery.windows import FULL_WINDOW, Shape
-from agrizoo.inference.checks import is_reflectance
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.training.recipe import Recipe
 

@@ -16,10 +16,9 @@ from agrizoo.datasets.shapes import Annotations
 from agrizoo.datasets.splits import TrainValSplit
 from agrizoo.errors import DatasetError, ImageError, UsageError
 from agrizoo.imagery.masks import count_values
-from agrizoo.imagery.preprocess import prepare
+from agrizoo.imagery.preprocess import is_reflectance, prepare
 from agrizoo.imagery.sources import find_images, find_raster, open_image
 from agrizoo.imagery.windows import equal_blocks, full_window, overlaps
-from agrizoo.inference.checks import is_reflectance
 from agrizoo.spec import NODATA
 from agrizoo.training.options import Options
 from agrizoo.training.undrawn import Sample
