@@ -6,7 +6,7 @@ import pytest
 @pytest.mark.parametrize(
     ("command", "option"),
     [
-        ("prescribe m.tif --class 1 --rate 100 --class 2 --rate=250 --cell 2 --unit L/ha --out a.shp", "--rate"),
+        ("prescribe m.tif --class 1 --rate 100 --cell 3 --cell=2 --unit L/ha --out a.shp", "--cell"),
         ("predict threshold.exg a.tif --plots a.gpkg --plots b.gpkg --polygons --polygons --out out", "--plots"),
         ("plots --corners 0,0 -1,0 --corners -1,1 0,1 --rows 1 --columns 1 --out a.shp", "--corners"),
         ("train scoutnet data --out a --out b", "--out"),

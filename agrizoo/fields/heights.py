@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from affine import Affine
-from PIL import Image, ImageColor
+from PIL import Image
 
 from agrizoo.errors import ImageError, UsageError, require_choice
 from agrizoo.fields.plot_heights import Heights, PlotHeight, heights_of_plots
 from agrizoo.fields.plot_labels import PlotLabels
-from agrizoo.fields.plot_maps import RAMP, plot_map
+from agrizoo.fields.plot_maps import RAMP, plot_map, ramp_colours
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery import html
 from agrizoo.imagery.image import Array
@@ -84,9 +84,7 @@ def _report(
     surface: Path, ground: str, heights: Heights, outlines: Array, labels: PlotLabels, rows: list[dict[str, Any]]
 ) -> str:
     top = max(0.05, float(np.nanpercentile(heights.preview, 99.5)))
-    fractions, stops = heights.preview / top, np.linspace(0, 1, len(RAMP))
-    bands = [np.interp(fractions, stops, band) for band in np.transpose([ImageColor.getrgb(each) for each in RAMP])]
-    source = html.data_url(Image.fromarray(np.nan_to_num(np.dstack(bands), nan=255).astype(np.uint8)))
+    source, stops = html.data_url(Image.fromarray(ramp_colours(heights.preview / top))), np.linspace(0, 1, len(RAMP))
     legend = "".join(html.swatch(colour, f"{stop * top:.2f} m") for colour, stop in zip(RAMP, stops, strict=True))
     in_region = transformed(outlines, Affine.translation(-heights.region[1].start, -heights.region[0].start))
     names, values = list(map(labels.name_of, range(len(rows)))), [plot.height_p95_m for plot in heights.plots]

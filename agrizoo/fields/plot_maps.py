@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from html import escape
 
+import numpy as np
 import shapely
+from PIL import ImageColor
 
 from agrizoo.imagery.html import swatch
 from agrizoo.imagery.image import Array
@@ -11,6 +13,12 @@ from agrizoo.imagery.windows import Shape
 
 MAX_MAPPED, MAX_NAMED = 20_000, 150
 RAMP = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")  # viridis
+
+
+def ramp_colours(fractions: Array) -> Array:
+    """Return the 8-bit colour of each value from 0 to 1, along a new last axis. NaN is white."""
+    stops, bands = np.linspace(0, 1, len(RAMP)), np.transpose([ImageColor.getrgb(colour) for colour in RAMP])
+    return np.nan_to_num(np.stack([np.interp(fractions, stops, band) for band in bands], -1), nan=255).astype(np.uint8)
 
 
 def plot_map(

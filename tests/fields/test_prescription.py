@@ -61,7 +61,7 @@ def test_from_an_orthomosaic_to_both_maps(cli, tmp_path):
     ],
 )
 def test_the_threshold_and_the_buffer(options, boxes, tmp_path, monkeypatch):
-    monkeypatch.setattr("agrizoo.fields.prescription.BLOCK", 70)
+    monkeypatch.setattr("agrizoo.fields.cells.BLOCK", 70)
     agrizoo.prescribe(write_raster(tmp_path / "a.tif", WEEDS, **ON), "1", tmp_path / "rx.shp", **RATE, **options)
     assert same(treated(tmp_path / "rx.shp"), *boxes)
 
