@@ -104,6 +104,10 @@ def compare(
 
     if leaves_out and set(new) != set(blocks):
         warnings.append("The scores leave out the images, or parts of them, that any of the models was trained on.")
+    warnings += _unequal_starts(specs)
+    for title, each in tallies.items():
+        which = f"A run of {title}" if len(each) > 1 else title
+        warnings += [f"{which}: {warning}" for warning in next((run.warnings for run in each if run.warnings), [])]
     if (units := document["groups"] or document["images"]) < FEW_UNITS:
         warnings.append(f"The intervals are rough: they rest on {units} {'groups' if groups else 'images'}.")
     for warning in (warnings := list(dict.fromkeys(warnings))):
@@ -191,6 +195,19 @@ def _cautions(title: str, spec: ModelSpec, dataset: str, split: str, has_seen: b
         yield f"{title} was trained on a dataset called {dataset}, so its score may be too high."
     if split in ("val", EVERYTHING) and (spec.training or {}).get("chosen_on") == dataset:
         yield f"The weights of {title} were chosen on val, so its score is a little too high."
+
+
+def _unequal_starts(specs: Mapping[str, Sequence[ModelSpec]]) -> Iterator[str]:
+    """Yield a warning if some runs started from pretrained weights, and others from random ones."""
+    ahead, behind = (
+        [title for title, each in specs.items() if any((spec.training or {}).get("start") == start for spec in each)]
+        for start in ("pretrained", "random")
+    )
+    if ahead and behind:
+        yield (
+            f"{', '.join(ahead)} started from pretrained weights, and {', '.join(behind)} from random ones. "
+            "So the scores do not show which architecture is better."
+        )
 
 
 def _costs(model: ModelLike, spec: ModelSpec, seconds: float | None, settings: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from agrizoo.datasets.examples import Example
 from agrizoo.datasets.labels import Labels
 from agrizoo.datasets.split_files import example_name
+from agrizoo.evaluation.cautions import cautions
 from agrizoo.evaluation.metrics import confusion, upscaling_scores
 from agrizoo.evaluation.scoring import score
 from agrizoo.imagery.preprocess import PreparedImage
@@ -30,6 +31,8 @@ class Tally:
     classes: tuple[str, ...]
     images: dict[str, Counts] = field(default_factory=dict)
     """The keys are from `example_name`."""
+    warnings: list[str] = field(default_factory=list)
+    """The reasons that `eval` would give to distrust the run."""
 
 
 def take_tally(predictor: Predictor, examples: Sequence[Example], labels: Labels, data: Path) -> Tally:
@@ -49,7 +52,7 @@ def take_tally(predictor: Predictor, examples: Sequence[Example], labels: Labels
             counts = Counts([upscaling_scores(upscaled, original, image.bands, spec.scale)["psnr"]], [1])
         tally.images[example_name(example, data)] = counts
 
-    score(predictor, examples, labels, add)
+    tally.warnings.extend(cautions(score(predictor, examples, labels, add)))
     return tally
 
 

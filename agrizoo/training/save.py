@@ -54,6 +54,7 @@ def save_run(run: Run, result: FitResult) -> None:
     flags = run.options.as_flags() | {"folds": run.fold.total if run.fold else None}
     record = {
         "command": provenance.command(run.initial.name, dataset.name, flags),
+        "start": "pretrained" if run.initial.pretrained else "random",
         "recipe": recipe,
         "minutes": round(result.budget.elapsed() / 60, 1),
         "device": device,

@@ -75,6 +75,17 @@ def test_folds_are_joined_and_each_image_is_scored_by_the_run_that_did_not_see_i
     assert "too high" in agrizoo.compare([one], tmp_path / "set", "all", **QUICK)["warnings"][0]
 
 
+def test_unequal_starts_and_a_model_that_guesses_are_named(data, tmp_path):
+    agrizoo.register_model("linear")(lambda in_chans, num_classes: torch.nn.Conv2d(in_chans, num_classes, 1))
+    recipe = {"steps": 1, "crop": 32, "batch_size": 1}
+    fresh = agrizoo.train("linear", data, tmp_path / "fresh", recipe=recipe)
+    tuned = agrizoo.train(fresh, data, tmp_path / "tuned", recipe=recipe)
+    fresh.module.bias.data[0] = 100
+    warnings = " ".join(agrizoo.compare({"a": fresh, "b": tuned}, data, **QUICK)["warnings"])
+    assert "b started from pretrained weights, and a from random" in warnings
+    assert "a: The model is no better than guessing" in warnings
+
+
 def test_copies_of_an_image_in_one_group_do_not_narrow_the_interval(data, tmp_path):
     shutil.copytree(data, tmp_path / "set")
     for path in list(tmp_path.glob("set/val/*/*.png")):
