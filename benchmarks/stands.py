@@ -3,11 +3,13 @@
 python benchmarks/stands.py angles ORTHO ANGLE SPACING   # a weed-free field with known rows, and turned copies
 python benchmarks/stands.py none IMAGE_OR_FOLDER...      # images without rows
 python benchmarks/stands.py weeds DATA [--cut 0.1]       # WeedMap tiles: NIR, green and red, with crop and weed masks
+python benchmarks/stands.py plots ORTHO ROWS COLUMNS     # the plants in each equal part of an orthomosaic
 python benchmarks/stands.py counts DATA --model RUN      # photos with a YOLO box on each plant
 python benchmarks/stands.py large [--side 20000]         # a drawn field at 1 cm; it needs Linux
 """
 
 import argparse
+import csv
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -87,6 +89,18 @@ def weeds(args: argparse.Namespace, folder: Path) -> None:
     print(f"F1 of the mask itself, as plant: {2 * counts[1:, 1:].sum() / (counts[1:].sum() + counts[:, 1:].sum()):.3f}")
 
 
+def plots(args: argparse.Namespace, folder: Path) -> None:
+    path, rows, columns = args.inputs[0], int(args.inputs[1]), int(args.inputs[2])
+    with rasterio.open(path) as source:
+        (left, bottom, right, top), crs = source.bounds, source.crs.to_wkt()
+    corners = [(left, top), (right, top), (right, bottom), (left, bottom)]
+    agrizoo.lay_out_plots(corners, rows, columns, folder / "plots.gpkg", crs=crs)
+    [mask] = agrizoo.predict(args.model, path, folder / "masks")
+    [row] = agrizoo.count_plants(mask["output"], folder / "out", plots=folder / "plots.gpkg")
+    with (folder / "out/plots.csv").open(encoding="utf-8-sig") as table:
+        print(f"{row['plants']} plants. From the north-west:", *(plot["plants"] for plot in csv.DictReader(table)))
+
+
 def counts(args: argparse.Namespace, folder: Path) -> None:
     split = Path(args.inputs[0], args.split)
     predicted = agrizoo.predict(args.model, split / "images", folder / "masks")
@@ -131,7 +145,7 @@ def large(args: argparse.Namespace, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (angles, none, weeds, counts, large)}
+    benchmarks = {each.__name__: each for each in (angles, none, weeds, plots, counts, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=benchmarks)
     parser.add_argument("inputs", nargs="*")

@@ -30,6 +30,8 @@ MARK_HEIGHT = 0.5
 """The same for a model that marks centres. Its marks all have one size, so a small one shows that it was unsure."""
 NECK = 0.95
 """Between two close plants, the surface must fall below this fraction of the lower peak."""
+EDGE_DEPTH = 0.9
+"""A peak on the edge of the data counts if the next cell inwards is at least this fraction as far from the soil."""
 DISTINCT = 0.78
 """A plant is distinct from its nearest neighbour if the neck is at most this fraction as wide as the plants."""
 MIN_DISTINCT, MAX_AREA = 0.7, 3
@@ -47,9 +49,13 @@ class Peaks(NamedTuple):
 
 
 class CentreFinder:
-    """Finds plants of about this `width`, in the units of the mask's pixel."""
+    """Finds plants of about this `width`, in the units of the mask's pixel.
 
-    def __init__(self, mask: PlantMask, width: float, min_height: float = MIN_HEIGHT) -> None:
+    With `is_marks`, the mask has a small disc on the centre of each plant, from a model that was trained to count.
+    """
+
+    def __init__(self, mask: PlantMask, width: float, is_marks: bool = False) -> None:
+        self._is_marks, min_height = is_marks, MARK_HEIGHT if is_marks else MIN_HEIGHT
         self._mask, pixels = mask, width / math.sqrt(math.prod(mask.pixel))
         self._step = power_of_two_above(pixels / MIN_CELLS / 2)
         self._width = max(3, pixels / self._step)
@@ -74,7 +80,7 @@ class CentreFinder:
     def _peaks_in(self, windows: list[Window], min_height: float) -> Iterator[Peaks]:
         def find(item: tuple[Window, Cover]) -> Peaks:
             window, cover = item
-            peaks = _peaks(cover, self._width, min_height)
+            peaks = _peaks(cover, self._width, min_height, self._is_marks)
             cells = peaks.points + [span.start - self._margin for span in window]
             inside = ((cells >= [span.start for span in window]) & (cells < [span.stop for span in window])).all(1)
             return Peaks((cells[inside] + 0.5) * self._step, peaks.heights[inside], peaks.is_distinct[inside])
@@ -83,7 +89,7 @@ class CentreFinder:
         return in_parallel(find, covers, WORKERS)
 
 
-def _peaks(cover: Cover, width: float, min_height: float) -> Peaks:
+def _peaks(cover: Cover, width: float, min_height: float, is_marks: bool) -> Peaks:
     """Return the peaks in a window, with their points in cells. `width` is in cells."""
     valid = cover.valid > 0.5
     if not cover.plant.any():
@@ -96,8 +102,9 @@ def _peaks(cover: Cover, width: float, min_height: float) -> Peaks:
         surface *= valid
     points = np.argwhere((surface >= _extreme(surface, np.maximum, True)) & (surface > max(min_height, 1e-3)))
     points = points[depth[tuple(points.T)] < 255 * limit]  # Three times a plant's width is grass or a tree.
-    if has_edge:  # A peak on the edge belongs to a plant whose centre is outside.
-        points = points[_extreme(valid, np.minimum, True)[tuple(points.T)]]
+    if has_edge and not is_marks:  # A plant that gets thinner from the edge inwards has its centre outside.
+        inside, at = _extreme(valid, np.minimum, True), tuple(points.T)
+        points = points[_extreme(depth * inside, np.maximum, True)[at] >= EDGE_DEPTH * depth[at]]
     points = points[_unsuppressed(points, surface, width)]
     heights = surface[tuple(points.T)]
     is_distinct = np.ones(len(points), bool)

@@ -79,6 +79,18 @@ class PlantMask:
             )
         return Cover(plant / np.float32(255), valid / np.float32(255))
 
+    def cover_round(self, points: Array, side: float) -> Array:
+        """Return the plant cover in a square round each point. `side` is in the units of `pixel`."""
+        pixels, cover = side / math.sqrt(math.prod(self.pixel)), np.zeros(len(points))
+        step = power_of_two_above(pixels / 4)
+        cells, margin = points / step, math.ceil(pixels / step)
+        nine = (np.indices((3, 3)).reshape(2, 9, 1) - 1) * pixels / step / 3
+        for window, members in zip(*by_block(cells, self.cells(step), BLOCK // 4), strict=True):
+            rows, columns = outer = grown(window, margin)
+            places = (cells[members] - (rows.start, columns.start)).T[:, None] + nine
+            cover[members] = self.cover(outer, step).plant[tuple(places.astype(int))].mean(0)
+        return cover
+
     def cells(self, step: int) -> Shape:
         """Return the shape of the mask after it is reduced by `step`."""
         return math.ceil(self.shape[0] / step), math.ceil(self.shape[1] / step)
@@ -143,6 +155,16 @@ def grown(window: Window, margin: int) -> Window:
     """Return a window with a margin on every side."""
     rows, columns = (slice(span.start - margin, span.stop + margin) for span in window)
     return rows, columns
+
+
+def by_block(points: Array, shape: Shape, side: int) -> tuple[list[Window], list[Array]]:
+    """Return the blocks of an image that hold any of these points, and the indices of the points in each."""
+    windows = list(blocks(full_window(shape), side))
+    row, column = (points // side).astype(int).T
+    numbers = row * math.ceil(shape[1] / side) + column
+    order = np.argsort(numbers, kind="stable")
+    occupied, starts = np.unique(numbers[order], return_index=True)
+    return [windows[number] for number in occupied], np.split(order, starts)[1:]
 
 
 def _starts(length: int, side: int) -> list[int]:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from agrizoo.errors import ImageError
-from agrizoo.fields.plant_centres import MARK_HEIGHT, MIN_HEIGHT, CentreFinder
+from agrizoo.fields.plant_centres import CentreFinder
 from agrizoo.fields.plant_files import PlantFile
 from agrizoo.fields.plant_mask import PlantMask
+from agrizoo.fields.plant_rows import find_stand
 from agrizoo.fields.plant_width import typical_width
 from agrizoo.fields.row_lines import RowTracer
 from agrizoo.fields.row_waves import survey
-from agrizoo.fields.stand import Stand, find_stand
+from agrizoo.fields.stand import Stand
 from agrizoo.imagery.colours import Role, class_roles
 from agrizoo.imagery.masks import CENTRE_SUFFIX
 from agrizoo.imagery.windows import full_window
@@ -49,14 +50,16 @@ def find_plants(path: Path, file: PlantFile, given: Lengths) -> tuple[Stand, flo
         mask = _without_grass(path, tracer, given.size)
     if (width := given.size or typical_width(mask)) is None:
         return Stand(nothing, nothing, mask.pixel), None
-    finder = CentreFinder(mask, width, MARK_HEIGHT if is_marks else MIN_HEIGHT)
+    finder = CentreFinder(mask, width, is_marks)
     if finder.is_closed and not (given.size or is_marks):
         raise ImageError(
             f"{path}: its plants have grown together, so they cannot be counted. Use an earlier flight, train a model "
             "on a box or point for each plant, or pass --size with the width of one plant to count all the same."
         )
     points = finder.centres()
-    return find_stand(tracer, points, given.plant_spacing) if tracer else Stand(points, nothing, mask.pixel), width
+    if tracer is None:
+        return Stand(points, nothing, mask.pixel), width
+    return find_stand(tracer, points, width, given.plant_spacing), width
 
 
 def _require_sensible(path: Path, file: PlantFile, given: Lengths) -> None:

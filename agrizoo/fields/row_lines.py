@@ -29,6 +29,8 @@ MIN_CORRELATION = 0.6
 """Where there are rows, they explain most of the variation in cover that has their spacing, in any direction."""
 MIN_ENERGY = 0.015
 """The faintest rows, as a fraction of the typical energy in their block. The filter reaches past the end of a row."""
+MIN_AREA = 12
+"""The smallest patch of rows, in square spacings. Grass can look like rows by chance, but only in a small patch."""
 NO_ROWS = -1
 
 
@@ -166,7 +168,9 @@ class RowTracer:
         has_rows &= self._mean(cover.plant, 2) < MAX_COVER * self._mean(cover.valid, 2)
         if (planted := energy[has_rows & (cover.plant > 0)]).size:
             has_rows &= energy > MIN_ENERGY * np.median(planted)
-        choice[~has_rows] = NO_ROWS
+        patches, _ = ndimage.label(has_rows)
+        is_small = np.bincount(patches.ravel()) * math.prod(self._cell) < MIN_AREA * spacing**2
+        choice[~has_rows | is_small[patches]] = NO_ROWS
         inner = np.s_[self._margin : -self._margin, self._margin : -self._margin]
         weights = [float(cover.plant[inner][choice[inner] == index].sum()) for index in range(len(waves))]
         return RowLines(waves, choice, shift, weights, cells, self.step, self.mask.pixel)

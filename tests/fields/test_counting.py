@@ -56,6 +56,32 @@ def test_a_stand_has_its_density_doubles_and_misses_and_a_point_on_each_plant(tm
     assert "197 plants" in (tmp_path / "out/report.html").read_text()
 
 
+def test_weeds_that_outnumber_the_crop_are_not_counted_between_its_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    weeds = [(40 * row + 20 + rng.uniform(10, 30), 14 + 13 * place) for row in range(9) for place in range(30)]
+    row = count(tmp_path, discs(SHAPE, [(x, y + x % 11 - 5) for x, y in sown()], 5) | discs(SHAPE, weeds, 2.5))
+    assert (row["plants"], row["misses"], row["between_rows"] > 200) == (200, 0, True)
+
+
+def test_each_line_of_a_twin_row_has_its_own_misses(tmp_path):
+    plants = [(x + side, y + side + x % 11 - 5) for x, y in sown() for side in (-5, 5) if (x + side, y) != (105, 120)]
+    row = count(tmp_path, discs(SHAPE, plants, 3))
+    assert (row["plants"], row["doubles"], row["misses"]) == (399, 0, 1)
+    assert (row["plant_spacing_m"], row["plants_per_ha"]) == pytest.approx((0.4, 399 / 64e-4), rel=0.02)
+
+
+def test_a_plant_that_is_hidden_between_its_neighbours_is_counted_and_is_no_miss(tmp_path):
+    values = discs(SHAPE, sown(missing=[(2, 5), (6, 10)]), 7)
+    values[100:140, 94:106] = 1
+    row = count(tmp_path, values)
+    assert (row["plants"], row["misses"]) == (199, 1)
+
+
+def test_a_plant_on_the_edge_counts_if_its_centre_is_inside():
+    inside = [(x, y) for x in range(30, 400, 40) for y in (3, 60, 120)]
+    assert len(centres(discs(SHAPE, inside + [(x, 423) for x in range(30, 400, 40)], 10))) == 30
+
+
 def test_an_alley_is_no_gap(tmp_path):
     alley = [(row, plant) for row in range(10) for plant in (9, 10, 11)]
     row = count(tmp_path, discs(SHAPE, sown(missing=[*alley, (0, 3)]), 4))
@@ -122,10 +148,10 @@ def test_a_closed_crop_is_refused(tmp_path, values):
     assert count(tmp_path, values, size=0.3)["error"] is None
 
 
-def test_a_grass_verge_does_not_stop_the_count_and_adds_at_most_its_edge(tmp_path):
+def test_a_grass_verge_does_not_stop_the_count_and_adds_nothing_to_it(tmp_path):
     grass = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(SHAPE[0], 250)), 5) > -0.04
     row = count(tmp_path, np.hstack([discs(SHAPE, sown(), 4), np.zeros((SHAPE[0], 100)), grass]))
-    assert (row["misses"], 200 <= row["plants"] <= 210) == (0, True)
+    assert (row["misses"], row["plants"]) == (0, 200)
 
 
 @pytest.mark.parametrize("lengths", [{"size": 0.01}, {"size": 20}, {"plant_spacing": 1e-9}, {"spacing": 75}])
