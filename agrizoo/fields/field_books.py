@@ -62,6 +62,8 @@ def join_field_book(table: Table, path: Path, id_column: str | None) -> Table:
 
 def _take_plot_numbers(table: Table, cells: list[str], path: Path) -> None:
     """Give the plots the book's own numbers, because yields and scores are later joined by those."""
+    if all(re.fullmatch(r"[0-9]+\.0", cell) for cell in cells):  # as pandas writes whole numbers
+        cells = [cell.removesuffix(".0") for cell in cells]
     if cells == list(map(str, table["plot"])):
         return
     if len(set(cells) - set(_BLANK)) < len(cells):

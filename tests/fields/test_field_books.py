@@ -59,3 +59,7 @@ def test_positions_that_do_not_fit_are_refused_although_the_plot_numbers_do(tmp_
         join(tmp_path, "Plot,Range,Row", lambda n, r, c: (n, c, r))
     with pytest.raises(UsageError, match="lacks 3 plots"):
         join(tmp_path, "Plot,Range,Row", lambda n, r, c: (n, r, c), SOWN[3:])
+
+
+def test_whole_plot_numbers_may_be_written_with_a_point(tmp_path):
+    assert join(tmp_path, "Plot,Range,Row", lambda n, r, c: (f"{n}.0", r, c))["plot"] == [1, 2, 3, 6, 5, 4]
