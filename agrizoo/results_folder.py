@@ -16,9 +16,8 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
-
 from agrizoo.errors import OutputError
+from agrizoo.folder_lock import locked
 from agrizoo.log import log
 from agrizoo.manifest import File, Finished, Manifest, Row, Rows, Source, file_checksum
 from agrizoo.text import csv_text
@@ -33,7 +32,7 @@ from agrizoo.writing import (
     write_text,
 )
 
-LOCK, UNLISTED_FOLDER = ".agrizoo-lock", "from-0.1"
+UNLISTED_FOLDER = "from-0.1"
 
 type Inputs = tuple[Path, ...]
 """The input files that a result is made from."""
@@ -72,13 +71,7 @@ class ResultsFolder:
     def __enter__(self) -> Self:
         require_writable(self.path)
         with ExitStack() as stack, as_output_errors(self.path):
-            lock = FileLock(self.path / LOCK)
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                log.warning("Waiting for another run that writes in %s.", self.path)
-                lock.acquire()
-            stack.callback(lock.release)
+            stack.enter_context(locked(self.path))
             self._manifest = Manifest(self.path)
             self._exits = stack.pop_all()
         self._by_stem: dict[str, set[str]] = defaultdict(set)
@@ -210,6 +203,8 @@ class ResultsFolder:
             for inputs, each in rows.items()
             if inputs not in failed
         ]
+        for report in self._reports():
+            self._remove_summary(report)
         self._write_earlier_table(name, {record.source for record in records})
         self._manifest.add(*records)
         self._index_rows(records)
@@ -217,7 +212,7 @@ class ResultsFolder:
         self._outdated_tables.discard(name)
 
     def write_summary(self, name: str, text: str) -> None:
-        """Write a report, or any other text about the whole run. It is removed when a result is replaced."""
+        """Write a report, or any other text about the whole run, after the tables. It is removed when they change."""
         self._write_summary(name, lambda path: write_text(path, text))
 
     def _write_earlier_table(self, name: str, current: Collection[Source]) -> None:
@@ -255,13 +250,16 @@ class ResultsFolder:
         tables = {table for table, _ in outdated}
         names = {*tables, *map(earlier_table, tables)}
         if owners:
-            names |= {name for name in self._by_stem[""] if not name.endswith(".csv")}
+            names |= self._reports()
         if any(map(self._is_unlisted, paths)):
             names |= self._unlisted_summaries
         for name in names:
             self._remove_summary(name)
         self._outdated_tables |= tables
         self._manifest.add(*(Rows(table, each, []) for table, each in outdated))
+
+    def _reports(self) -> set[str]:
+        return {name for name in self._by_stem[""] if not name.endswith(".csv")}
 
     def _place(self, checksums: Mapping[Path, str], source: Source, stem: str) -> list[File]:
         """Rename drafts, and return their final records. They are listed first, so that a kill leaves none unknown."""

@@ -2,13 +2,14 @@
 
 import csv
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from agrizoo.errors import OutputError
 from agrizoo.results_folder import ResultsFolder, with_suffixes
-from agrizoo.writing import new_files
+from agrizoo.writing import file_state, new_files
 
 OUT, MAY, JUNE = Path("out"), Path("may/a.tif"), Path("june/a.tif")
 
@@ -79,6 +80,14 @@ def test_an_edited_table_is_kept_and_a_table_of_the_users_is_not_touched():
         run(MAY, "1", command="rows")
 
 
+def test_a_report_never_outlives_the_table_that_it_shows():
+    for figure in (1, 2):
+        with ResultsFolder(OUT, "height") as folder:
+            folder.write_table("plots.csv", {(MAY,): [{"figure": figure}]})
+            assert not contents()
+            folder.write_summary("report.html", str(figure))
+
+
 def test_a_project_can_be_moved(tmp_path, monkeypatch):
     Path("first").mkdir()
     monkeypatch.chdir("first")
@@ -91,7 +100,7 @@ def test_a_project_can_be_moved(tmp_path, monkeypatch):
 
 def test_a_second_run_waits_for_the_first(monkeypatch):
     waiting, second = threading.Event(), threading.Thread(target=run, args=(JUNE, "2"))
-    monkeypatch.setattr("agrizoo.results_folder.log.warning", lambda *_: waiting.set())
+    monkeypatch.setattr("agrizoo.folder_lock.log.warning", lambda *_: waiting.set())
     with ResultsFolder(OUT, "count") as folder:
         second.start()
         assert waiting.wait(30) and not contents()
@@ -99,6 +108,22 @@ def test_a_second_run_waits_for_the_first(monkeypatch):
         folder.commit(OUT / "a", [OUT / "a.tif"], [MAY])
     second.join()
     assert contents() == {"a.tif": "1", "a-2.tif": "2", "a-2.gpkg": "2"}
+
+
+def test_a_second_run_does_not_wait_for_ever_for_one_that_does_nothing(monkeypatch):
+    monkeypatch.setattr("agrizoo.folder_lock.PATIENCE_SECONDS", 0.01)
+    with ResultsFolder(OUT, "count"), ThreadPoolExecutor() as pool, pytest.raises(OutputError, match="suspended"):
+        pool.submit(run, JUNE, "2").result()
+    run(JUNE, "2")
+    assert figures() == {"june": "2"}
+
+
+def test_a_run_that_works_shows_it(monkeypatch):
+    monkeypatch.setattr("agrizoo.folder_lock.HEARTBEAT_SECONDS", 0.001)
+    monkeypatch.setattr("agrizoo.folder_lock.MIN_CPU_SECONDS", 0)
+    with ResultsFolder(OUT, "count"):
+        before = file_state(OUT)
+        assert any(file_state(OUT) != before for _ in range(10**6))
 
 
 def write_new(text, request):

@@ -128,7 +128,8 @@ class _PairedFolder:
 
     @cached_property
     def masks(self) -> list[Path]:
-        found = [path for path in find_images(self.split.labels) if not label_studio.is_exported_mask(path)]
+        in_folder = find_images(self.split.labels, masks=True)
+        found = [path for path in in_folder if not label_studio.is_exported_mask(path)]
         beside_images = self.split.labels == self.split.images
         return [path for path in found if not beside_images or MASK_SUFFIX.search(path.stem)]
 

@@ -73,7 +73,7 @@ def find_splits(root: Path) -> dict[str, Split]:
 def _with_images(splits: list[tuple[str, Split]]) -> list[tuple[str, Split]]:
     kept = []
     for name, split in splits:
-        if find_images(split.images) or find_images(split.labels):
+        if find_images(split.images) or find_images(split.labels, masks=True):
             kept.append((name, split))
         else:
             log.info("%s holds no images, so it is not a split.", split.images)

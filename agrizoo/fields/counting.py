@@ -96,7 +96,8 @@ def count_plants(
         if len(failed) < len(rows) or not folder.has_figures(TABLE):
             folder.write_table(TABLE, rows, failed)
             if labels:
-                folder.write_table(PLOT_TABLE, {key: labels.cells(each) for key, each in plot_rows.items()}, failed)
+                cells = {(*inputs, labels.path): labels.cells(each) for inputs, each in plot_rows.items()}
+                folder.write_table(PLOT_TABLE, cells, [(*inputs, labels.path) for inputs in failed])
             folder.write_summary(
                 REPORT, report_page(results, figures, [r for each in plot_rows.values() for r in each])
             )

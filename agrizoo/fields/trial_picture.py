@@ -67,7 +67,7 @@ def _reduced(source: ImageSource, window: Window) -> Image.Image:
     shape = window_shape(window)
     small = with_longer_side(shape, min(SIDE, max(shape)))
     photo, white = Image.new("RGB", small[::-1]), display_white(source.sample)
-    with small_cache(), source.reader() as read:
+    with small_cache(), source.reader(overviews=True) as read:
         for block in equal_blocks(window, max(shape) if source.striped else BLOCK):
             (top, bottom), (left, right) = (
                 (span.start * new // old, span.stop * new // old)

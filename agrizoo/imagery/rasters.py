@@ -139,7 +139,7 @@ def _add_pages(path: Path, dataset: Any, first: RawImage) -> RawImage:
 
 @contextmanager
 def window_reader(
-    path: Path, driver: str, meanings: tuple[str, ...]
+    path: Path, driver: str, meanings: tuple[str, ...], overviews: bool = False
 ) -> Iterator[Callable[[Window, Shape | None], RawImage]]:
     """Open a file, and yield a function that reads a window of it. Any failure is an ImageError.
 
@@ -152,7 +152,8 @@ def window_reader(
 
     with ExitStack() as stack:
         with decoding(str(path)):
-            dataset = stack.enter_context(open_dataset(path, driver, **_without_stale_overviews(path, driver)))
+            options = {} if overviews else _without_stale_overviews(path, driver)
+            dataset = stack.enter_context(open_dataset(path, driver, **options))
         yield read
 
 

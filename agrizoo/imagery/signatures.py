@@ -1,5 +1,6 @@
 """Recognise the files that agrizoo wrote, so that a search does not take them for inputs."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,7 @@ from agrizoo.manifest import MANIFEST, Manifest
 HEADER_BYTES = 1024
 """The comment of a PNG or JPEG file that agrizoo wrote is within this many bytes of its start."""
 PROBABILITIES_SUFFIX = ".probabilities.tif"
-_ABOUT_MASKS = (".overlay.jpg", ".preview.jpg", PROBABILITIES_SUFFIX)
+_ABOUT_MASKS = (".overlay.jpg", ".preview.jpg", ".plants.jpg", PROBABILITIES_SUFFIX)
 _PNG_COLOUR_TYPE, _PNG_PALETTE = 25, b"\x03"
 
 
@@ -46,19 +47,36 @@ def without_results(paths: list[Path], out: Path | None = None) -> list[Path]:
 
     If there is nothing else, the user means the results: upscaled images are then kept, unless they are inside `out`.
     """
-    real, listed = cache(Path.resolve), cache(_listed_files)
+    real, is_listed = cache(Path.resolve), _manifest_lookup()
+    if others := [path for path in paths if not (is_listed(path) or is_signed(path))]:
+        return others
+    return [path for path in paths if not (out and real(path.parent).is_relative_to(real(out))) and _is_image(path)]
 
-    def is_result(path: Path) -> bool:
-        folder = real(path.parent)
-        return any(folder / path.name in files for files in lists_above(folder)) or is_signed(path)
+
+def without_masks(paths: list[Path]) -> list[Path]:
+    """Remove the masks that a results folder lists. Upscaled images stay."""
+    is_listed = _manifest_lookup()
+    return [path for path in paths if not is_listed(path) or _is_image(path)]
+
+
+def is_about_a_mask(path: Path) -> bool:
+    """Return whether agrizoo wrote a file to go with a mask, such as its overlay. No command takes it as an input."""
+    return path.name.endswith(_ABOUT_MASKS) and is_signed(path)
+
+
+def _manifest_lookup() -> Callable[[Path], bool]:
+    """Return a function that says whether the manifest of any folder above a file lists it."""
+    real, listed = cache(Path.resolve), cache(_listed_files)
 
     @cache
     def lists_above(folder: Path) -> list[set[Path]]:
         return list(filter(None, map(listed, (folder, *folder.parents))))
 
-    if others := [path for path in paths if not is_result(path)]:
-        return others
-    return [path for path in paths if not (out and real(path.parent).is_relative_to(real(out))) and _is_image(path)]
+    def is_listed(path: Path) -> bool:
+        folder = real(path.parent)
+        return any(folder / path.name in files for files in lists_above(folder))
+
+    return is_listed
 
 
 def _listed_files(folder: Path) -> set[Path]:

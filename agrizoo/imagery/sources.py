@@ -26,6 +26,7 @@ from agrizoo.imagery.image import (
 )
 from agrizoo.imagery.photos import apply_profile, decoding, from_pillow, open_photo, orientation
 from agrizoo.imagery.sidecars import TIFF_MAGIC, placing_files
+from agrizoo.imagery.signatures import is_about_a_mask, without_masks
 from agrizoo.imagery.vrt import read_vrt
 from agrizoo.imagery.windows import Shape, Window, full_window
 from agrizoo.log import log
@@ -106,8 +107,11 @@ class ImageSource:
             return read(window or full_window(self.shape), shape)
 
     @contextmanager
-    def reader(self) -> Iterator[Reader]:
-        """Yield a function that reads windows. Use it in one thread only."""
+    def reader(self, overviews: bool = False) -> Iterator[Reader]:
+        """Yield a function that reads windows. Use it in one thread only.
+
+        `overviews` makes a reduced window faster to read, but they can be outdated, so use them only for a picture.
+        """
         if self.raster is None:
             yield lambda window, shape=None: self.sample.crop(window)
             return
@@ -116,7 +120,7 @@ class ImageSource:
         raster = self.raster
         with ExitStack() as stack:
             readers = [
-                stack.enter_context(rasters.window_reader(path, raster.driver, self.layout.names))
+                stack.enter_context(rasters.window_reader(path, raster.driver, self.layout.names, overviews))
                 for path in raster.files
             ]
 
@@ -320,12 +324,13 @@ def stack_bands(parts: Sequence[RasterFiles]) -> RasterFiles:
     return replace(stacked, striped=any(part.striped for part in parts))
 
 
-def find_images(folder: Path) -> list[Path]:
-    """Return the images under a folder.
+def find_images(folder: Path, masks: bool = False) -> list[Path]:
+    """Return the images under a folder. The masks that `predict` wrote are among them only with `masks`.
 
     A camera's raw file is skipped if its JPEG is beside it, and a VRT if the files that it joins are found too.
     """
     found = _without_repeating_vrts(find_files(folder, _SUFFIXES))
+    found = found if masks else without_masks(found)
     raw = {path for path in found if path.suffix.lower() in RAW_SUFFIXES}
     developed = {path.with_suffix("") for path in found if path not in raw} if raw else set()
     return [path for path in found if path not in raw or path.with_suffix("") not in developed]
@@ -345,7 +350,7 @@ def _without_repeating_vrts(found: list[Path]) -> list[Path]:
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """Return the sorted files under a folder that have one of the suffixes, in any letter case.
 
-    Hidden files and model folders are skipped, and each linked folder is searched once.
+    Hidden files, model folders and agrizoo's overlays are skipped, and each linked folder is searched once.
     """
     found: list[Path] = []
     seen = set()
@@ -361,5 +366,5 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
         paths = (Path(parent, name) for name in files if not name.startswith("."))
-        found += (path for path in paths if path.suffix.lower() in suffixes)
+        found += (path for path in paths if path.suffix.lower() in suffixes and not is_about_a_mask(path))
     return sorted(found)

@@ -85,7 +85,7 @@ def find_jobs(
     by_path: dict[str, Found] = {}
     for given in inputs:
         if given.is_dir():
-            images = find_images(given)
+            images = find_images(given, masks=True)
             found = [(path, path.relative_to(given)) for path in without_results(images, out)]
             cause = "it holds only the results of earlier runs" if images else "it holds no images"
         else:

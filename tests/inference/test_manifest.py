@@ -149,6 +149,15 @@ def test_results_anywhere_among_the_inputs_are_not_inputs():
         agrizoo.predict("threshold.exg", "out", "again")
 
 
+def test_results_in_a_labelled_folder_are_not_its_images_but_may_be_its_masks():
+    Path("set/images").mkdir(parents=True)
+    shutil.copy("in/a.png", "set/images")
+    for out in ("set/masks", "set/images/results"):
+        agrizoo.predict("threshold.exg", "set/images", out, engine="torch", probabilities=True)
+    assert agrizoo.evaluate("threshold.exg", "set", engine="torch")["confusion"] == [[384, 0], [0, 384]]
+    assert [Path(row["file"]).name for row in agrizoo.count_plants("set/masks", "counts", size=16)] == ["a.png"]
+
+
 def test_a_folder_of_upscaled_images_is_an_input():
     agrizoo.predict(agrizoo.srcnn(), "in", "large", engine="torch")
     rows = agrizoo.predict("threshold.exg", "large", "out", engine="torch")
