@@ -20,7 +20,7 @@ from agrizoo.training.fit import FitResult
 from agrizoo.training.monitor import best_point
 from agrizoo.training.prepare import Run
 from agrizoo.weights.save import round_for_storage, save_model, to_bytes
-from agrizoo.writing import is_partial, write_csv, write_json, write_text
+from agrizoo.writing import is_partial, write_csv, write_json
 
 MIN_SCORED = 32
 """A timed run scores at least this many examples, and one of each class, even if its time has run out."""
@@ -75,7 +75,7 @@ def save_run(run: Run, result: FitResult) -> None:
         domain=domain,
         seen=run.validation.seen,
     )
-    write_text(run.out / "curves.csv", csv_text([dict.fromkeys(curve[-1]) | point for point in curve]))
+    write_csv(run.out / "curves.csv", csv_text([dict.fromkeys(curve[-1]) | point for point in curve]))
     provenance.write_curves(run.out / "curves.png", curve, metric, best_step)
     write_csv(run.out / SPLIT_FILE, run.split)
     write_json(run.out / "recipe.json", recipe)
