@@ -2,7 +2,7 @@
 
 python benchmarks/future_work.py train DATA OUT [RUN ...] [--steps N]
 python benchmarks/future_work.py table DATA OUT
-python benchmarks/future_work.py speed DATA OUT
+python benchmarks/future_work.py costs [--speed]
 
 DATA holds beet_weeds and rice_diseases. `train` makes all the runs, or those named, and resumes if it is run again.
 """
@@ -14,10 +14,12 @@ from statistics import fmean, stdev
 from typing import Any
 
 import agrizoo
+from agrizoo.training.pruning import prune
 from agrizoo.weights.complexity import count_macs
 
 INPUTS = Path(__file__).parent.parent / "model_cards" / "inputs"
 FEHRNET = "fehrnet.rice_diseases"
+PRUNED = (FEHRNET, "reslmffnet.soy_weeds", "scoutnet.soy_weeds")
 SEEDS = range(3)
 BEET = {"scratch": True, "bands": "nir,green,red", "recipe": {"steps": 1500, "dropout": True}}
 LITE = {"recipe": INPUTS / "rice_diseases-lite.recipe.json", "about": INPUTS / "rice_diseases.about.json"}
@@ -78,26 +80,37 @@ def table(data: Path, out: Path) -> None:
     print(f"\nMean IoU of each seed: without CBAM {plain}, with CBAM {cbam}")
 
 
-def speed(out: Path) -> None:
-    models = [out / "plain-0", out / "cbam-0", FEHRNET, out / "lite", out / "pruned"]
-    for result in agrizoo.benchmark([str(model) for model in models])["results"]:
-        print(f"{result['model']}: {result['fps']:.1f} images a second, {result['engine']}, {result['precision']}")
+def costs(timed: bool) -> None:
+    """Print each network's size and speed. They do not depend on its weights, so no run is needed."""
+    lite = agrizoo.create_model("fehrnet_lite", classes=agrizoo.create_model(FEHRNET).spec.classes)
+    models = {"fehrnet_lite": lite, "reslmffnet, CBAM": agrizoo.create_model("reslmffnet", num_classes=3, cbam=True)}
+    for name in PRUNED:
+        smaller = agrizoo.create_model(name)
+        prune(smaller, 0.5)
+        models |= {name: agrizoo.create_model(name), f"{name}, pruned": smaller}
+    results = agrizoo.benchmark(list(models.values()), seconds=2 if timed else None)["results"]
+    for name, row in zip(models, results, strict=True):
+        speed = f", {row['fps']:.1f} images a second in {row['engine']}, {row['precision']}" if row["fps"] else ""
+        print(f"{name}: {row['params']:,} parameters, {row['gmacs']:.3f} GMACs{speed} {row['error'] or ''}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("stage", choices=["train", "table", "speed"])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("runs", nargs="*", choices=RUNS)
-    parser.add_argument("--steps", type=int, help="a shorter length, to try the script")
+    stages = parser.add_subparsers(dest="stage", required=True)
+    training, scoring = stages.add_parser("train"), stages.add_parser("table")
+    for stage in (training, scoring):
+        stage.add_argument("data", type=Path)
+        stage.add_argument("out", type=Path)
+    training.add_argument("runs", nargs="*", choices=RUNS)
+    training.add_argument("--steps", type=int, help="a shorter length, to try the script")
+    stages.add_parser("costs").add_argument("--speed", action="store_true", help="also time each network")
     args = parser.parse_args()
     if args.stage == "train":
         train(args.data, args.out, args.runs, args.steps)
     elif args.stage == "table":
         table(args.data, args.out)
     else:
-        speed(args.out)
+        costs(args.speed)
 
 
 if __name__ == "__main__":
