@@ -27,6 +27,7 @@ SHORTER = {
     r"^(agrizoo bench .*)": r"\1 --seconds 0",
     r"(train \S+ \S+ --out \S+)(?!.*--recipe)(?= )": r"\1 --recipe small.json",
     "--recipe ulku": "--recipe small-ulku.json",
+    r"^(agrizoo eval my-model .*)": r"\1 --engine torch",
 }
 """Substitutions that make each command end within seconds."""
 ELSEWHERE = ("python3 -m venv", "python3 scripts/check.py")

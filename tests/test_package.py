@@ -5,6 +5,7 @@ import sys
 import zipfile
 
 import pytest
+import yaml
 from PIL import Image
 
 import agrizoo
@@ -105,3 +106,8 @@ def test_info_lists_layers(cli):
 def test_names_print_where_the_terminal_lacks_their_letters(python, tmp_path):
     agrizoo.save_model(agrizoo.create_model("threshold", classes=["soil", "雑草"]), tmp_path / "model")
     assert "soil, \\u96d1\\u8349" in python("-m", "agrizoo", "info", "model", env={"PYTHONIOENCODING": "cp1252"})
+
+
+def test_the_citation_is_for_this_version(root):
+    citation = yaml.safe_load((root / "CITATION.cff").read_text("utf-8"))
+    assert (citation["cff-version"], citation["version"]) == ("1.2.0", agrizoo.__version__)

@@ -86,3 +86,9 @@ def test_without_val_a_part_is_held_out_and_the_other_tasks_work(tmp_path):
     assert train[0][0].shape == (3, 224, 224) and train[0][1].dtype == torch.int64
     low, high = agrizoo.create_dataset(agrizoo.srcnn(scale=2), tmp_path, "val")[0]
     assert (low.shape, high.shape) == ((3, 20, 25), (3, 40, 50))
+
+
+def test_the_manuals_loop_has_fifteen_lines(root):
+    """test_docs.py runs it, and scores the model that it saves."""
+    loop = (root / "docs/own-loop.md").read_text("utf-8").split("```")[1].removeprefix("python")
+    assert len(loop.strip().splitlines()) <= 15 and "optimiser.step()" in loop
