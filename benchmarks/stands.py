@@ -26,7 +26,7 @@ from agrizoo.imagery.demo_field import draw_field
 from agrizoo.log import quiet
 
 TURNS = (0, 10, 25, 45, 70, 90, 130, 160)
-SPRAYING = {"cell": 1, "rate": 150, "unit": "L/ha", "unseen": "treat"}
+SPRAYING = {"cell": 1, "rate": 150, "unit": "L/ha"}
 """The options of the README's example."""
 
 

@@ -87,6 +87,16 @@ def test_plants_where_there_are_no_rows_are_unknown(tmp_path, other):
     assert (classes[values == 0] == SOIL).all()
 
 
+def test_a_spray_map_treats_unknown_plants_as_unseen_ground(tmp_path):
+    values = stripes(SHAPE, 0, 20) | discs(SHAPE, [(70, 75)], 3)
+    values[:, 200:300], values[:, 300:] = 0, 1
+    rows, options = split(tmp_path, values)[0]["files"][0], {"cell": 1, "rate": 150, "unit": "L/ha"}
+    treated = agrizoo.prescribe(rows, "weed", tmp_path / "all.shp", **options)
+    skipped = agrizoo.prescribe(rows, "weed", tmp_path / "weeds.shp", unseen="skip", **options)
+    areas = treated["treated_m2"], treated["treated_as_unseen_m2"], skipped["treated_m2"]
+    assert areas == pytest.approx((13, 12, 1), rel=0.01)
+
+
 def test_plants_that_bridge_two_wide_rows_are_not_called_crop(tmp_path):
     _, classes = split(tmp_path, stripes(SHAPE, 0, 30, 0.6) | discs(SHAPE, [(195, 150)], 25))
     assert classes[150, 195] in (WEED, UNKNOWN)
