@@ -26,6 +26,7 @@ SHORTER = {
     r"^python -m agrizoo.bench": "agrizoo bench",
     r"--all\b": "threshold",
     r"^(agrizoo bench .*)": r"\1 --seconds 0",
+    r"^(agrizoo compare .*)": r"\1 --no-speed",
     r"(train \S+ \S+ --out \S+)(?!.*--recipe)(?= )": r"\1 --recipe small.json",
     "--recipe ulku": "--recipe small-ulku.json",
     r"^(agrizoo eval my-model .*)": r"\1 --engine torch",
