@@ -30,6 +30,8 @@ from agrizoo.writing import write_json
 WGS84 = "EPSG:4326"
 MAX_FEATURES = 1_000_000
 MAX_ZIPPED_LAYERS = 20
+FEW_POINTS = 40
+"""A polygon with more points is filled faster by GDAL."""
 _JSON, _XML = rb"(\xef\xbb\xbf)?\s*\{(?!.*gdal_streamed_alg)", rb"(?!.*<OGR).*<kml"
 _HEADERS = {".geojson": _JSON, ".json": _JSON, ".gpkg": b"SQLite format 3", ".shp": b"\0\0\x27\x0a", ".kml": _XML}
 """How each format starts. GDAL chooses a driver by the contents, and some drivers can read other files or hosts."""
@@ -300,4 +302,20 @@ def covered(polygon: Any, window: Window, to_polygon: Affine | None = None, **op
     transform = to_polygon @ transform if to_polygon else transform
     if polygon.is_empty:
         return np.zeros(shape, bool)
+    is_one_ring = isinstance(polygon, shapely.Polygon) and not shapely.get_num_interior_rings(polygon)
+    if is_one_ring and shapely.get_num_coordinates(polygon) <= FEW_POINTS and not options:
+        x, y = ~transform @ tuple(shapely.get_coordinates(polygon).T)
+        return _inside_ring(x, y, shape)
     return rasterize([polygon], shape, transform=transform, dtype=np.uint8, **options).view(bool)
+
+
+def _inside_ring(x: Array, y: Array, shape: Shape) -> Array:
+    """Fill a closed ring row by row, as GDAL does. For a plot, GDAL takes far longer to start than this takes."""
+    centres = np.arange(shape[0]) + 0.5
+    is_above = y <= centres[:, None]
+    rows, edges = np.nonzero(is_above[:, :-1] != is_above[:, 1:])
+    crossings = x[edges] + (centres[rows] - y[edges]) * np.diff(x)[edges] / np.diff(y)[edges]
+    # Each row has an even number of crossings, so the runs between them are outside and inside in turn.
+    ends = np.sort(rows * shape[1] + np.floor(crossings + 0.5).clip(0, shape[1]).astype(int))
+    lengths = np.diff(np.concatenate([[0], ends, [math.prod(shape)]]))
+    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(shape)
