@@ -77,7 +77,8 @@ def machine_grid(rate_map: RateMap, usual_limit: int, name: str) -> RateGrid:
     cells = math.prod(side / rate_map.cell for side in rate_map.sides)
     if cells > MAX_PIXELS:
         raise UsageError(f"{name}: its grid would exceed the limit of {MAX_PIXELS:,} cells. Choose a larger --cell.")
-    per_cell = max(1, min(PIXELS_PER_CELL, math.floor(math.sqrt(usual_limit / cells))))
+    fewest = 2 if 4 * cells <= MAX_PIXELS else 1
+    per_cell = max(fewest, min(PIXELS_PER_CELL, math.floor(math.sqrt(usual_limit / cells))))
     metres = rate_map.cell / per_cell
     if per_cell < PIXELS_PER_CELL:
         log.warning(

@@ -81,6 +81,14 @@ def test_the_task_has_the_unit_and_the_boundary_and_nothing_outside_it(rate, uni
     assert [(ring.type.value, len(ring.points)) for ring in field.polygons[0].line_strings] == [("1", 5), ("2", 5)]
 
 
+def test_a_map_with_many_cells_gets_a_coarser_grid_with_the_same_product(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("agrizoo.fields.isoxml.MAX_GRID_CELLS", 100)
+    mask = write_raster(tmp_path / "a.tif", MASK, **grid(width=0.5))
+    agrizoo.prescribe(mask, "1", tmp_path / "rx.zip", cell=2, rate=1, unit="L/ha", format="isoxml")
+    assert np.count_nonzero(read_back(tmp_path / "rx.zip")[1]) == pytest.approx(np.sum(MASK == 1) / 4, rel=0.01)
+    assert "Edges move by up to 0.5 m" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(("rate", "unit"), [(1, "oz/ac"), (15, "g/ha"), (3e5, "L/ha")])
 def test_a_rate_that_isoxml_would_change_is_refused(rate, unit, tmp_path):
     with pytest.raises(UsageError, match="ISOXML"):
