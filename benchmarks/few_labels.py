@@ -14,6 +14,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -24,6 +25,7 @@ from unittest.mock import patch
 import numpy as np
 import rasterio
 import shapely
+import torch
 from matplotlib.figure import Figure
 from PIL import Image
 from rasterio.features import shapes
@@ -37,7 +39,9 @@ from agrizoo.evaluation.report import write_figure
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.vectors import Features, write_features
 from agrizoo.log import quiet
+from agrizoo.models.classification.dinov2 import DinoV2
 from agrizoo.spec import NODATA
+from agrizoo.store.folder import checksum
 from agrizoo.text import aligned
 from agrizoo.training.options import Options
 from agrizoo.training.prepare import prepare_run
@@ -47,8 +51,8 @@ METHODS = {"default": "agrizoo train", "plain": "plain fine-tuning, equal time",
 MAIZE_IMAGES = (7, 11, 12)
 """The last image of each of the three flights in which there are weeds."""
 BEAN_IMAGES, BEAN_MOSAIC = (13, 40, 66), (10, 30, 50, 70)
-DISC_RADIUS = 4
-PHOTOS_PER_CLASS, DISCS_PER_CLASS = (1, 2, 5, 10, 20), (2, 10, 30)
+DRAWS, DISC_RADIUS = 5, 4
+PHOTOS_PER_CLASS, DISCS_PER_CLASS = (1, 2, 5, 10), (2, 10, 30)
 FOREST_PIXELS, FOREST_STRIDE = 50_000, 3
 
 
@@ -71,9 +75,9 @@ def rice_diseases(root: Path, _: Path) -> Iterator[Task]:
     yield Task(root / "rice_diseases", True, root / "rice_diseases")
 
 
-def bean_diseases(root: Path, work: Path, photos: int, draws: int) -> Iterator[Task]:
+def bean_diseases(root: Path, work: Path, photos: int) -> Iterator[Task]:
     """Draw photos of each class. One more serves as the run's own `val`, so that no method holds any out."""
-    for draw in range(draws):
+    for draw in range(DRAWS):
         rng = np.random.default_rng(draw)
         for folder in sorted((root / "bean_diseases/train").iterdir()):
             files = sorted(folder.iterdir())
@@ -153,44 +157,61 @@ type Row = Callable[[Path, Path], Iterator[Task]]
 ROWS: dict[str, Row] = {
     "five_crops": five_crops,
     "rice_diseases": rice_diseases,
-    "bean_diseases-5": partial(bean_diseases, photos=5, draws=5),
+    "bean_diseases-5": partial(bean_diseases, photos=5),
     "maize_drone": maize_drone,
     "bean_weeds": bean_weeds,
     "maize_discs-10": partial(maize_drone, discs=10),
     "raster-all": partial(bean_raster, every=1),
     "raster-third": partial(bean_raster, every=3),
 }
-CURVES: dict[str, Row] = {
-    **{f"bean_diseases-{count}": partial(bean_diseases, photos=count, draws=2) for count in PHOTOS_PER_CLASS},
+_CURVES: dict[str, Row] = {
+    **{f"bean_diseases-{count}": partial(bean_diseases, photos=count) for count in PHOTOS_PER_CLASS},
     **{f"maize_discs-{count}": partial(maize_drone, discs=count) for count in DISCS_PER_CLASS},
 }
+CURVES = {name: row for name, row in _CURVES.items() if name not in ROWS}
 OTHER_ROWS: dict[str, Row] = {"maize_without_last_flight": partial(maize_drone, chosen=(3, 7, 11))}
 
 
-def train(task: Task, out: Path, cpu_seconds: float | None) -> dict[str, float]:
+class RememberedFeatures:
+    """Computes DINOv2's features of each photo once, so that folds and draws are cheap. It counts the time saved."""
+
+    def __init__(self) -> None:
+        self._compute, self.saved_seconds = DinoV2.features, 0.0
+        self._known: dict[str, tuple[torch.Tensor, float]] = {}
+
+    def __call__(self, model: DinoV2, batch: torch.Tensor) -> torch.Tensor:
+        keys = [checksum(image.numpy().tobytes()) for image in batch]
+        self.saved_seconds += sum(self._known[key][1] for key in keys if key in self._known)
+        if new := [index for index, key in enumerate(keys) if key not in self._known]:
+            start = time.process_time()
+            features = self._compute(model, batch[new])
+            seconds = (time.process_time() - start) / len(new)
+            self._known |= {keys[index]: (each, seconds) for index, each in zip(new, features, strict=True)}
+        return torch.stack([self._known[key][0] for key in keys])
+
+
+def train(task: Task, out: Path, cpu_seconds: float | None, features: RememberedFeatures) -> dict[str, float]:
     """Run the default command, or with `cpu_seconds` plain fine-tuning on a clock that counts CPU time."""
     is_default = cpu_seconds is None
     name = ("dinov2" if is_default else "resnet18.imagenet") if task.is_classification else "scoutnet"
-    options = Options(labels=task.labels)
+    options = Options(labels=task.labels, device="cpu")
     if cpu_seconds:
-        options = Options(labels=task.labels, recipe={"compile": False}, minutes=cpu_seconds / 60)
+        options = replace(options, recipe={"compile": False}, minutes=cpu_seconds / 60)
     clock = time if is_default else SimpleNamespace(monotonic=time.process_time)
-    wall, cpu = time.monotonic(), time.process_time()
-    with patch("agrizoo.training.budget.time", clock), patch("agrizoo.training.prepare.time", clock):
+    wall, cpu, features.saved_seconds = time.monotonic(), time.process_time(), 0
+    with (
+        patch("agrizoo.training.budget.time", clock),
+        patch("agrizoo.training.prepare.time", clock),
+        patch.object(DinoV2, "features", lambda model, batch: features(model, batch)),
+    ):
         model = finish_run(prepare_run(name, task.data, out, options, task.fold))
-    times = {"CPU seconds": time.process_time() - cpu, "seconds": time.monotonic() - wall}
-    scores = json.loads((out / "scores.json").read_text("utf-8"))
-    if task.scored and not (is_default and task.scored == task.data):
-        scores = agrizoo.evaluate(model, task.scored, check=False, engine="torch", precision=_precision(task))
+        times = {"CPU seconds": time.process_time() - cpu + features.saved_seconds}
+        if not features.saved_seconds:
+            times["seconds"] = time.monotonic() - wall
+        scores = json.loads((out / "scores.json").read_text("utf-8"))
+        if task.scored and not (is_default and task.scored == task.data):
+            scores = agrizoo.evaluate(model, task.scored, check=False, device="cpu", engine="torch")
     return _headline(scores) | times
-
-
-def _precision(task: Task) -> str:
-    """Return the precision in which `predict` would run a classifier here. A segmenter is fast in float32."""
-    import torch
-
-    has_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16")
-    return "bfloat16" if task.is_classification and has_bfloat16 else "float32"
 
 
 def _headline(scores: dict[str, Any]) -> dict[str, float]:
@@ -221,7 +242,9 @@ def forest(task: Task) -> dict[str, float]:
     return _headline(segmentation_scores(counts, ("soil", "crop", "weed"))) | times
 
 
-def measure(row: Row, method: str, root: Path, cpu_seconds: float | None) -> dict[str, float] | None:
+def measure(
+    row: Row, method: str, root: Path, cpu_seconds: float | None, features: RememberedFeatures
+) -> dict[str, float] | None:
     """Return the mean of a row's runs, or None if the method is not for this row."""
     results = []
     with tempfile.TemporaryDirectory() as folder:
@@ -229,8 +252,9 @@ def measure(row: Row, method: str, root: Path, cpu_seconds: float | None) -> dic
         for number, task in enumerate(row(root, work)):
             if (method != "default" and task.labels) or (method == "forest" and task.is_classification):
                 return None
-            results.append(forest(task) if method == "forest" else train(task, Path(folder, str(number)), cpu_seconds))
-    return {key: round(fmean(result[key] for result in results), 3) for key in results[0]}
+            out = Path(folder, str(number))
+            results.append(forest(task) if method == "forest" else train(task, out, cpu_seconds, features))
+    return {key: round(fmean(result[key] for result in results if key in result), 3) for key in results[0]}
 
 
 def plot(results: dict[str, dict[str, dict[str, float]]], path: Path) -> None:
@@ -263,13 +287,13 @@ def main() -> None:
     parser.add_argument("--rows", nargs="*", choices=[*rows, "curves"], default=list(ROWS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--plot", type=Path)
-    options = parser.parse_args()
+    options, features = parser.parse_args(), RememberedFeatures()
     results = json.loads(options.results.read_text("utf-8")) if options.results.exists() else {}
-    for name in (each for row in options.rows for each in (CURVES.keys() - ROWS if row == "curves" else [row])):
+    for name in (each for row in options.rows for each in (CURVES if row == "curves" else [row])):
         for method in options.methods:
             cpu_seconds = results[name]["default"]["CPU seconds"] if method == "plain" else None
             with quiet():
-                result = measure(rows[name], method, options.datasets, cpu_seconds)
+                result = measure(rows[name], method, options.datasets, cpu_seconds, features)
             if result:
                 results.setdefault(name, {})[method] = result
                 options.results.write_text(json.dumps(results, indent=1), "utf-8")

@@ -11,8 +11,9 @@ from agrizoo.datasets.examples import Example
 from agrizoo.datasets.shapes import Annotations, LabelledShape
 from agrizoo.errors import ImageError, suggest
 from agrizoo.imagery.sources import find_raster, read_image
-from agrizoo.imagery.vectors import read_polygons, window_of
+from agrizoo.imagery.vectors import Features, is_kml, read_layers, read_polygons, window_of
 from agrizoo.imagery.windows import Window, full_window
+from agrizoo.log import log
 from agrizoo.spec import numbered_classes
 
 _CLASS_FIELDS = ("class", "classname", "class_name", "label", "category", "class_id", "classvalue")
@@ -24,9 +25,9 @@ def example(raster: Path, file: Path, class_field: str | None) -> Example:
     if not (found := find_raster(raster)):
         read_image(raster)  # If the file is damaged, this raises the more useful error.
         raise ImageError(f"{raster}: it has no CRS, so the labels cannot be placed on it. Georeference it first.")
-    grid, features = found.grid, read_polygons(file)
-    in_pixels = features.in_pixels(grid)
-    names = _classes(file, features.attributes, class_field, len(in_pixels))
+    grid, layers = found.grid, _label_layers(file, class_field)
+    in_pixels = np.concatenate([layer.in_pixels(grid) for layer in layers])
+    names = [name for layer in layers for name in _classes(file, layer.attributes, class_field, len(layer.geometries))]
     inside = shapely.intersects(in_pixels, shapely.box(0, 0, *grid.shape[::-1]))
     if (shapely.get_dimensions(in_pixels[inside]) < 2).any():  # Points and lines are samples of the whole raster.
         extent: Window | None = full_window(grid.shape)
@@ -37,6 +38,22 @@ def example(raster: Path, file: Path, class_field: str | None) -> Example:
         raise ImageError(f"{file}: none of its {kind} lies on {raster.name}. Check the CRS of both.")
     shapes = [LabelledShape(names[index], in_pixels[index]) for index in np.flatnonzero(inside)]
     return Example(raster, Annotations(file, sorted({shape.name for shape in shapes}), shapes, extent=extent))
+
+
+def _label_layers(file: Path, class_field: str | None) -> list[Features]:
+    """Return the only layer, or else all that have the class attribute. A GIS keeps points and lines in two layers."""
+    if is_kml(file):  # Its pins are notes, and its folders are all one layer.
+        return [read_polygons(file)]
+    layers = read_layers(file)
+    if not layers:
+        raise ImageError(f"{file}: it has no shapes. Draw some, and save the edits of the layer.")
+    if len(layers) == 1:
+        return list(layers.values())
+    fields = {class_field.lower()} if class_field else set(_CLASS_FIELDS)
+    labelled = {name: layer for name, layer in layers.items() if fields & set(map(str.lower, layer.attributes))}
+    if labelled:
+        log.info("%s: the labels are those of the layers %s.", file, ", ".join(labelled))
+    return list(labelled.values()) or [read_polygons(file)]
 
 
 def _classes(file: Path, attributes: Mapping[str, list[Any]], field: str | None, count: int) -> list[str]:

@@ -131,8 +131,8 @@ class DomainCheck:
     def refusal(self, subject: str) -> UnlikeTrainingDataError:
         """Return the error for a subject such as `a.jpg: it`."""
         return UnlikeTrainingDataError(
-            f"{subject} is unlike the training data of {self._name}, so the result could be wrong. Fine-tune the "
-            "model on a few labelled images like it, or pass --no-check (check=False in Python)."
+            f"{subject} is unlike the training data of {self._name}, so the result could be wrong. Train a model "
+            "on a few labels of your own (see docs/own-field.md), or pass --no-check (check=False in Python)."
         )
 
     def _median_distance(self, image: PreparedImage, windows: list[Window]) -> float:

@@ -29,6 +29,8 @@ MANY_SPARSE_IMAGES = 100
 MIN_IMAGES_TO_SCORE = 7
 """Of fewer photos, one alone would be held out. Its score would say little, and the model needs them all."""
 FEW_PHOTOS_TO_CLASSIFY = 500
+MANY_PHOTOS, SMALL_SIDE = 1000, 168
+"""Of more photos than this, DINOv2 sees each at a smaller size, which takes about half the time."""
 _STEP_OPTIONS = ("epochs", "lr", "batch_size", "keep_best", "degrade", "prune", "teacher")
 """The options that only a run of gradient steps can follow."""
 
@@ -87,6 +89,9 @@ class _Chooser:
             flag = step_option.replace("_", "-")
             raise UsageError(f"The recipe {FEW_LABELS} fits a classifier's head in one step. Leave out --{flag}.")
         self._announce(f"{len(examples)} labelled images", "a new head on frozen features")
+        if len(examples) > MANY_PHOTOS and "crop" not in stated.keys:
+            log.info("To save time, the model sees each image at %d px. A recipe's crop changes that.", SMALL_SIDE)
+            stated = stated.overridden({"crop": SMALL_SIDE})
         split = self._split() if self._has_split else TrainValSplit(self.found.name, examples, [], "")
         return Method(stated, split, self._scan(split.train + split.val), self._unlabelled(split, []))
 

@@ -19,7 +19,11 @@ PAPERS = {
     "ji_yang": {"classification": ["ji_yang"], "superres": ["ji_yang", "ji_yang_superres"]},
 }
 """The files of each paper's recipe, for each task that it has. A later file changes an earlier one."""
-_NAMED = {FEW_LABELS: {task: [f"{FEW_LABELS}_{task}"] for task in ("segmentation", "classification")}} | PAPERS
+_FEW_LABELS_FILES = {
+    "segmentation": ["few_labels_segmentation"],
+    "classification": ["classification", "few_labels_classification"],
+}
+_NAMED = {FEW_LABELS: _FEW_LABELS_FILES} | PAPERS
 
 # msgspec checks these limits when `read_recipe` builds a recipe.
 type _Fraction = Annotated[float, Meta(ge=0, le=1)]

@@ -34,7 +34,7 @@ VIEW_BUDGET, MAX_VIEWS = 500, 4
 BATCH_SIZE = 8
 FOLDS = 5
 MIN_SCORED_PER_CLASS = 3
-PENALTY = 0.15
+PENALTY = 0.5
 """The ridge penalty, as a fraction of the mean squared length of an image's features."""
 LAST_TOKEN_EMPHASIS = 2.0
 """The last class token says most about what a photo shows, and the other features about its details."""
