@@ -26,7 +26,7 @@ SMOOTHING, MIN_APART = 0.2, 0.55
 """The standard deviation of the smoothing, and the least distance between two centres, in plant widths."""
 MIN_HEIGHT = 0.2
 """A peak is a speck if it is lower than this fraction of a typical plant's."""
-MARK_HEIGHT = 0.5
+MARK_HEIGHT = 0.35
 """The same for a model that marks centres. Its marks all have one size, so a small one shows that it was unsure."""
 NECK = 0.95
 """Between two close plants, the surface must fall below this fraction of the lower peak."""

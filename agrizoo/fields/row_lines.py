@@ -165,7 +165,10 @@ class RowTracer:
             for a, b in ((ring, carrier), (ring, ring * cover.valid), (carrier, carrier))
         )
         has_rows = product > MIN_CORRELATION * np.sqrt(np.abs(first * second))
-        has_rows &= self._mean(cover.plant, 2) < MAX_COVER * self._mean(cover.valid, 2)
+        seen = self._mean(cover.valid, 2)
+        # All of a square that is closed has no rows, or the straight edge of a verge would be taken for one.
+        if (is_closed := (seen > 0.25) & (self._mean(cover.plant, 2) >= MAX_COVER * seen)).any():
+            has_rows &= self._mean(is_closed.astype(np.float32), 2) < 1e-3
         if (planted := energy[has_rows & (cover.plant > 0)]).size:
             has_rows &= energy > MIN_ENERGY * np.median(planted)
         patches, _ = ndimage.label(has_rows)
