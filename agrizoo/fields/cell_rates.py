@@ -109,6 +109,7 @@ class IndexRates:
 
     name: str
     grid: Grid
+    striped: bool
     read: Reader
     index: IndexReader
     zone_rates: Sequence[float]
@@ -125,12 +126,14 @@ class IndexRates:
 
     def rates(self, grid: CellGrid, unseen_rate: float) -> CellRates:
         """A cell is unseen if most of it has no index. A few such pixels do not change its mean."""
-        counts, zones = grid.count(self._read).counts, len(self.zone_rates)
+        counts, zones = grid.count(self._read, striped=self.striped).counts, len(self.zone_rates)
         pixels = counts[FIELD] - counts[UNSEEN]
         if not (is_seen := pixels > 0).any():
             raise ImageError(f"{self.name}: it has no {self.index.name} within the field. Check the boundary.")
         means, weights = counts[TARGET][is_seen] / pixels[is_seen], pixels[is_seen].astype(float)
-        breaks = self.breaks or np.quantile(means, np.arange(1, zones) / zones, weights=weights, method="inverted_cdf")
+        breaks = self.breaks
+        if breaks is None:
+            breaks = np.quantile(means, np.arange(1, zones) / zones, weights=weights, method="inverted_cdf").tolist()
         zone = np.searchsorted(breaks, means)
         if (used := np.count_nonzero(np.bincount(zone))) < zones:
             log.warning(
@@ -198,4 +201,4 @@ def open_index_rates(
     reader = IndexReader(names[0], source.sample, full_scale)
     assert source.grid
     with small_cache(), source.reader() as read:
-        yield IndexRates(source.name, source.grid, read, reader, rates, None if breaks is None else list(breaks))
+        yield IndexRates(source.name, source.grid, source.striped, read, reader, rates, breaks)

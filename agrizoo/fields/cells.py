@@ -69,12 +69,17 @@ class CellGrid:
         """The true side of a cell, in metres."""
         shapely.prepare(field)
 
-    def count(self, read: ReadPixels, with_gaps: bool = False) -> CellCounts:
-        """Read the raster once, and add up its pixels in each cell."""
+    def count(self, read: ReadPixels, with_gaps: bool = False, striped: bool = False) -> CellCounts:
+        """Read the raster once, and add up its pixels in each cell. A `striped` file is read in full rows."""
+        width = self._raster_shape[1] if striped else BLOCK
         field, core, to_pixels = self._field, self._core, self.to_pixels
         gaps = np.ones((4, *self.shape), np.float32) if with_gaps else None
         cells = CellCounts(to_pixels, np.zeros((3, *self.shape), np.float32), gaps)
-        for window in blocks(span, BLOCK) if (span := window_of(field.bounds, self._raster_shape)) else ():
+        for window in (
+            blocks(span, min(BLOCK, math.ceil(BLOCK**2 / width)), width)
+            if (span := window_of(field.bounds, self._raster_shape))
+            else ()
+        ):
             box = shapely.box(window[1].start, window[0].start, window[1].stop, window[0].stop)
             if not field.intersects(box):
                 continue

@@ -77,7 +77,8 @@ def test_unknown_plants_are_unseen_ground_whose_rate_the_user_gives_if_there_are
         assert run("d", "--class unknown --rate 5") == [0, 0, 90, 5]
 
 
-def test_zones_have_equal_areas_unless_breaks_are_given(cli, tmp_path):
+def test_zones_have_equal_areas_unless_breaks_are_given(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("agrizoo.fields.cells.BLOCK", 13)
     bands = np.dstack([1 - NDVI, 1 + NDVI]) / 4
     path = write_raster(tmp_path / "a.tif", bands, "red,nir", **ON)
     done = agrizoo.prescribe(path, None, tmp_path / "a.shp", index="NDVI", rate=[90, 60, 0], **CELLS)
