@@ -76,8 +76,10 @@ def _table(scores: dict[str, Any]) -> str:
         return f"{aligned([['', *columns], *rows])}\nPSNR {format_number(scores['psnr'], '.2f')} dB"
     if "iou" in scores:
         titles, summary = {"iou": "IoU", "f1": "F1"}, f"Mean IoU {format_number(scores['miou'])}"
+        if "count_error" in scores:
+            titles["count_error"] = "count error"
     else:
         titles = {"precision": "precision", "recall": "recall", "f1": "F1"}
         summary = f"Accuracy {format_number(scores['accuracy'])} and macro F1 {format_number(scores['macro_f1'])}"
-    rows = [[name, *(format_number(scores[key][name]) for key in titles)] for name in scores["f1"]]
+    rows = [[name, *(format_number(scores[key].get(name)) for key in titles)] for name in scores["f1"]]
     return f"{aligned([['class', *titles.values()], *rows])}\n{summary}"

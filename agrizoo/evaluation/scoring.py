@@ -43,7 +43,7 @@ type ForEach = Callable[[Callable[[Example], Any]], list[Any]]
 """A function that calls another on each example, and returns the results."""
 CHOSEN_ON = ", on which the weights were chosen"
 """It follows the name of the split, for weights that were kept because they scored best there."""
-_CARD_METRICS = ("iou", "f1", "miou", "accuracy", "macro_f1", "recall", "psnr", "ssim")
+_CARD_METRICS = ("iou", "f1", "miou", "count_error", "accuracy", "macro_f1", "recall", "psnr", "ssim")
 
 
 def evaluate(
@@ -83,7 +83,7 @@ def evaluate(
         `psnr`, `ssim`, `noise_variance` and `snr`, the same for `bicubic` upscaling, and the last two for the
         `original`. If the model has an input check, `refused` is the fraction of the images that `predict` would
         refuse. They are scored all the same. `seen` counts the scored images that the model was trained on, and
-        `warnings` lists the reasons to distrust the scores.
+        `warnings` lists the reasons to distrust the scores. A model that counts also has `count_error` by class.
     """
     root, predictor = as_path(data), Predictor(name, **options)
     spec = predictor.spec
@@ -179,6 +179,11 @@ def _segmentation(predictor: Predictor, run: ForEach, labels: Labels, callback: 
     to_model[: len(labels.classes)] = np.array(class_order(labels.classes, classes))
     counts = np.zeros((len(classes), len(classes)), np.int64)
     tiled: TiledPredictor | None = None
+    count_errors = None
+    if are_centres(classes):
+        from agrizoo.evaluation.counts import CountErrors
+
+        count_errors = CountErrors(classes)
 
     def add(example: Example) -> None:
         nonlocal tiled
@@ -190,10 +195,15 @@ def _segmentation(predictor: Predictor, run: ForEach, labels: Labels, callback: 
         if truth.min() < NODATA:
             predicted = tiled.predict_window(example.window) if example.window else predictor.segment(tiled.image).mask
             counts[:] += metrics.confusion(truth, predicted, len(classes))
+            if count_errors:
+                count_errors.add(example.image, truth, predicted)
             callback(example, image, truth, predicted)
 
     run(add)
-    return metrics.segmentation_scores(counts, classes) | {"confusion": counts.tolist()} if counts.any() else {}
+    if not counts.any():
+        return {}
+    scores = metrics.segmentation_scores(counts, classes) | {"confusion": counts.tolist()}
+    return scores | {"count_error": count_errors.scores()} if count_errors else scores
 
 
 def _classification(predictor: Predictor, run: ForEach, labels: Labels, callback: Callback) -> Scores:

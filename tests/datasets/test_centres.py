@@ -1,14 +1,17 @@
 """Boxes and points become a small disc on each plant."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from label_files import HEIGHT, WIDTH, YOLO, coco, read, write
+from planted import discs
 from scipy import ndimage
 
 import agrizoo
 from agrizoo.errors import DatasetError
+from agrizoo.evaluation.counts import CountErrors
 
 CENTRES = [(15, 12), (25, 12), (50, 45)]
 """The x and y of three plants that are 16 px wide. The first two overlap."""
@@ -73,6 +76,16 @@ def test_masks_cannot_be_labels_for_counting(tmp_path, write_set):
         agrizoo.train("scoutnet", write_set(tmp_path / "set", {"train": 1}), tmp_path / "run", count=True)
 
 
+def test_the_count_error_adds_up_each_images_error():
+    errors, places = (
+        CountErrors(("background", "maize_centre", "bean_centre")),
+        [(15, 12), (45, 20), (22, 45), (50, 50)],
+    )
+    for true, found in ((4, 3), (1, 2)):
+        errors.add(Path("a.jpg"), discs((64, 64), places[:true], 4), discs((64, 64), places[:found], 4))
+    assert errors.scores() == {"maize_centre": 2 / 5, "bean_centre": None}
+
+
 def test_a_model_that_was_trained_on_points_is_scored_on_them(tmp_path, cli):
     files = {"a.jpg": None} | OTHERS["points"]
     write(tmp_path / "set/train", files)
@@ -82,7 +95,5 @@ def test_a_model_that_was_trained_on_points_is_scored_on_them(tmp_path, cli):
         "train", "scoutnet", tmp_path / "set", "--count", "--recipe", tmp_path / "small.json", "--out", tmp_path / "run"
     )
     assert done.exit_code == 0, done.stderr
-    assert set(agrizoo.evaluate(tmp_path / "run", tmp_path / "set", engine="torch")["iou"]) == {
-        "background",
-        "maize_centre",
-    }
+    assert "count_error maize_centre" in done.stdout
+    assert "count error" in cli("eval", tmp_path / "run", tmp_path / "set", "--engine", "torch").stdout
