@@ -26,8 +26,9 @@ HIDDEN_COVER = 0.45
 class _Band(NamedTuple):
     """Where the crop stands across its rows, as distances from the centre line in row spacings."""
 
-    limit: float
-    twin: float | None
+    nearest: float
+    farthest: float
+    twin: float | None = None
     """The distance of each line of a twin row."""
 
 
@@ -41,7 +42,7 @@ def find_stand(tracer: RowTracer, points: Array, width: float, plant_spacing: fl
     if rows is None or np.isnan(offsets).mean() > 1 - MIN_AMONG_ROWS:
         return without_rows
     band = _crop_band(offsets[~np.isnan(offsets)])
-    is_weed = offsets > band.limit
+    is_weed = (offsets < band.nearest) | (offsets > band.farthest)
 
     def linked(crop: Array, directions: Array, plant_spacing: float | None) -> Stand:
         linker = Linker(crop * mask.pixel, directions, rows, band.twin or MAX_ASIDE)
@@ -82,10 +83,12 @@ def _crop_band(offsets: Array) -> _Band:
     weeds = np.median(counts[25:].reshape(5, 5).mean(1))
     crop_within, distances = np.cumsum(counts - weeds), edges[1:]
     if (crop := crop_within.max()) <= 0:
-        return _Band(math.inf, None)
+        return _Band(0, math.inf)
     few, half, most = (float(distances[np.argmax(crop_within >= share * crop)]) for share in (0.1, 0.5, 0.8))
-    is_twin = half > MIN_TWIN and few > half / 2  # Hardly any plant is near the centre line.
-    return _Band(max(BETWEEN_ROWS, 2.5 * most), half if is_twin else None)
+    if half > MIN_TWIN and few > half / 2:  # Hardly any plant is near the centre line.
+        reach = max(MIN_TWIN, 2 * (most - few))
+        return _Band(half - reach, half + reach, twin=half)
+    return _Band(0, max(BETWEEN_ROWS, 2.5 * most))
 
 
 def _usual_distance(distances: Array) -> float:

@@ -65,8 +65,8 @@ def test_weeds_that_outnumber_the_crop_are_not_counted_between_its_rows(tmp_path
 
 def test_each_line_of_a_twin_row_has_its_own_misses(tmp_path):
     plants = [(x + side, y + side + x % 11 - 5) for x, y in sown() for side in (-5, 5) if (x + side, y) != (105, 120)]
-    row = count(tmp_path, discs(SHAPE, plants, 3))
-    assert (row["plants"], row["doubles"], row["misses"]) == (399, 0, 1)
+    row = count(tmp_path, discs(SHAPE, [*plants, (120, 130), (200, 300)], 3))
+    assert (row["plants"], row["between_rows"], row["doubles"], row["misses"]) == (399, 2, 0, 1)
     assert (row["plant_spacing_m"], row["plants_per_ha"]) == pytest.approx((0.4, 399 / 64e-4), rel=0.02)
 
 
