@@ -89,16 +89,16 @@ def compare(
     by_classes = {spec.classes: spec for each in specs.values() for spec in each}
     readers = {classes: labels_for(spec, found, root, scored, undrawn) for classes, spec in by_classes.items()}
 
-    settings: dict[str, Any] = {"device": device, "engine": engine, "precision": precision}
+    settings: dict[str, Any] = {"device": device, "engine": engine, "precision": precision, "check": False}
     tallies: dict[str, list[Tally]] = {title: [] for title in runs}
-    warnings = []
+    warnings: list[str] = []
     for title, run in ((title, run) for title, each in runs.items() for run in each):
         unseen = set(fingerprints.unseen(scored, run.spec.seen))
         own = [example for example in scored if example in unseen] if leaves_out else scored
         warnings += _cautions(title, run.spec, found.name, chosen, has_seen=not unseen.issuperset(own))
         if own:
             log.info("Scoring %s.", run.path if isinstance(run, ModelFolder) and len(runs[title]) > 1 else title)
-            predictor = Predictor(run, **settings | options | {"check": False})
+            predictor = Predictor(run, **(options | settings))
             tallies[title].append(take_tally(predictor, own, readers[run.spec.classes], root))
     document = summarise(tallies, groups, class_name)
 

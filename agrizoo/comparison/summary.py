@@ -32,7 +32,8 @@ def summarise(
         raise UsageError(f"--class is for segmentation, and these models are for {first.task}.")
     _, units = np.unique([groups[name] if groups else name for name in names], return_inverse=True)
     limits = (0, MAX_DECIBELS if first.task == "superres" else 1)
-    rows, reference = [], None
+    rows = []
+    reference: Bootstrap | None = None
     for title, tallies in joined.items():
         if len({tally.classes for tally in tallies}) > 1:
             raise UsageError(f"The runs of {title} have different classes. Name each run by itself.")

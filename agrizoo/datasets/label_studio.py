@@ -97,7 +97,7 @@ def _annotations(file: Path, results: list[_Result]) -> Annotations:
     shapes = []
     for region in regions.values():
         assert size
-        names = next((region[key] for key in _LABEL_KEYS if region.get(key)), [])
+        names: list[str] = next((region[key] for key in _LABEL_KEYS if region.get(key)), [])
         if len(names) != 1:
             raise ImageError(f"{file}: a region has {len(names)} labels. Give each region one.")
         shapes += [LabelledShape(str(names[0]).strip(), geometry) for geometry in _geometries(file, region, size)]

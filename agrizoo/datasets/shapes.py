@@ -123,4 +123,4 @@ def ellipse(file: Path, x: float, y: float, across: float, down: float, *, degre
     """Build an ellipse from its centre and its two radii, turned clockwise in the image."""
     angles = np.linspace(0, 2 * np.pi, 128, endpoint=False)
     place = Affine.translation(x, y) @ Affine.rotation(degrees) @ Affine.scale(across, down)
-    return polygon(file, np.transpose(place @ (np.cos(angles), np.sin(angles))))
+    return polygon(file, np.array([place @ (np.cos(angle), np.sin(angle)) for angle in angles]))

@@ -4,10 +4,16 @@ import torch
 
 from agrizoo.engines.graph import for_each_class
 from agrizoo.engines.torch_engine import TorchEngine, cudnn_settings
+from agrizoo.models.base import Network
+from agrizoo.store.folder import ModelFolder
+from agrizoo.weights.create import load_network
 
 
 class ProbabilityEngine(TorchEngine):
     """Returns N x H x W x K probabilities in float32."""
+
+    def __init__(self, model: ModelFolder | Network, device: str) -> None:
+        super().__init__(load_network(model), device, "float32")
 
     def compute(self, batch: torch.Tensor) -> torch.Tensor:
         with cudnn_settings():

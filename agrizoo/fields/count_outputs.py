@@ -43,7 +43,8 @@ def write_points(path: Path, stand: Stand, file: PlantFile) -> None:
     if stand.rows:
         columns = {f"next_{file.unit}": stand.distances.round(4), "misses": stand.misses(stand.distances)}
     if file.grid is None:
-        values = [*stand.points.T[::-1].tolist(), *(np.where(np.isnan(v), None, v).tolist() for v in columns.values())]
+        cells = (np.ma.masked_invalid(column).tolist() for column in columns.values())  # A masked cell is None.
+        values = [*stand.points.T[::-1].tolist(), *cells]
         write_csv(path, csv_lines([["x", "y", *columns], *zip(*values, strict=True)]))
         return
     with as_output_errors(path), ogr_path(path) as target:

@@ -110,8 +110,12 @@ def _class_names(path: Path) -> tuple[str, ...]:
     with decoding(str(path)):
         with path.open("rb") as file:
             is_tiff = file.read(8).startswith(TIFF_MAGIC)
-        with open_dataset(path) if is_tiff else open_photo(path) as image:
-            tags = image.tags() if is_tiff else image.info
+        if is_tiff:
+            with open_dataset(path) as dataset:
+                tags = dataset.tags()
+        else:
+            with open_photo(path) as photo:
+                tags = photo.info
     with suppress(ValueError, TypeError, RecursionError):
         return tuple(map(str, json.loads(tags.get("classes", "[]"))))[:NODATA]
     return ()

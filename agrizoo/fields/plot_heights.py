@@ -154,7 +154,7 @@ def _measure(
                 total.add(heights[relative_window(window, block)][covered(plot, window)], float(pixel_m2[index]))
             remaining[index] -= 1
             if not remaining[index]:
-                outside = 0 if frame.covers(plot) else shapely.make_valid(plot).difference(frame).area
+                outside = 0 if shapely.covers(frame, plot) else shapely.make_valid(plot).difference(frame).area
                 results[index] = sums.pop(index).result(outside)
     return Heights(results, region, preview)
 

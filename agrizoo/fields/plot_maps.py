@@ -45,7 +45,8 @@ def plot_map(
     height, width = shape
     low, high = (pick((value for value in values if value is not None), default=0) for pick in (min, max))
     step, size = (high - low) / len(RAMP), max(shape)
-    paths, labels = [], []
+    paths: list[str] = []
+    labels: list[str] = []
     for polygon, name, value in zip(shapely.simplify(plots, size / 2000), map(escape, names), values, strict=True):
         if value is None:
             continue

@@ -46,6 +46,6 @@ def cut(polygons: Array) -> tuple[Array, Array]:
         pieces = shapely.intersection(shapely.make_valid(polygons), shapely.box(turn - 180, -90, turn + 180, 90))
         pieces, indices = shapely.get_parts(pieces, return_index=True)
         is_area = shapely.area(pieces) > 0
-        parts.append(shapely.transform(pieces[is_area], lambda points, turn=turn: points - (turn, 0)))  # type: ignore[misc]
+        parts.append(shapely.transform(pieces[is_area], lambda points, turn=turn: points - (turn, 0)))
         owners.append(indices[is_area])
     return np.concatenate(parts), np.concatenate(owners)

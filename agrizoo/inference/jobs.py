@@ -174,7 +174,7 @@ def _stacked_job(parts: list[RasterFiles], name: Path) -> Found:
         return Job(path, error=str(error)), name
 
 
-def _resolve_collisions(options: list[Iterator[Job]]) -> list[Job]:
+def _resolve_collisions(options: Sequence[Iterator[Job]]) -> list[Job]:
     """Return each input's first option whose outputs no other input uses. The options never end."""
     chosen = [next(jobs) for jobs in options]
     for attempt in count():

@@ -52,9 +52,8 @@ class ProbabilityPredictor:
             )
         if self._engine is None:
             from agrizoo.engines.probabilities import ProbabilityEngine
-            from agrizoo.weights.create import load_network
 
-            engine = ProbabilityEngine(load_network(self._model), self._device, "float32")
+            engine = ProbabilityEngine(self._model, self._device)
             self._engine = TwoBandNdviEngine(engine) if is_two_band_ndvi(self._model.spec) else engine
         return self._engine
 
@@ -79,7 +78,7 @@ class ProbabilityPredictor:
     def whole(self, image: ModelInput, mask: Mask) -> Probabilities:
         """Return the probabilities of a full image."""
         classes = len(self.spec.classes)
-        require_size(f"The probabilities of {image.source.name}", *mask.shape, 4 * classes)
+        require_size(f"The probabilities of {image.source.name}", *image.source.shape, 4 * classes)
         result = np.empty((*mask.shape, classes), np.float32)
         for window, part in self.windows(image, mask.__getitem__):
             result[window] = part

@@ -1,16 +1,16 @@
 """The base class of every network. It holds the spec, pads the input, and names the layers for bands and classes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import NamedTuple
 
 import torch
 from torch import Size, Tensor, nn
 from torch.nn import functional as F
 
 from agrizoo.errors import UsageError
+from agrizoo.models.layers.channels import Channels
 from agrizoo.models.layers.resample import crop, has_free_size, to_size
 from agrizoo.spec import ModelSpec, with_classes
 
@@ -19,17 +19,6 @@ BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 DROPOUTS = (nn.Dropout, nn.Dropout2d)
 MAX_STRIDE = 64
 """No built-in network shrinks a larger image to one pixel."""
-
-
-class Channels(NamedTuple):
-    """Names a layer's channels, so that their weights can be copied by name when the bands change.
-
-    None stands for 0, 1, 2 and so on. A per-channel layer, such as BatchNorm, has only outputs.
-    """
-
-    layer: nn.Module
-    inputs: Sequence[Hashable] | None = None
-    outputs: Sequence[Hashable] | None = None
 
 
 class Network(nn.Module, ABC):
@@ -141,7 +130,7 @@ class Network(nn.Module, ABC):
         """
         for layer in () if module is None else module.modules():
             if type(layer) is nn.SyncBatchNorm and hasattr(layer, "act"):
-                from timm.layers import SyncBatchNormAct
+                from timm.layers.norm_act import SyncBatchNormAct
 
                 layer.__class__ = SyncBatchNormAct
         super().add_module(name, module)

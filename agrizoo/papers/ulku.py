@@ -77,7 +77,8 @@ def run(
             tables[name]["warnings"].append("Test patches overlap training patches, so the scores are too high.")
         return tables
 
-    tables, main = {}, [Variant(model) for model in study.models]
+    tables: Tables = {}
+    main = [Variant(model) for model in study.models]
     for name in inputs:
         tables |= table(name, main, patches / name)
     if study.ablations and (ablations := [row for variant in main for row in _ablations(variant)]):

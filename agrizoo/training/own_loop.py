@@ -72,7 +72,7 @@ def create_transform(
         bands, full_scale, nodata: as for `Predictor`.
     """
     require_full_scale(full_scale)
-    return Transform(require_network(model).spec, bands and band_names.parse(bands), full_scale, nodata)
+    return Transform(require_network(model).spec, band_names.parse(bands) if bands else None, full_scale, nodata)
 
 
 class LabelledDataset(Dataset[tuple[Tensor, Tensor]]):

@@ -95,7 +95,7 @@ def _all_outputs(model: Network, image: Tensor) -> list[Tensor]:
     return [output for output, _ in model.training_outputs(image)]
 
 
-def _layers(group: Group) -> Iterator[tuple[nn.Module, Any]]:
+def _layers(group: Group) -> Iterator[tuple[Any, Any]]:
     """Yield each layer of a group that has weights, with its entry. The other entries are operations, such as sums."""
     for entry in group:
         layer = entry.dep.target.module

@@ -118,7 +118,7 @@ def _held_out_scores(run: Run, result: FitResult) -> Scores:
     if isinstance(result.held_out, str):
         warning = f"There are too few labels to score the model, so it learned from them all. {result.held_out}"
         return {"split": "none", "images": 0, "warnings": [warning]}
-    scores = result.held_out | {"warnings": cautions(result.held_out)}
+    scores: Scores = result.held_out | {"warnings": cautions(result.held_out)}
     if run.validation.train_was_seen:
         scores["split"] += ", seen in training"
         scores["warnings"].append(

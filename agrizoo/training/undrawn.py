@@ -56,8 +56,8 @@ def count_plants(samples: Sequence[Sample], labels: Labels, vegetation: Vegetati
             plants = vegetation(image.crop(window)) > 0
             pixels += np.bincount(mask[window].ravel(), minlength=256)
             plant_pixels += np.bincount(mask[window][plants], minlength=256)
-            outlined += np.count_nonzero(plants & ndimage.maximum_filter(drawn[window], 2 * SLACK + 1))
-            total += np.count_nonzero(plants)
+            outlined += int(np.count_nonzero(plants & ndimage.maximum_filter(drawn[window], 2 * SLACK + 1)))
+            total += int(np.count_nonzero(plants))
     fraction = {int(label): plant_pixels[label] / pixels[label] for label in np.flatnonzero(pixels[:NODATA])}
     return PlantCounts(fraction, outlined / total if total else 1.0)
 

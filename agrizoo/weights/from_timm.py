@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 import timm
-from timm.data import ImageNetInfo
+from timm.data.imagenet_info import ImageNetInfo
 
 from agrizoo import bands as band_names
 from agrizoo.catalogue import IMAGENET, Architecture

@@ -10,7 +10,7 @@ The deviation shows a few small lesions, which hardly move a mean.
 """
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import timm
 import torch
@@ -23,13 +23,14 @@ POOLED_BLOCKS = 4
 
 
 class DinoV2(Network):
+    body: Any
     size_multiple = PATCH
     options: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, in_chans: int, num_classes: int) -> None:
         super().__init__()
-        self.body: Any = timm.create_model("vit_small_patch14_reg4_dinov2", in_chans=in_chans, **self.options)
-        self.classifier = nn.Linear(3 * POOLED_BLOCKS * self.body.embed_dim, num_classes)
+        self.body = timm.create_model("vit_small_patch14_reg4_dinov2", in_chans=in_chans, **self.options)
+        self.classifier = nn.Linear(3 * POOLED_BLOCKS * cast(int, self.body.embed_dim), num_classes)
 
     def tokens(self, image: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Return the N x C class token and the N x H x W x C patch tokens of each pooled block."""

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor, nn
 
 from agrizoo.bands import normalisation
-from agrizoo.models.base import Channels, Network
+from agrizoo.models.base import Network
 from agrizoo.models.layers.attention import ChannelAttention, SpatialAttention
+from agrizoo.models.layers.channels import Channels
 from agrizoo.models.layers.resample import resize
 from agrizoo.models.superres.lapsrn import LapSRN
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from agrizoo.bands import RGB, numbered
 from agrizoo.errors import UsageError
-from agrizoo.models.base import Channels
+from agrizoo.models.layers.channels import Channels
 from agrizoo.models.layers.conv import conv
 
 

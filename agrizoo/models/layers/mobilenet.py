@@ -8,7 +8,7 @@ from collections import OrderedDict
 from typing import Any
 
 import timm
-from timm.layers import BatchNormAct2d
+from timm.layers.norm_act import BatchNormAct2d
 from torch import Tensor, nn
 
 

@@ -1,6 +1,7 @@
 """Resizing and pooling, in forms that stay exact when a network is converted with a dynamic shape."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -22,13 +23,13 @@ def has_free_size(x: Tensor) -> bool:
     return torch.compiler.is_exporting() and any(isinstance(side, torch.SymInt) for side in x.shape[-2:])
 
 
-def to_size(x: Tensor, size: Sequence[int]) -> Tensor:
+def to_size(x: Tensor, size: Sequence[int | torch.SymInt]) -> Tensor:
     """Crop `x` to a height and width, or repeat its last row and column up to them.
 
     Unlike a slice or a padding, this does not tie a program from `torch.export` to whether the size changes.
     """
     for axis, side in zip((2, 3), size, strict=True):
-        x = x.index_select(axis, torch.arange(side, device=x.device).clamp(max=x.shape[axis] - 1))
+        x = x.index_select(axis, torch.arange(cast(int, side), device=x.device).clamp(max=x.shape[axis] - 1))
     return x
 
 

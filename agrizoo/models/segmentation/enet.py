@@ -15,7 +15,8 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from agrizoo.models.base import Channels, Network
+from agrizoo.models.base import Network
+from agrizoo.models.layers.channels import Channels
 from agrizoo.models.layers.conv import ConvBn, conv, doubling
 from agrizoo.models.layers.downsampler import ImageDownsampler
 

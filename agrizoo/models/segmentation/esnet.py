@@ -14,7 +14,8 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from agrizoo.models.base import Channels, Network
+from agrizoo.models.base import Network
+from agrizoo.models.layers.channels import Channels
 from agrizoo.models.layers.conv import doubling
 from agrizoo.models.layers.downsampler import Downsampler, ImageDownsampler
 from agrizoo.models.layers.factorised import Factorised, factorised_twice

@@ -15,7 +15,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from agrizoo.models.base import Channels, Network
+from agrizoo.models.base import Network
+from agrizoo.models.layers.channels import Channels
 from agrizoo.models.layers.conv import ConvBn, ConvBnRelu, conv
 from agrizoo.models.layers.downsampler import Downsampler, ImageDownsampler
 from agrizoo.models.layers.factorised import factorised_twice

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor, nn
 
 from agrizoo.errors import UsageError
-from agrizoo.models.base import Channels, Network
+from agrizoo.models.base import Network
 from agrizoo.models.layers.attention import Cbam
+from agrizoo.models.layers.channels import Channels
 from agrizoo.models.layers.conv import BnPrelu, ConvBnPrelu, conv, initialise
 from agrizoo.models.layers.resample import quadrant_means, resize
 

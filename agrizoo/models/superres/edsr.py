@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from agrizoo.bands import RGB
 from agrizoo.errors import require_choice
-from agrizoo.models.base import Channels, Network
+from agrizoo.models.base import Network
+from agrizoo.models.layers.channels import Channels
 from agrizoo.models.layers.conv import conv
 
 SIZES = {"baseline": (64, 16, 1.0), "full": (256, 32, 0.1)}

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from agrizoo.bands import BLACK, LUMA, LUMA_RANGE, RGB
 from agrizoo.errors import require_choice
-from agrizoo.models.base import Channels, Network, Outputs
+from agrizoo.models.base import Network, Outputs
+from agrizoo.models.layers.channels import Channels
 from agrizoo.models.layers.conv import conv, initialise
 from agrizoo.models.layers.resample import bicubic
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from agrizoo.errors import require_choice
-from agrizoo.models.base import Channels, Network
+from agrizoo.models.base import Network
+from agrizoo.models.layers.channels import Channels
 from agrizoo.models.layers.conv import conv
 from agrizoo.models.layers.resample import bicubic
 

@@ -47,7 +47,7 @@ class Place(NamedTuple):
     @classmethod
     def whole(cls, example: Example, image: PreparedImage, probabilities: Tensor, classes: Sequence[str]) -> Self:
         picture = ImageOps.pad(as_photo(image), (TILE, TILE))
-        return cls(example, picture, classes[probabilities.argmax()], doubt(probabilities).item())
+        return cls(example, picture, classes[int(probabilities.argmax())], doubt(probabilities).item())
 
 
 def doubt(probabilities: Tensor) -> Tensor:
@@ -73,7 +73,7 @@ def least_sure_places(model: Network, images: Sequence[tuple[Example, PreparedIm
     for value, row, column, label, example, image in sorted(peaks, key=lambda peak: -peak[0]):
         top, left = (span.start for span in example.window) if example.window else (0, 0)
         pixel = left + column, top + row
-        others = [place.pixel for place in places if place.example.image == example.image]
+        others = [place.pixel for place in places if place.pixel and place.example.image == example.image]
         if len(places) < PLACES and all(np.abs(np.subtract(pixel, other)).max() >= MIN_DISTANCE for other in others):
             places.append(Place(example, _close_up(image, row, column), model.spec.classes[label], value, pixel))
     return places
