@@ -80,7 +80,8 @@ class _Chooser:
         if self.options.recipe is None and has_features and not step_option:
             stated = self._few_labels_recipe()
         if not stated.recipe.few_labels or model.spec.task == "superres":
-            if model.spec.task == "classification" and not has_features and len(examples) <= FEW_PHOTOS_TO_CLASSIFY:
+            is_open_to_advice = self.options.recipe is None and model.spec.task == "classification"
+            if is_open_to_advice and not has_features and len(examples) <= FEW_PHOTOS_TO_CLASSIFY:
                 log.info("With %d images, `agrizoo train dinov2` is usually more accurate.", len(examples))
             return Method(stated, split := self._split(), self._scan(split.train + split.val))
         if not has_features:
