@@ -4,8 +4,9 @@
     python benchmarks/few_labels.py DATASETS --results few-labels.json --rows --plot docs/few-labels.png
 
 DATASETS holds five_crops, rice_diseases, bean_diseases, maize_drone and bean_weeds. Each result is added to the JSON
-file, which is then printed. Plain fine-tuning gets as many CPU seconds as the default run of the same row took, so that
-must be in the file first. `--rows curves` measures the points of the plot.
+file, which is then printed. Wall-clock `seconds` are given only for runs that reused no features of an earlier run.
+Plain fine-tuning gets as many CPU seconds as the default run of the same row took, so that must be in the file first.
+`--rows curves` measures the other points of the plot. The random forest needs the extra `dev`.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from timeit import timeit
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -48,11 +50,13 @@ from agrizoo.training.prepare import prepare_run
 from agrizoo.training.run import finish_run
 
 METHODS = {"default": "agrizoo train", "plain": "plain fine-tuning, equal time", "forest": "random forest"}
+SCORES = ("accuracy", "crop IoU", "weed IoU")
 MAIZE_IMAGES = (7, 11, 12)
 """The last image of each of the three flights in which there are weeds."""
 BEAN_IMAGES, BEAN_MOSAIC = (13, 40, 66), (10, 30, 50, 70)
 DRAWS, DISC_RADIUS = 5, 4
 PHOTOS_PER_CLASS, DISCS_PER_CLASS = (1, 2, 5, 10), (2, 10, 30)
+TIMED_CALLS = 50
 FOREST_PIXELS, FOREST_STRIDE = 50_000, 3
 
 
@@ -64,6 +68,8 @@ class Task(NamedTuple):
     scored: Path | None = None
     labels: Path | None = None
     fold: Fold | None = None
+    ships: bool = False
+    """Whether the model is also exported, and timed against `scoutnet.canopy`."""
 
 
 def five_crops(root: Path, _: Path) -> Iterator[Task]:
@@ -99,7 +105,7 @@ def maize_drone(
     rng = np.random.default_rng(0)
     for path in sorted((work / "train/masks").iterdir()) if discs else ():
         Image.fromarray(_discs(np.array(Image.open(path)), discs or 0, rng)).save(path)
-    yield Task(work, False, work)
+    yield Task(work, False, work, ships=discs == 10)
 
 
 def _discs(mask: Array, count: int, rng: np.random.Generator) -> Array:
@@ -211,7 +217,18 @@ def train(task: Task, out: Path, cpu_seconds: float | None, features: Remembered
         scores = json.loads((out / "scores.json").read_text("utf-8"))
         if task.scored and not (is_default and task.scored == task.data):
             scores = agrizoo.evaluate(model, task.scored, check=False, device="cpu", engine="torch")
-    return _headline(scores) | times
+    return _headline(scores) | times | (ship(out) if is_default and task.ships else {})
+
+
+def ship(run: Path) -> dict[str, float]:
+    """Export a model, which checks it against torch. Return its time on 512 px over that of `scoutnet.canopy`."""
+    for name, kind in (("model.onnx", "onnx"), ("openvino", "openvino")):
+        agrizoo.export(run, run.with_name(name), format=kind)
+    predictors = [agrizoo.Predictor(name, device="cpu", check=False) for name in (run, "scoutnet.canopy")]
+    image = np.random.default_rng(0).integers(0, 256, (512, 512, 3), np.uint8)
+    rounds = [[timeit(partial(predictor, image), number=1) for predictor in predictors] for _ in range(TIMED_CALLS)]
+    ours, canopy = np.min(rounds, 0)
+    return {"time over scoutnet.canopy's": float(ours / canopy)}
 
 
 def _headline(scores: dict[str, Any]) -> dict[str, float]:
@@ -267,9 +284,9 @@ def plot(results: dict[str, dict[str, dict[str, float]]], path: Path) -> None:
     for axes, (row, counts, title, across, up) in zip(figure.subplots(1, 2), panels, strict=True):
         for method, label in METHODS.items():
             measured = {n: results[f"{row}-{n}"][method] for n in counts if method in results.get(f"{row}-{n}", {})}
-            values = [fmean(value for key, value in each.items() if "seconds" not in key) for each in measured.values()]
+            values = [fmean(value for key, value in each.items() if key in SCORES) for each in measured.values()]
             if measured:
-                axes.plot(list(measured), values, "o-", label=label)
+                axes.plot(list(measured), values, "o-", label=label, color=f"C{list(METHODS).index(method)}")
         axes.set(title=title, xlabel=across, ylabel=up if row == "bean_diseases" else f"{up} of crop and weed")
         axes.set(xscale="log", ylim=(0, 1))
         axes.set_xticks(counts, map(str, counts))
