@@ -116,7 +116,8 @@ def write_photos(folder, count):
     return folder
 
 
-def test_a_classifier_learns_from_every_photo_and_is_scored_on_held_out_ones(cli, vit, tmp_path):
+def test_a_classifier_learns_from_every_photo_and_is_scored_on_held_out_ones(cli, vit, tmp_path, monkeypatch):
+    monkeypatch.setattr("agrizoo.training.few_labels.head.MIN_IMAGES_TO_CHOOSE", 8)
     write_photos(tmp_path / "data/train", 4)
     new = write_photos(tmp_path / "data/unlabelled", 1)
     done = cli("train", "dinov2", tmp_path / "data", "--out", tmp_path / "run")
@@ -128,6 +129,14 @@ def test_a_classifier_learns_from_every_photo_and_is_scored_on_held_out_ones(cli
     result = agrizoo.Predictor(model, engine="torch")(new / "rusty/0.png")
     assert result.label == "rusty" and 0.7 < result.scores["rusty"] < 0.999
     assert sorted(row["guess"] for row in table(tmp_path / "run/mark_next.csv")) == ["green", "rusty"]
+
+
+@pytest.mark.parametrize(("limit", "side"), [(4, 224), (3, 168)])
+def test_many_photos_are_seen_smaller_unless_the_recipe_gives_a_size(limit, side, tmp_path, monkeypatch):
+    monkeypatch.setattr("agrizoo.training.method.MANY_PHOTOS", limit)
+    data, recipe = write_photos(tmp_path / "data", 2), {"base": "few_labels", "crop": 56}
+    assert prepared(data, tmp_path / "run", "dinov2").model.spec.input_size == side
+    assert prepared(data, tmp_path / "run", "dinov2", recipe=recipe).model.spec.input_size == 56
 
 
 def test_two_photos_of_a_class_are_too_few_to_score_and_options_override_the_head(cli, tmp_path):

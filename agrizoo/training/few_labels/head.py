@@ -36,8 +36,10 @@ FOLDS = 5
 MIN_SCORED_PER_CLASS = 3
 PENALTY = 0.5
 """The ridge penalty, as a fraction of the mean squared length of an image's features."""
-LAST_TOKEN_EMPHASIS = 2.0
-"""The last class token says most about what a photo shows, and the other features about its details."""
+LAST_TOKEN_EMPHASES, MIN_IMAGES_TO_CHOOSE = (2.0, 8.0), 50
+"""The last class token says most about what a photo shows, such as a crop, and the other features about its details,
+such as lesions. With enough images, the emphasis that does better on held-out ones is used, and otherwise the first.
+"""
 TIME_FRACTION = 0.7
 """In a timed run, no more images are taken after this fraction of the time."""
 MAX_UNLABELLED = 100
@@ -55,13 +57,13 @@ def fit_head(run: Run) -> FitResult:
     extractor = _Extractor(model.eval().to(run.distributed.device), run.distributed.device, precision)
     examples, features = _extract(run, extractor, budget)
     labels = torch.tensor([int(run.dataset.read(example)[1]) for example in examples])  # type: ignore[arg-type]
-    emphasis = torch.ones(features.shape[-1])
-    emphasis[-model.body.embed_dim :] = LAST_TOKEN_EMPHASIS
-
-    held_out_scores, folds = torch.zeros(len(examples), len(classes)), _folds(run, examples)
-    for fold in folds.unique():
-        if (rest := folds != fold).any():
-            held_out_scores[~rest] = _fit(features[rest], labels[rest], len(classes), emphasis)(features[~rest, 0])
+    folds, trials = _folds(run, examples), []
+    for factor in LAST_TOKEN_EMPHASES if len(examples) >= MIN_IMAGES_TO_CHOOSE else LAST_TOKEN_EMPHASES[:1]:
+        emphasis = torch.ones(features.shape[-1])
+        emphasis[-model.body.embed_dim :] = factor
+        trials.append((emphasis, _held_out_scores(features, labels, len(classes), emphasis, folds)))
+    targets = F.one_hot(labels, len(classes)).float()
+    emphasis, held_out_scores = min(trials, key=lambda trial: F.mse_loss(trial[1], targets).item())
     gain = _calibrate(held_out_scores, labels)
     ridge = _fit(features, labels, len(classes), emphasis)
     if run.distributed.is_main:
@@ -136,6 +138,15 @@ def _fit(features: Tensor, labels: Tensor, classes: int, emphasis: Tensor) -> Ri
     penalty = PENALTY * emphasis.square().sum().item() / count
     rows = features.flatten(0, 1)
     return fit_ridge(rows, labels.repeat_interleave(views), classes, penalty, torch.ones(len(rows)), emphasis)
+
+
+def _held_out_scores(features: Tensor, labels: Tensor, classes: int, emphasis: Tensor, folds: Tensor) -> Tensor:
+    """Return the scores of each image from a head that was fitted to the other folds."""
+    scores = torch.zeros(len(labels), classes)
+    for fold in folds.unique():
+        if (rest := folds != fold).any():
+            scores[~rest] = _fit(features[rest], labels[rest], classes, emphasis)(features[~rest, 0])
+    return scores
 
 
 def _calibrate(scores: Tensor, labels: Tensor) -> float:
