@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from fake_hub import Hub
 from geodata import painted, write_polygons, write_raster
+from planted import discs
 
 import agrizoo
 from agrizoo.errors import WeightsError
@@ -46,6 +47,12 @@ export run --out a.onnx
 export run --out b.onnx --format deepness
 export scoutnet --out small --int8 set
 bench small --seconds 0 --size 32 --out costs.png
+compare threshold.exg scoutnet --data set --no-speed
+reproduce ulku set --out study --model scoutnet --runs 2 --epochs 0.1 --size 32 --no-speed
+rows sown.tif --out weeds.tif
+count sown.tif --out counts
+height dsm.tif --ground dsm.tif --plots plots.kml --out heights
+growth flights.csv --planted 2026-05-01 --out growth
 """
 needs_seccomp = pytest.mark.skipif(
     sys.platform != "linux" or platform.machine() not in SOCKET_CALLS, reason="it needs Linux's seccomp"
@@ -62,6 +69,10 @@ def test_no_command_opens_a_socket(python, write_set, field, tmp_path):
         lines = [line for line in lines if ".onnx" not in line]
     write_set(tmp_path / "set", {"train": 2, "val": 1})
     write_raster(tmp_path / "ortho.tif", field[0])
+    sown = [(x, y + x % 7) for x in range(15, 250, 30) for y in range(5, 200, 15)]
+    write_raster(tmp_path / "sown.tif", discs(field[1].shape, sown, 4).astype(np.uint8))
+    write_raster(tmp_path / "dsm.tif", np.ones(field[1].shape, np.float32))
+    (tmp_path / "flights.csv").write_text("plot,date,plant_percent\n1,2026-06-01,5\n1,2026-07-01,60\n")
     (tmp_path / "short.json").write_text('{"steps": 2, "crop": 32, "batch_size": 2}')
     (tmp_path / "home").mkdir()
     code = f"""{NO_SOCKETS}

@@ -21,10 +21,10 @@ from agrizoo.cli import app
 from agrizoo import Predictor
 Predictor("threshold.exg")(__import__("numpy").zeros((9, 9, 3), "uint8"))
 
-room = psutil.Process().memory_info().data + 1_000_000_000
-resource.setrlimit(resource.RLIMIT_DATA, (room, room))
 answers = {}
 for name, command in json.loads(sys.argv[1]).items():
+    room = psutil.Process().memory_info().data + 1_000_000_000
+    resource.setrlimit(resource.RLIMIT_DATA, (room, resource.RLIM_INFINITY))
     used = int(sum(psutil.Process().cpu_times()[:2]))
     resource.setrlimit(resource.RLIMIT_CPU, (used + 10, resource.RLIM_INFINITY))
     done = CliRunner().invoke(app, command.split(), catch_exceptions=False)

@@ -76,8 +76,9 @@ def convert(network: Network, batches: Sequence[NDArray[np.uint8]] = ()) -> Grap
         if not network.traces_exactly:
             require_no_size_branch(program, network)
             batches = [*(batches or check_batches(network, fixed_side(network.spec))), *_smallest_batches(network)]
-        remainder = openvino.frontend.ConversionExtension(str(operator.mod), _convert_remainder)
-        model = openvino.convert_model(program, input=[[-1, len(network.spec.bands), -1, -1]], extension=remainder)
+        rules = {operator.mod: _convert_remainder, torch.sym_max: _convert_maximum}
+        extensions = [openvino.frontend.ConversionExtension(str(function), rule) for function, rule in rules.items()]
+        model = openvino.convert_model(program, input=[[-1, len(network.spec.bands), -1, -1]], extension=extensions)
         head = convertible.subpixel_head
         model = wrap(model, network, convertible.scale, head.factor if isinstance(head, SubpixelHead) else None)
         if batches:
@@ -125,6 +126,11 @@ def _convert_remainder(node: Any) -> Any:
     """Convert Python's `%` on a tensor's size, for which OpenVINO has no rule."""
     size, divisor = node.get_input(0), node.get_input(1)
     return ops.floor_mod(size, ops.convert_like(divisor, size)).outputs()
+
+
+def _convert_maximum(node: Any) -> Any:
+    """Convert the larger of two sizes, for which OpenVINO has no rule."""
+    return ops.maximum(*(ops.convert(node.get_input(index), np.int64) for index in (0, 1))).outputs()
 
 
 def _smallest_batches(network: Network) -> list[NDArray[np.uint8]]:

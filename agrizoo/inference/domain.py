@@ -131,7 +131,7 @@ class DomainCheck:
     def refusal(self, subject: str) -> UnlikeTrainingDataError:
         """Return the error for a subject such as `a.jpg: it`."""
         return UnlikeTrainingDataError(
-            f"{subject} is unlike the training data of {self._name}, so the result could be wrong. Train a model "
+            f"{subject} is unlike the training data of {self._name}, so the result could be wrong. Fine-tune a model "
             "on a few labels of your own (see docs/own-field.md), or pass --no-check (check=False in Python)."
         )
 

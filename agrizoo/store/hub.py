@@ -54,11 +54,12 @@ class Repository:
 
         It asks once. Offline, hf_hub_download would retry and log warnings for over twenty seconds.
         """
-        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+        from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url
 
         url = hf_hub_url(self.id, file, revision=self.revision)
+        timeout = min(constants.HF_HUB_ETAG_TIMEOUT, 3600)  # The HTTP client overflows on a timeout of years.
         try:
-            return get_hf_file_metadata(url, library_name="agrizoo").size or 0
+            return get_hf_file_metadata(url, timeout=timeout, library_name="agrizoo").size or 0
         except Exception as error:
             return 0 if isinstance(error, errors.HfHubHTTPError) else None
 

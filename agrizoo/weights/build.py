@@ -107,7 +107,8 @@ def body_digest(model: Network) -> str:
 
 
 def _digest(weights: Iterable[Tensor]) -> str:
-    return checksum(b"".join(weight.detach().cpu().half().numpy().tobytes() for weight in weights))
+    stored = (weight for weight in weights if not weight.is_meta)
+    return checksum(b"".join(weight.detach().cpu().half().numpy().tobytes() for weight in stored))
 
 
 def parameter_shapes(model: nn.Module) -> list[Size]:

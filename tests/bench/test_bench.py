@@ -51,7 +51,7 @@ def test_all_is_the_whole_registry_and_a_failure_costs_one_row(cli, monkeypatch)
     done = cli("bench", "--all", "--json")
     errors = {row["model"]: row["error"] for row in json.loads(done.stdout)["results"]}
     assert errors == dict.fromkeys(agrizoo.list_models(), "MemoryError: no room") | {"srcnn": None}
-    assert done.exit_code == 1 and len(errors) == 26
+    assert done.exit_code == 1 and len(errors) == 29
 
 
 def test_a_module_with_other_bands_in_torch():

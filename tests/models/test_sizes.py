@@ -23,8 +23,7 @@ SEGMENTATION = {
 
 
 def shapes_only(name, **options):
-    with torch.device("meta"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("agrizoo.weights.build.head_digest", lambda model: "")
+    with torch.device("meta"):
         return agrizoo.create_model(name, **options).eval()
 
 
