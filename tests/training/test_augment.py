@@ -46,9 +46,10 @@ def test_colour_jitter_leaves_an_index_unchanged(seed):
 
 def test_an_epoch_shows_each_image_once_and_mosaics_keep_their_labels(tmp_path):
     for part in ("images", "masks"):
-        (tmp_path / "data" / part).mkdir(parents=True)
         for index in range(10):
-            Image.new("L", (32, 32), index).save(tmp_path / f"data/{part}/{index}.png")
+            folder = tmp_path / "data" / ("train" if index < 8 else "val") / part
+            folder.mkdir(parents=True, exist_ok=True)
+            Image.new("L", (32, 32), index).save(folder / f"{index}.png")
     recipe = {"crop": 32, "light": 0, "blur": 1, "scale": [1, 1], "batch_size": 4, "balance": 0}
     run = prepare_run(
         agrizoo.create_model("enet", num_classes=10), tmp_path / "data", tmp_path / "run", Options(recipe=recipe)
