@@ -90,6 +90,7 @@ def compare(
     readers = {classes: labels_for(spec, found, root, scored, undrawn) for classes, spec in by_classes.items()}
 
     settings: dict[str, Any] = {"device": device, "engine": engine, "precision": precision}
+    options["check"] = False
     tallies: dict[str, list[Tally]] = {title: [] for title in runs}
     warnings: list[str] = []
     for title, run in ((title, run) for title, each in runs.items() for run in each):
@@ -98,7 +99,7 @@ def compare(
         warnings += _cautions(title, run.spec, found.name, chosen, has_seen=not unseen.issuperset(own))
         if own:
             log.info("Scoring %s.", run.path if isinstance(run, ModelFolder) and len(runs[title]) > 1 else title)
-            predictor = Predictor(run, **(options | settings | {"check": False}))
+            predictor = Predictor(run, **(options | settings))
             tallies[title].append(take_tally(predictor, own, readers[run.spec.classes], root))
     document = summarise(tallies, groups, class_name)
 
