@@ -27,13 +27,13 @@ def command(out: Annotated[Path, Option(help="The folder for the images.")] = Pa
 
     pixels, plants = draw_field()
     predictor = Predictor(MODEL)
-    result = predictor(pixels)
     latency = 1000 * median(time_calls(lambda: predictor(pixels), 0.5))
     with ResultsFolder(out, "demo", is_signed) as folder:
         stem = folder.free_stem(out / "drawn-field", SUFFIXES, [out])
         sample_path, overlay_path = paths = with_suffixes(stem, SUFFIXES)
         photo = Image.fromarray(pixels)
         write_jpeg(photo, folder.draft(sample_path))
+        result = predictor(folder.draft(sample_path))  # `predict` on the saved file then gives the same cover.
         write_jpeg(overlay(photo, result.mask, class_colours(result.classes)), folder.draft(overlay_path))
         folder.commit(stem, paths, [out])
 

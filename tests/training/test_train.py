@@ -56,10 +56,17 @@ def test_val_has_no_effect_on_the_weights(write_set, tmp_path):
 
 def test_fine_tuning_takes_the_datasets_classes_and_bands_and_inherits_the_licence(write_set, tmp_path):
     data = write_set(tmp_path / "data", {"": 3}, classes="ground\ncrop\nweed")
-    options = {"bands": "nir,green,red", "about": About(license="MIT", credit="Us."), "recipe": QUICK, "epochs": 3}
+    options = {
+        "bands": "nir,green,red",
+        "about": About(license="Unlicense", credit="Us."),
+        "recipe": QUICK,
+        "epochs": 3,
+    }
     spec = agrizoo.train("reslmffnet", data, tmp_path / "run", **options).spec
     assert (spec.classes, spec.bands) == (("ground", "crop", "weed"), ("nir", "green", "red"))
-    assert spec.about.license == "CC-BY-SA-4.0 AND MIT" and "Zenkl" in spec.about.credit
+    inherited = agrizoo.create_model("reslmffnet.canopy").spec.about.license
+    assert "CC-BY-SA-4.0" in inherited and spec.about.license == f"{inherited} AND Unlicense"
+    assert "Zenkl" in spec.about.credit
     assert spec.training["recipe"]["steps"] == 7  # 3 epochs of two 64 x 72 images, in batches of four 32 px crops
     assert agrizoo.create_model(tmp_path / "run").spec == spec
     assert agrizoo.train("reslmffnet", data, tmp_path / "fresh", scratch=True, **options).spec.about.license == "MIT"

@@ -19,7 +19,7 @@ def test_other_classes_replace_only_the_head(options):
     model = agrizoo.create_model(CANOPY, **options)
     assert changed(model) == {"decoder.gate.weight", "decoder.score.weight"}
     assert (model.spec.trained, model.spec.scores, model.spec.about.trained_on) == (False, (), "")
-    assert model.spec.about.license == "CC-BY-SA-4.0"
+    assert model.spec.about.license == BASE.spec.about.license and "CC-BY-SA-4.0" in BASE.spec.about.license
 
 
 @pytest.mark.parametrize("options", [{"num_classes": 2}, {"classes": ["soil", "plant"]}, {"bands": "R,G,B"}])
