@@ -69,7 +69,9 @@ def test_fine_tuning_takes_the_datasets_classes_and_bands_and_inherits_the_licen
     assert "Zenkl" in spec.about.credit
     assert spec.training["recipe"]["steps"] == 7  # 3 epochs of two 64 x 72 images, in batches of four 32 px crops
     assert agrizoo.create_model(tmp_path / "run").spec == spec
-    assert agrizoo.train("reslmffnet", data, tmp_path / "fresh", scratch=True, **options).spec.about.license == "Unlicense"
+    assert (
+        agrizoo.train("reslmffnet", data, tmp_path / "fresh", scratch=True, **options).spec.about.license == "Unlicense"
+    )
 
 
 def test_a_module_is_copied_and_keeps_its_single_logit(data, tmp_path):
