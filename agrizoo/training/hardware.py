@@ -3,8 +3,8 @@
 import ctypes
 import os
 import platform
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from agrizoo.errors import first_line
 from agrizoo.log import log
+from agrizoo.training import gradients
 from agrizoo.training.recipe import Recipe
 
 BREAK_EVEN_SECONDS_PER_LAYER = 1.3
@@ -94,8 +95,7 @@ def reusing_memory() -> Iterator[None]:
         libc.malloc_trim(0)
 
 
-@contextmanager
-def sensitive_layers_in_float32(model: nn.Module, device: str) -> Iterator[None]:
+def sensitive_layers_in_float32(model: nn.Module, device: str) -> AbstractContextManager[None]:
     """Keep some convolutions out of mixed precision.
 
     A convolution from an image to an image would round its values to 8 bits. On a CPU in bfloat16, torch 2.14 to 2.16
@@ -109,12 +109,23 @@ def sensitive_layers_in_float32(model: nn.Module, device: str) -> Iterator[None]
         or (device == "cpu" and layer.dilation != (1, 1))
         or (device == "cpu" and layer.groups > 1 and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)))
     ]
-    for layer in sensitive:
-        layer.forward = partial(_in_float32, layer)  # type: ignore[method-assign]
+    return _replacing_forward(sensitive, _in_float32)
+
+
+def faster_gradients(model: nn.Module) -> AbstractContextManager[None]:
+    """Replace the gradients that torch computes slowly in float32 on a CPU."""
+    suited = [layer for layer in model.modules() if gradients.suits(layer) and "forward" not in vars(layer)]
+    return _replacing_forward(suited, gradients.forward)
+
+
+@contextmanager
+def _replacing_forward(layers: Sequence[nn.Module], forward: Callable[..., Tensor]) -> Iterator[None]:
+    for layer in layers:
+        layer.forward = partial(forward, layer)
     try:
         yield
     finally:
-        for layer in sensitive:
+        for layer in layers:
             del layer.forward
 
 

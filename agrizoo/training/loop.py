@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from statistics import fmean
 
 import torch
@@ -78,7 +78,7 @@ class Loop:
         if self.compiles:
             log.info("Compiling the network, which takes a minute or two the first time.")
         self.train_mode()
-        with hardware.sensitive_layers_in_float32(self.model, self.device), hardware.reusing_memory(), cudnn_settings():
+        with self.adapted_layers(), hardware.reusing_memory(), cudnn_settings():
             parallel = self.distributed.wrap(self.objective)
             objective = hardware.compile_with_fallback(parallel) if self.compiles else parallel
             monitor = Monitor(self.objective, self.batches, val, self.device)
@@ -162,6 +162,12 @@ class Loop:
         self.scaler.update()
         # In float16 an overflow is normal: the step is skipped, and the loss scale is lowered.
         return loss.item() if finite or self.scaler.is_enabled() else math.nan
+
+    def adapted_layers(self) -> AbstractContextManager[None]:
+        """Return a context in which the model's layers suit the device and the precision."""
+        if self.device == "cpu" and self.precision == torch.float32 and not self.compiles:
+            return hardware.faster_gradients(self.model)
+        return hardware.sensitive_layers_in_float32(self.model, self.device)
 
     def train_mode(self) -> None:
         """Put the model in training mode. Frozen BatchNorm stays off, and so does dropout unless the recipe has it."""

@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from segmentation_models_pytorch.losses import DiceLoss
 from torch import nn
 from torch.nn import functional as F
 
@@ -25,6 +26,15 @@ def test_the_loss_follows_its_definition():
     torch.testing.assert_close(segmentation_loss(logit, labels), expected)
     torch.testing.assert_close(segmentation_loss(torch.cat([-logit, logit], 1) / 2, labels), expected)
     assert segmentation_loss(logit, torch.full_like(labels, 255)) == 0
+
+
+def test_dice_and_its_gradient_are_those_of_segmentation_models_pytorch():
+    logits, labels = torch.randn(2, 4, 9, 7, requires_grad=True), torch.randint(3, (2, 9, 7))  # One class is absent.
+    labels[0, :4] = 255
+    ours = segmentation_loss(logits, labels) - segmentation_loss(logits, labels, dice=0)
+    theirs = DiceLoss("multiclass", ignore_index=255)(logits, labels)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(torch.autograd.grad(ours, logits), torch.autograd.grad(theirs, logits))
 
 
 def test_distillation_is_the_softened_divergence():
@@ -105,6 +115,31 @@ def test_layers_that_bfloat16_gets_wrong_run_in_float32(width, kernel, dilation,
     ):
         output = layer(image.bfloat16().contiguous(memory_format=torch.channels_last))
     assert_gradients_close({"": plain}, {"": torch.autograd.grad(output.float().square().sum(), layer.weight)[0]}, 0.02)
+
+
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+@pytest.mark.parametrize("shape", [(3, 32, 45, 51), (5, 32, 17, 21), (1, 32, 6, 1100)])
+def test_the_faster_gradients_are_those_of_torch(shape, layout, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    model = nn.Sequential(
+        nn.Conv2d(32, 35, 3, padding=1),
+        nn.PReLU(35),
+        nn.Conv2d(35, 32, (3, 1), padding=(4, 0), dilation=(4, 1), bias=False),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(32, 33, (2, 5), stride=(2, 3), padding=(0, 1), dilation=(1, 2)),
+        nn.PReLU(),
+    ).to(torch.float64, memory_format=layout)
+    nn.init.normal_(model[1].weight)
+    image = torch.randn(shape, dtype=torch.float64).contiguous(memory_format=layout).requires_grad_()
+
+    def all_gradients():
+        return torch.autograd.grad(model(image).sin().sum(), [image, *model.parameters()])
+
+    plain = all_gradients()
+    with hardware.faster_gradients(model):
+        assert ["forward" in vars(layer) for layer in model] == [True, True, True, False, True, True]
+        torch.testing.assert_close(all_gradients(), plain)
+    assert not any("forward" in vars(layer) for layer in model)
 
 
 def test_compiling_gives_the_gradients_of_float32(capsys, monkeypatch):
