@@ -63,7 +63,7 @@ def none(args: argparse.Namespace, folder: Path) -> None:
 def weeds(args: argparse.Namespace, folder: Path) -> None:
     model = agrizoo.create_model("threshold.ndvi", cut=args.cut)
     predictor, split = agrizoo.Predictor(model, bands=["nir", "green", "red"]), Path(args.inputs[0], args.split)
-    counts, refused = np.zeros((3, 4)), 0
+    counts, refused = np.zeros((3, 4)), []
     for photo in (photos := sorted((split / "images").iterdir())):
         truth, plants = np.asarray(Image.open(split / "masks" / f"{photo.stem}.png")), predictor(photo).mask
         plants = np.where(truth == 255, np.uint8(255), plants)  # The JPEG tiles do not say where the mosaic ends.
@@ -71,15 +71,23 @@ def weeds(args: argparse.Namespace, folder: Path) -> None:
         try:
             classes = np.asarray(Image.open(agrizoo.find_rows(mask, mask.with_suffix(".rows.png"))["files"][0]))
         except ImageError:
-            classes, refused = np.where(plants == 1, UNKNOWN, plants), refused + 1
+            classes = np.where(plants == 1, UNKNOWN, plants)
+            refused.append(np.count_nonzero(truth == CROP))
         known = (truth < 255) & (classes < 255)
         counts += np.bincount(4 * truth[known] + classes[known], minlength=12).reshape(3, 4)
-    print(f"{refused} of {len(photos)} tiles have no rows. Pixels by label and result:\n{counts.astype(int)}")
+    print(
+        f"No rows are found in {len(refused)} of {len(photos)} tiles. {refused.count(0)} of those have no crop, and "
+        f"together they hold {sum(refused) / counts[CROP].sum():.1%} of it.\n"
+        f"Pixels by label and result:\n{counts.astype(int)}"
+    )
     as_weed = counts @ np.eye(4)[[0, CROP, WEED, WEED]]
     plants_only = np.outer([0, 1, 1], [0, 1, 1, 1])
+    perfect = np.zeros((3, 4))  # Soil that the mask takes for plant keeps the class that it was given.
+    perfect[0], perfect[:, 0], perfect[[CROP, WEED], [CROP, WEED]] = as_weed[0], counts[:, 0], counts[1:, 1:].sum(1)
     for name, table in {
         "all pixels": counts,
         "all pixels, with unknown as weed": as_weed,
+        "the same, if no plant were mistaken": perfect,
         "plant in both the mask and the labels": counts * plants_only,
         "the same, with unknown as weed": as_weed * plants_only,
         "the same, without the unknown": counts * plants_only * [1, 1, 1, 0],

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Collection
-from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +56,7 @@ class PlantMask:
         self._table = [PLANT if value in plants else SOIL for value in range(NODATA)] + [NODATA]
         self.overview_step = power_of_two_above(math.sqrt(math.prod(shape) / OVERVIEW_CELLS))
         """The side of a cell of the reduced copy that is kept in memory, in pixels."""
+        self._overviews: dict[int, tuple[Mask, Mask]] = {}
 
     def read(self, window: Window) -> Mask:
         """Return `SOIL`, `PLANT` or `NODATA` for each pixel. The window may reach outside the mask."""
@@ -73,10 +73,7 @@ class PlantMask:
         if step < self.overview_step:
             plant, valid = self._reduced(cells, step)
         else:
-            plant, valid = (
-                _padded(partial(_reduced_window, layer, step // self.overview_step), cells, self.cells(step), 0)
-                for layer in self._overview
-            )
+            plant, valid = (_padded(layer.__getitem__, cells, layer.shape, 0) for layer in self._overview(step))
         return Cover(plant / np.float32(255), valid / np.float32(255))
 
     def cover_round(self, points: Array, side: float) -> Array:
@@ -107,7 +104,7 @@ class PlantMask:
         return PlantMask(self.shape, read, [PLANT], self.pixel)
 
     def has_data(self) -> bool:
-        return bool(self._overview[1].any())
+        return bool(self._overview(self.overview_step)[1].any())
 
     def sample_windows(self, side: int, step: int, count: int) -> list[Window]:
         """Return up to `count` windows of the reduced mask that hold plants, spread evenly over those that do."""
@@ -125,9 +122,15 @@ class PlantMask:
         order = np.argsort(np.arange(len(found)) * 0.618034 % 1)
         return [found[index] for index in order[:count]]
 
-    @cached_property
-    def _overview(self) -> tuple[Mask, Mask]:
-        return self._reduced(full_window(self.cells(self.overview_step)), self.overview_step)
+    def _overview(self, step: int) -> tuple[Mask, Mask]:
+        """Return the plant and valid fractions of the whole mask. Each level is made once, from the one before."""
+        if step not in self._overviews:
+            if step == self.overview_step:
+                plant, valid = self._reduced(full_window(self.cells(step)), step)
+            else:
+                plant, valid = map(_halved, self._overview(step // 2))
+            self._overviews[step] = plant, valid
+        return self._overviews[step]
 
     def _reduced(self, cells: Window, step: int) -> tuple[Mask, Mask]:
         """Read the plant and valid fractions of cells, from 0 to 255."""
@@ -175,8 +178,8 @@ def _reduce(values: Mask, factor: int) -> Mask:
     return values if factor == 1 else np.asarray(Image.fromarray(values).reduce(factor))
 
 
-def _reduced_window(values: Mask, factor: int, cells: Window) -> Mask:
-    return _reduce(_padded(values.__getitem__, scaled(cells, factor), values.shape, 0), factor)
+def _halved(values: Mask) -> Mask:
+    return _reduce(np.pad(values, [(0, length % 2) for length in values.shape]), 2)
 
 
 def _padded(read: Callable[[Window], Mask], window: Window, shape: tuple[int, ...], fill: int) -> Mask:

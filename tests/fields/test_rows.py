@@ -60,6 +60,15 @@ def test_weeds_between_the_rows_are_weed_and_those_in_a_row_are_crop(tmp_path, c
     assert red > 150 > green
 
 
+def test_among_weeds_a_thin_leaf_stays_crop_and_a_weed_that_reaches_into_the_row_stays_weed(tmp_path):
+    crop = stripes(SHAPE, 0, 48, 0.25)
+    crop[100:102, 192:204] = 1
+    reaching, others = discs(SHAPE, [(208, 150)], 9), discs(SHAPE, [(168, y) for y in range(10, 300, 40)], 4)
+    _, classes = split(tmp_path, crop | reaching | others)
+    assert (classes[crop == 1] == CROP).all()
+    assert (classes[reaching == 1] == WEED).mean() > 0.9
+
+
 def test_headlands_and_an_odd_gap_between_passes_are_crop_across_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(plant_mask, "OVERVIEW_CELLS", 50_000)
     values = stripes((700, 1100), 0, 20)
