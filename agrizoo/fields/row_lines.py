@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from agrizoo.fields.plant_mask import WORKERS, Cover, PlantMask, grown, power_of_two_above
+from agrizoo.fields.plant_mask import OVERVIEW_CELLS, WORKERS, Cover, PlantMask, grown, power_of_two_above
 from agrizoo.fields.row_waves import MAX_COVER, MIN_CELLS, SAME_SPACING, Wave, find_waves
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.windows import Window, blocks, full_window, window_shape
@@ -107,18 +107,24 @@ class RowTracer:
         """The side of a block, in pixels."""
         self._cell = mask.pixel[0] * self.step, mask.pixel[1] * self.step
         self._margin = math.ceil(CONTEXT * self.spacing_px / self.step)
+        self._mapped: dict[Window, RowLines] = {}
 
     def trace(self, windows: Iterable[Window]) -> Iterator[RowLines]:
         """Yield the rows in each of these blocks."""
+        if self._mapped:
+            return (self._mapped[window] for window in windows)
         return in_parallel(lambda block: self._trace(*block), map(self._read, windows), WORKERS)
 
     def map_rows(self) -> tuple[Array, int]:
-        """Return a coarse map of where there are rows, and the side of its cells in pixels."""
+        """Return a coarse map of where there are rows, and the side of its cells in pixels.
+
+        If the rows of all blocks take little memory, they are kept for `trace`.
+        """
         side = MIN_CELLS * self.step
-        among_rows, windows = (
-            np.zeros(self.mask.cells(side), bool),
-            list(blocks(full_window(self.mask.shape), self.block)),
-        )
+        among_rows = np.zeros(self.mask.cells(side), bool)
+        windows = list(blocks(full_window(self.mask.shape), self.block))
+        if math.prod(self.mask.cells(self.step)) <= OVERVIEW_CELLS:
+            self._mapped = dict(zip(windows, self.trace(windows), strict=True))
         middle = self._margin + MIN_CELLS // 2
         for (rows, columns), lines in zip(windows, self.trace(windows), strict=True):
             part = among_rows[
