@@ -43,6 +43,13 @@ grid = {"crs": "EPSG:32632", "transform": rasterio.Affine(0.02, 0, 476000, 0, -0
 for name, times in [("ortho.tif", 10), ("patch.tif", 1)]:
     with rasterio.open(name, "w", "GTiff", 1000 * times, 1000 * times, 3, dtype="uint8", compress="LZW", **grid) as to:
         to.write(np.tile(field, (times, times, 1)).transpose(2, 0, 1))
+for times in (5, 10):
+    side, strip = 1000 * times, grid | {"tiled": False, "blockysize": 1000 * times, "compress": "DEFLATE", "zlevel": 1}
+    for name, pixels in [("strip", field), ("labels", np.uint8(plants)[..., None])]:
+        size = {"height": side, "width": side, "count": pixels.shape[2], "dtype": "uint8"}
+        with rasterio.open(f"{name}{times}.tif", "w", **size, **strip) as to:
+            to.write(np.tile(pixels, (times, times, 1)).transpose(2, 0, 1))
+open("one_step.json", "w").write('{"steps": 1}')
 corners = [(476000, 5255000), (476200, 5255000), (476200, 5254800), (476000, 5254800)]
 agrizoo.lay_out_plots(corners, 100, 100, "plots.gpkg", crs="EPSG:32632")
 """
@@ -77,6 +84,12 @@ COMMANDS = {
     "prescribe, on that mask": "prescribe masks/ortho.tif --class plant --cell 1 --rate 1 --unit L/ha --out out/rx.shp",
     "plots, 10,000": f"plots --corners {CORNERS} --rows 100 --columns 100 --out out/plots.gpkg",
     "eval scoutnet.canopy, 100 photos": "eval scoutnet.canopy set",
+    **{
+        f"train for one step, {times**2} megapixels in one strip": (
+            f"train scoutnet.canopy strip{times}.tif --labels labels{times}.tif --recipe one_step.json --out out"
+        )
+        for times in (5, 10)
+    },
     "export to ONNX": "export scoutnet.canopy --out out/model.onnx",
     "export to OpenVINO": "export scoutnet.canopy --out out",
     "export to int8, 100 photos": "export scoutnet.canopy --out out --int8 set",

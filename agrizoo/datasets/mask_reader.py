@@ -15,15 +15,18 @@ from agrizoo.bands import ALPHA
 from agrizoo.datasets.examples import Example
 from agrizoo.errors import ImageError
 from agrizoo.imagery.georeferencing import LOCAL_CRS
-from agrizoo.imagery.image import Array, Grid, Valid, combine_valid
+from agrizoo.imagery.image import Array, Grid, RawImage, Valid, combine_valid
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.sources import RasterFiles, find_raster, read_file
+from agrizoo.imagery.strip_cache import StripCache
 from agrizoo.imagery.vectors import Features, transformed, window_of
 from agrizoo.imagery.windows import Shape, Window, blocks, full_window, relative_window, window_shape
 from agrizoo.spec import NODATA
 
 _GRAYS = np.arange(256, dtype=np.uint32) * 0x010101
 _WARP_BLOCK = 1024
+_KEPT_MASKS = 4
+"""The blocks of up to this many rasters are shuffled together."""
 
 
 class MaskPixels(NamedTuple):
@@ -51,7 +54,9 @@ class MaskReader:
     """Reads the masks of examples. A mask that is not a GeoTIFF is decoded once for all its windows."""
 
     def __init__(self) -> None:
-        self._read_full_mask = lru_cache(1)(read_mask_file)
+        self._read_full_mask = lru_cache(_KEPT_MASKS)(read_mask_file)
+        self._strips: StripCache | None = None
+        """Holding the cache keeps its file."""
         self.sizes: dict[Path, Shape] = {}
         """The size of the mask of each image that was read, after it is put on the image's grid."""
 
@@ -74,9 +79,13 @@ class MaskReader:
         return pixels.crop(window) if window else pixels
 
     def _read_window(self, labels: RasterFiles, window: Window) -> MaskPixels:
-        if labels.driver in ("GTiff", "VRT"):
-            return read_mask_file(labels.files[0], window)
-        return self._read_full_mask(labels.files[0]).crop(window)
+        [path] = labels.files
+        if labels.driver not in ("GTiff", "VRT"):
+            return self._read_full_mask(path).crop(window)
+        if cache := labels.for_any_order().cache:
+            self._strips = cache
+            return _as_mask(path, cache.read(path, labels.driver, window, indices=True))
+        return read_mask_file(path, window)
 
     def _read_on_grid(self, labels: RasterFiles, image: RasterFiles, window: Window) -> MaskPixels:
         """Give each pixel of an image's window the label that lies under its centre."""
@@ -135,7 +144,10 @@ def _placement(side: str, grid: Grid, window: Window) -> dict[str, Any]:
 
 def read_mask_file(path: Path, window: Window | None = None) -> MaskPixels:
     """Read a mask, or a window of a TIFF mask."""
-    raw = read_file(path, indices=True, window=window)
+    return _as_mask(path, read_file(path, indices=True, window=window))
+
+
+def _as_mask(path: Path, raw: RawImage) -> MaskPixels:
     pixels, valid = raw.pixels, raw.valid
     fix = "Save it with one band of class indices."
     if raw.bands[-1] == ALPHA or (pixels.shape[2] == 4 and (pixels[..., -1] == 255).all()):

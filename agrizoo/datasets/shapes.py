@@ -84,8 +84,12 @@ class Annotations:
         if self.extent is None or window is None:
             return self.shapes
         block = shapely.box(window[1].start, window[0].start, window[1].stop, window[0].stop)
-        touches = shapely.dwithin(block, [shape.geometry for shape in self.shapes], MARK_RADIUS * self.has_marks)
-        return [self.shapes[index] for index in np.flatnonzero(touches).tolist()]
+        touching = self._tree.query(block, "dwithin", MARK_RADIUS * self.has_marks)
+        return [self.shapes[index] for index in sorted(touching.tolist())]
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree([shape.geometry for shape in self.shapes])
 
 
 def _is_mark(geometry: shapely.Geometry | Bitmap) -> bool:

@@ -111,7 +111,7 @@ def as_one_block(example: Example) -> Example:
     extent = example.label.extent if isinstance(example.label, Annotations) else None
     if isinstance(example.label, Path):
         extent = labelled_window(raster, example.label)
-    return replace(example, window=extent or full_window(raster.grid.shape), raster=raster)
+    return replace(example, window=extent or full_window(raster.grid.shape), raster=raster.for_any_order())
 
 
 def stratified_groups(

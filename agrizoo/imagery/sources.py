@@ -1,12 +1,13 @@
 """Find images, and open each as an `ImageSource`: a photo, an array, a raster, or a raster with one file per band."""
 
+import math
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -32,7 +33,12 @@ from agrizoo.imagery.windows import Shape, Window, full_window
 from agrizoo.log import log
 from agrizoo.spec import MAX_BANDS
 
+if TYPE_CHECKING:
+    from agrizoo.imagery.strip_cache import StripCache
+
 type ImageLike = FilePath | Image.Image | Array
+MIN_CACHED_PIXELS = 2**21
+"""A smaller raster is cut into so few blocks that it can be decoded for each."""
 _GIS_TAGS = {34735, 42112, 42113}  # the TIFF tags for a CRS, band names and nodata
 _PNG_DEPTH = 24  # the offset of the bit depth in a PNG file
 _DRIVERS = dict.fromkeys((".tif", ".tiff", ".gtif", ".gtiff", ".geotiff"), "GTiff")
@@ -59,6 +65,14 @@ class RasterFiles:
     """Whether the file is stored in strips, so that reading any window decodes rows of the full width."""
     file_bands: tuple[str, ...] = ()
     """The band that each file's name gives, as in `result_NIR.tif`."""
+    cache: StripCache | None = field(default=None, compare=False)
+
+    def for_any_order(self) -> Self:
+        """Return the raster such that reading its blocks in any order decodes each pixel only once."""
+        from agrizoo.imagery.strip_cache import shared_cache
+
+        is_slow = self.striped and math.prod(self.grid.shape) > MIN_CACHED_PIXELS
+        return replace(self, cache=shared_cache()) if is_slow else self
 
     @property
     def name(self) -> str:
@@ -94,7 +108,7 @@ class ImageSource:
 
     @property
     def striped(self) -> bool:
-        return self.raster is not None and self.raster.striped
+        return self.raster is not None and self.raster.striped and not self.raster.cache
 
     @property
     def may_have_nodata(self) -> bool:
@@ -117,16 +131,19 @@ class ImageSource:
             return
         from agrizoo.imagery import rasters
 
-        raster = self.raster
+        raster, names = self.raster, self.layout.names
         with ExitStack() as stack:
             readers = [
-                stack.enter_context(rasters.window_reader(path, raster.driver, self.layout.names, overviews))
+                stack.enter_context(rasters.window_reader(path, raster.driver, names, overviews))
                 for path in raster.files
             ]
 
             def read(window: Window, shape: Shape | None = None) -> RawImage:
-                image = _merge_files(raster, [read_window(window, shape) for read_window in readers])
-                return replace(self.layout.apply(image), sample=self.sample)
+                if (cache := raster.cache) and shape is None:
+                    parts = [cache.read(path, raster.driver, window, meanings=names) for path in raster.files]
+                else:
+                    parts = [read_window(window, shape) for read_window in readers]
+                return replace(self.layout.apply(_merge_files(raster, parts)), sample=self.sample)
 
             yield read
 

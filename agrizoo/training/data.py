@@ -1,13 +1,10 @@
 """A labelled dataset, decoded for training. All of it is read first, so a bad file is found before training starts."""
 
 import math
-import tempfile
-import weakref
 import zlib
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +12,11 @@ from agrizoo.bands import INDICES, RGB
 from agrizoo.datasets.examples import Example, ReadOptions, for_each
 from agrizoo.datasets.labels import Labels
 from agrizoo.datasets.splits import TrainValSplit
-from agrizoo.errors import DatasetError, OutputError
+from agrizoo.errors import DatasetError
 from agrizoo.evaluation.scoring import require_scorable
 from agrizoo.evaluation.seen import Fingerprints
 from agrizoo.fields.areas import PixelAreas
+from agrizoo.imagery.array_cache import ArrayCache, Slot
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.masks import count_values, resize_mask
 from agrizoo.imagery.preprocess import PreparedImage, is_reflectance, prepare, resampled, with_longer_side
@@ -26,14 +24,6 @@ from agrizoo.imagery.sources import ImageSource, open_image
 from agrizoo.imagery.windows import FULL_WINDOW, Shape
 from agrizoo.spec import NODATA, ModelSpec
 from agrizoo.training.recipe import Recipe
-
-
-class Slot(NamedTuple):
-    """Where an array is in an `ArrayCache`."""
-
-    offset: int
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
 
 
 class _CachedExample(NamedTuple):
@@ -191,40 +181,3 @@ def _resized(image: PreparedImage, shape: Shape) -> PreparedImage:
     if image.pixels.dtype == np.uint8:
         return replace(image, pixels=(values * image.full_scale).round().clip(0, 255).astype(np.uint8), valid=valid)
     return PreparedImage(values, image.bands, 1, valid)
-
-
-class ArrayCache:
-    """Stores arrays in one temporary file, on the same disk as `near`. Call every `put` before the first `get`.
-
-    The file has no name, so it disappears even if the process is killed.
-    """
-
-    def __init__(self, near: Path) -> None:
-        self._folder = next(folder for folder in (near, *near.absolute().parents) if folder.is_dir())
-        try:
-            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-        except OSError as error:
-            raise self._write_error(error) from error
-        weakref.finalize(self, self._file.close)
-
-    def put(self, array: Array) -> Slot:
-        slot = Slot(self._file.tell(), array.shape, array.dtype)
-        try:
-            self._file.write(np.ascontiguousarray(array).data)
-            self._file.write(bytes(-array.nbytes % 8))
-            self._file.flush()
-        except OSError as error:
-            raise self._write_error(error) from error
-        return slot
-
-    def get(self, slot: Slot) -> Array:
-        return np.ndarray(slot.shape, slot.dtype, self._mapped, slot.offset)
-
-    @cached_property
-    def _mapped(self) -> Array:
-        return np.memmap(self._file, mode="r")
-
-    def _write_error(self, error: OSError) -> OutputError:
-        return OutputError(
-            f"{self._folder}: cannot keep the decoded images there ({error.strerror}). Choose another --out."
-        )

@@ -105,6 +105,7 @@ def _unused_parts(path: Path, used: list[Example], rng: random.Random) -> Iterat
     if raster is None:
         yield Example(path)
         return
+    raster = raster.for_any_order()
     taken = [example.window for example in used if example.image == path and example.window]
     windows = list(equal_blocks(full_window(raster.grid.shape), UNLABELLED_BLOCK))
     rng.shuffle(windows)
