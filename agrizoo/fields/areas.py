@@ -36,7 +36,9 @@ class PixelAreas:
         height, width = (float(np.linalg.norm(side[KNOTS // 2, KNOTS // 2])) for side in (down, across))
         self.pixel = height, width
         """The height and width of the central pixel, in metres."""
-        self._is_uniform = np.ptp(self._areas) < UNIFORM_TOLERANCE * self._areas.min()
+        is_uniform = np.ptp(self._areas) < UNIFORM_TOLERANCE * self._areas.min()
+        self.uniform_area = float(self._areas.mean()) if is_uniform else None
+        """The square metres of every pixel, or None if they differ."""
 
     def area_at(self, rows: Any, columns: Any) -> Floats:
         """Return the square metres of the pixels at these rows and columns, which are broadcast together."""
@@ -55,14 +57,19 @@ class PixelAreas:
     def count(self, mask: Mask, window: Window) -> Floats:
         """Return a 2 x 256 array: the pixel count and the square metres of each value in a window of a mask."""
         counts = count_values(mask)
-        if self._is_uniform:
-            return np.stack([counts, counts * self._areas.mean()])
-        rows, columns = (np.arange(span.start, span.stop) + 0.5 for span in window)
-        areas = np.zeros(256)
-        for top in range(0, len(mask), 32):  # Each run of 32 pixels in a row uses the area of its middle pixel.
-            weights = self.area_at(rows[top : top + 32, None], columns[::32] + 15.5).repeat(32, 1)[:, : len(columns)]
-            areas += np.bincount(mask[top : top + 32].ravel(), weights.ravel(), 256)
+        if self.uniform_area:
+            return np.stack([counts, counts * self.uniform_area])
+        areas, (rows, columns) = np.zeros(256), window
+        for top in range(0, len(mask), 32):
+            strip = mask[top : top + 32]
+            weights = self.in_window((slice(rows.start + top, rows.start + top + len(strip)), columns))
+            areas += np.bincount(strip.ravel(), weights.ravel(), 256)
         return np.stack([counts, areas])
+
+    def in_window(self, window: Window) -> Floats:
+        """Return the square metres of each pixel. Each run of 32 pixels in a row uses the area of its middle pixel."""
+        rows, columns = (np.arange(span.start, span.stop) + 0.5 for span in window)
+        return self.area_at(rows[:, None], columns[::32] + 15.5).repeat(32, 1)[:, : len(columns)]
 
 
 def _sides(grid: Grid, rows: Floats, columns: Floats) -> tuple[Floats, Floats]:

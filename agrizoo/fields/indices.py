@@ -120,9 +120,13 @@ class IndexReader:
         """Return the index of each pixel. It is NaN where there is no data, and where the formula has no value."""
         image = prepare(raw, (self.name,) if self._is_stored else self._bands, 1)
         with np.errstate(all="ignore"):  # Nodata pixels may hold any value.
-            bands = [np.divide(band, self._full_scale, dtype=np.float32) for band in np.moveaxis(image.pixels, 2, 0)]
+            bands = np.moveaxis(image.pixels, 2, 0).astype(np.float32, order="C")
+            if self._full_scale != 1:
+                bands /= np.float32(self._full_scale)
             # Noise makes the reflectance of deep shadow a little negative, and a sum of bands could then be near 0.
-            values = bands[0] if self._is_stored else self._index.function(*(b.clip(0, out=b) for b in bands))
+            if not self._is_stored and image.pixels.dtype.kind != "u":
+                bands.clip(0, out=bands)
+            values = bands[0] if self._is_stored else self._index.function(*bands)
         unknown = ~np.isfinite(values)
         values[unknown if image.valid is None else unknown | ~image.valid] = np.nan
         return values

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from html import escape
+from itertools import islice
 
 import numpy as np
 import shapely
@@ -47,11 +48,10 @@ def plot_map(
     step, size = (high - low) / len(RAMP), max(shape)
     paths: list[str] = []
     labels: list[str] = []
-    for polygon, name, value in zip(shapely.simplify(plots, size / 2000), map(escape, names), values, strict=True):
+    plots = shapely.simplify(plots, size / 2000)
+    for polygon, outline, name, value in zip(plots, _outlines(plots), map(escape, names), values, strict=True):
         if value is None:
             continue
-        rings = (ring.coords for ring in shapely.get_rings(shapely.get_parts(polygon)))
-        outline = "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in ring) + "Z" for ring in rings)
         colour = RAMP[min(len(RAMP) - 1, int((value - low) / (step or 1)))]
         paths.append(f'<path d="{outline}" fill="{colour}"><title>{name}: {style.format(value)}</title></path>')
         if len(labels) <= MAX_NAMED:
@@ -68,3 +68,14 @@ def plot_map(
         f'{"".join(paths)}<g stroke-width="{size / 300:.1f}">{"".join(labels)}</g></svg>'
         f"<figcaption>{escape(caption)}:{legend}</figcaption></figure>"
     )
+
+
+def _outlines(plots: Array) -> list[str]:
+    """Return the SVG path of each plot."""
+    parts, plot_of_part = shapely.get_parts(plots, return_index=True)
+    rings, part_of_ring = shapely.get_rings(parts, return_index=True)
+    points = (f"{x:.1f},{y:.1f}" for x, y in shapely.get_coordinates(rings).tolist())
+    outlines = [""] * len(plots)
+    for plot, count in zip(plot_of_part[part_of_ring], shapely.get_num_coordinates(rings).tolist(), strict=True):
+        outlines[plot] += f"M{' '.join(islice(points, count))}Z"
+    return outlines

@@ -23,6 +23,7 @@ from agrizoo.imagery.antimeridian import as_multipolygons_if_cut, unwrapped
 from agrizoo.imagery.attributes import NAMES_SUFFIX, as_stored, free_kml_names, read_layer, require_kept, write_options
 from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.ogr_paths import ogr_path
+from agrizoo.imagery.runs import row_crossings
 from agrizoo.imagery.windows import Shape, Window, window_shape
 from agrizoo.log import log
 from agrizoo.writing import write_json
@@ -311,11 +312,7 @@ def covered(polygon: Any, window: Window, to_polygon: Affine | None = None, **op
 
 def _inside_ring(x: Array, y: Array, shape: Shape) -> Array:
     """Fill a closed ring row by row, as GDAL does. For a plot, GDAL takes far longer to start than this takes."""
-    centres = np.arange(shape[0]) + 0.5
-    is_above = y <= centres[:, None]
-    rows, edges = np.nonzero(is_above[:, :-1] != is_above[:, 1:])
-    crossings = x[edges] + (centres[rows] - y[edges]) * np.diff(x)[edges] / np.diff(y)[edges]
     # Each row has an even number of crossings, so the runs between them are outside and inside in turn.
-    ends = np.sort(rows * shape[1] + np.floor(crossings + 0.5).clip(0, shape[1]).astype(int))
+    ends = np.sort(row_crossings(x, y, np.arange(len(x) - 1), shape)[0])
     lengths = np.diff(np.concatenate([[0], ends, [math.prod(shape)]]))
     return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(shape)

@@ -77,8 +77,8 @@ class PlotTable:
         source = open_image(raster, predictor.bands, predictor.nodata)
         readers, areas = self._readers(source, predictor), PixelAreas(raster.grid, raster.name)
         indices = [reader.name for reader in readers]
-        with open_mask(mask_path) as mask, source.reader() as read:
-            measured = measure_plots(self.features.in_pixels(raster.grid), mask, areas, read, readers)
+        with open_mask(mask_path) as mask:
+            measured = measure_plots(self.features.in_pixels(raster.grid), mask, areas, source, readers)
         for row, statistics in zip(self.add_empty(raster.name), measured, strict=True):
             row |= {f"{name}_mean": statistics and statistics.indices.get(name) for name in indices}
             if indices:

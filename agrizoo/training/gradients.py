@@ -25,7 +25,7 @@ def suits(layer: nn.Module) -> bool:
 def forward(layer: nn.Conv2d | nn.PReLU, x: Tensor) -> Tensor:
     """Return what the layer returns, with the faster gradient if `x` is a batch of images."""
     if x.ndim != 4 or not layer.weight.requires_grad or torch.is_autocast_enabled("cpu"):
-        return type(layer).forward(layer, x)
+        return type(layer).forward(layer, x)  # type: ignore[arg-type]
     if isinstance(layer, nn.PReLU):
         return _Prelu.apply(x, layer.weight)
     return _Convolution.apply(x, layer.weight, layer.bias, (layer.stride, layer.padding, layer.dilation))
@@ -40,7 +40,7 @@ class _Prelu(torch.autograd.Function):
         return F.prelu(x, slopes)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         x, slopes = ctx.saved_tensors
         where_positive = torch.ops.aten.threshold_backward(gradient, x, 0)
         where_negative = gradient - where_positive
@@ -58,7 +58,7 @@ class _Convolution(torch.autograd.Function):
         return F.conv2d(x, weight, bias, *geometry)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         of_input = None
         if ctx.needs_input_grad[0]:

@@ -175,3 +175,14 @@ def test_chromium_shows_the_overlays_and_the_plot_map(report, tmp_path):
 
     tinted_plant, top_of_the_ramp = (133, 91, 133), (232, 213, 48)
     assert showing(tinted_plant) > 50_000 and showing(top_of_the_ramp) > 30_000
+
+
+@pytest.mark.parametrize("tiled", [True, False])
+def test_plots_have_their_true_areas_where_pixels_differ_in_size(tiled, exg, tmp_path, monkeypatch):
+    monkeypatch.setattr("agrizoo.fields.plots.BLOCK", 64)
+    on, boxes = grid("EPSG:4326", 0.01), [(10, 0, 290, 40), (100, 20, 150, 190)]
+    ortho = write_raster(tmp_path / "ortho.tif", painted(PLANTS), tiled=tiled, **on)
+    agrizoo.predict(exg, ortho, tmp_path / "out", plots=write_polygons(tmp_path / "a.gpkg", boxes, on=on))
+    found = [float(row[key]) for row in table(tmp_path / "out/plots.csv") for key in ("plant_m2", "soil_m2")]
+    plant, other_plant, soil = (true_area(box, on) for box in (boxes[0], (100, 20, 150, 50), (100, 50, 150, 190)))
+    assert found == pytest.approx([plant, 0, other_plant, soil], rel=2e-4)
