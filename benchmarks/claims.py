@@ -48,12 +48,19 @@ class Study(NamedTuple):
 
 STUDIES = {
     "beet_weeds": Study(
-        Options(recipe={"base": "ulku", "steps": 2000, "precision": "auto"}, bands=["nir", "green", "red"]),
+        Options(
+            recipe={"steps": 2000, "batch_size": 4, "crop": 96, "scratch": True, "dropout": True},
+            bands=["nir", "green", "red"],
+        ),
         folds=False,
-        rows={"LMFFNet": ("lmffnet", {}), "ResLMFFNet": ("reslmffnet", {})},
+        rows={
+            "ResLMFFNet": ("reslmffnet", {}),
+            "LMFFNet": ("lmffnet", {}),
+            "ResLMFFNet with CBAM": ("reslmffnet", {"cbam": True}),
+        },
     ),
     "five_crops": Study(
-        Options(recipe={"steps": 400, "crop": 128, "grow": 1}),
+        Options(recipe={"steps": 400, "batch_size": 4, "crop": 128, "grow": 1}),
         folds=True,
         rows={
             "FEHRNet": ("fehrnet.imagenet", {}),
