@@ -1,13 +1,17 @@
-"""Measures tiled prediction on mosaics of a data set's val photos: its speed, its seams and its memory.
+"""Measures tiled prediction on mosaics of a data set's val photos: its speed, its memory and its seams.
 
 python benchmarks/rasters.py speed DATA
 python benchmarks/rasters.py seams DATA
-python benchmarks/rasters.py memory DATA [--side 20000] [--striped]
+python benchmarks/rasters.py limit DATA [--side 20000] [--model scoutnet_tiny.canopy]
+python benchmarks/rasters.py shapes DATA [--side 10000]
 """
 
 import argparse
+import os
+import shutil
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,9 +22,11 @@ from PIL import Image
 
 import agrizoo
 from agrizoo.engines.base import device_name
-from agrizoo.imagery.windows import tiles
+from agrizoo.imagery.rasters import small_cache
+from agrizoo.imagery.windows import blocks, full_window, tiles
 
 GEOREFERENCE = {"crs": "EPSG:32632", "transform": rasterio.Affine(0.002, 0, 476_000, 0, -0.002, 5_255_000)}
+TILED = {"tiled": True, "compress": "DEFLATE", "zlevel": 1, "num_threads": "ALL_CPUS"}
 
 
 def patchwork(data: Path, across: int) -> tuple[np.ndarray, np.ndarray]:
@@ -32,12 +38,13 @@ def patchwork(data: Path, across: int) -> tuple[np.ndarray, np.ndarray]:
     return np.vstack([np.hstack(row) for row in pixels[order]]), np.vstack([np.hstack(row) for row in labels[order]])
 
 
-def write_mosaic(path: Path, pixels: np.ndarray, side: int, **options: object) -> Path:
-    """Write a square raster that repeats `pixels`."""
-    with rasterio.open(path, "w", height=side, width=side, count=3, dtype="uint8", **GEOREFERENCE, **options) as target:
-        for top in range(0, side, 256):
-            rows = pixels[np.arange(top, min(side, top + 256)) % len(pixels)][:, np.arange(side) % len(pixels)]
-            target.write(rows.transpose(2, 0, 1), window=((top, top + len(rows)), (0, side)))
+def write_mosaic(path: Path, pixels: np.ndarray, shape: tuple[int, int], **options: object) -> Path:
+    """Write a raster that repeats `pixels`."""
+    height, width = shape
+    with rasterio.open(path, "w", "GTiff", width, height, 3, dtype="uint8", **GEOREFERENCE, **options) as target:
+        for top in range(0, height, 256):
+            rows = pixels[np.arange(top, min(height, top + 256)) % len(pixels)][:, np.arange(width) % len(pixels)]
+            target.write(rows.transpose(2, 0, 1), window=((top, top + len(rows)), (0, width)))
     return path
 
 
@@ -59,7 +66,7 @@ def usual_script(model_name: str, source: Path, out: Path) -> None:
 
 def speed(args: argparse.Namespace, folder: Path) -> None:
     pixels, labels = patchwork(args.data, 8)
-    source = write_mosaic(folder / "in.tif", pixels, len(pixels), tiled=True, compress="DEFLATE")
+    source = write_mosaic(folder / "in.tif", pixels, labels.shape, **TILED)
     agrizoo.Predictor(args.model), agrizoo.create_model(args.model)  # Imports and conversion are not timed.
     runs = {
         "usual.tif": lambda: usual_script(args.model, source, folder / "usual.tif"),
@@ -79,7 +86,7 @@ def speed(args: argparse.Namespace, folder: Path) -> None:
 def seams(args: argparse.Namespace, folder: Path) -> None:
     pixels, labels = patchwork(args.data, 8)
     model = agrizoo.create_model(args.model)
-    [row] = agrizoo.predict(args.model, write_mosaic(folder / "in.tif", pixels, len(pixels)), folder / "out")
+    [row] = agrizoo.predict(args.model, write_mosaic(folder / "in.tif", pixels, labels.shape), folder / "out")
     on_seams = np.zeros(pixels.shape[:2], bool)
     for tile in tiles(on_seams.shape, model.spec.tile):
         for axis, span in enumerate(tile.write):
@@ -94,22 +101,66 @@ def seams(args: argparse.Namespace, folder: Path) -> None:
     print(f"Wrong by the labels, near a seam: {wrong[0]:.2%} tiled, {wrong[1]:.2%} whole")
 
 
-def memory(args: argparse.Namespace, folder: Path) -> None:
+def read_and_write(source: Path, mask: np.ndarray, out: Path) -> None:
+    """Decode every block of a raster once, and write a mask of its size, with a share of the rows for each core."""
+    cores = os.process_cpu_count()
+
+    def work(share: int) -> None:
+        with rasterio.open(source) as raster:
+            profile = raster.profile | TILED | {"count": 1, "num_threads": 1}
+            with rasterio.open(out.with_suffix(f".{share}.tif"), "w", **profile, sparse_ok=True) as target:
+                for rows, columns in list(blocks(full_window(raster.shape), len(mask)))[share::cores]:
+                    window = (rows.start, rows.stop), (columns.start, columns.stop)
+                    height, width = raster.read(window=window).shape[1:]
+                    target.write(mask[:height, :width], 1, window=window)
+
+    with small_cache(), ThreadPoolExecutor(cores) as pool:
+        list(pool.map(work, range(cores)))
+
+
+def limit(args: argparse.Namespace, folder: Path) -> None:
+    """Compare `predict` with the sum of two times that it cannot avoid: that of the files, and that of the network."""
+    pixels, _ = patchwork(args.data, 4)
+    source = write_mosaic(folder / "in.tif", pixels, (args.side, args.side), **TILED)
+    engine, batch = agrizoo.Predictor(args.model).engine, pixels[None, :1024, :1024].copy()
+    mask = engine(batch, throughput=True)[0]
+    for _ in range(3):
+        start = time.perf_counter()
+        read_and_write(source, mask, folder / "mask")
+        files = time.perf_counter() - start
+        with ThreadPoolExecutor(engine.streams) as pool:
+            list(pool.map(lambda _: engine(batch, throughput=True), range(round(args.side**2 / mask.size))))
+        network = time.perf_counter() - start - files
+        print(f"The limit: {files:.2f} s for the files + {network:.2f} s for the network = {files + network:.2f} s")
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        measure(
+            f"predict, {args.side} px square", "-m", "agrizoo", "predict", args.model, source, "--out", folder / "out"
+        )
+
+
+def shapes(args: argparse.Namespace, folder: Path) -> None:
+    """Compare rasters of one area but different shapes and layouts, and one of a tenth of that area."""
     pixels, _ = patchwork(args.data, 4)
     agrizoo.Predictor(args.model)
-    layout = {} if args.striped else {"tiled": True, "compress": "JPEG", "photometric": "YCBCR"}
-    for side in (round(args.side / 10**0.5), args.side):
-        source = write_mosaic(folder / f"{side}.tif", pixels, side, **layout)
-        measure(f"{side} px square", "-m", "agrizoo", "predict", args.model, source, "--out", folder / "out")
+    side, tenth = args.side, round(args.side / 10**0.5)
+    rasters = {
+        "square": ((side, side), TILED),
+        "wide": ((side // 20, side * 20), TILED),
+        "striped": ((side, side), TILED | {"tiled": False}),
+        "tenth": ((tenth, tenth), TILED),
+    }
+    for name, (shape, layout) in rasters.items():
+        source = write_mosaic(folder / f"{name}.tif", pixels, shape, **layout)
+        measure(f"{name}, {shape}", "-m", "agrizoo", "predict", args.model, source, "--out", folder / name)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["speed", "seams", "memory"])
+    parser.add_argument("what", choices=["speed", "seams", "limit", "shapes"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="scoutnet.canopy")
     parser.add_argument("--side", type=int, default=20_000)
-    parser.add_argument("--striped", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        {"speed": speed, "seams": seams, "memory": memory}[arguments.what](arguments, Path(scratch))
+        measurements = {"speed": speed, "seams": seams, "limit": limit, "shapes": shapes}
+        measurements[arguments.what](arguments, Path(scratch))

@@ -16,8 +16,8 @@ from agrizoo.errors import UsageError, WeightsError, first_line
 from agrizoo.store.folder import Graph, ModelFolder
 
 _HINTS = {"float32": "f32", "bfloat16": "bf16"}
-MAX_CACHED_KERNELS = 1000
-"""Each input size adds its own kernels. With OpenVINO's default of 5000, photos of mixed sizes take over 1 GB."""
+MAX_CACHED_KERNELS = 100
+"""Each input size adds its own kernels. This holds those of a few sizes, where OpenVINO's default takes over 1 GB."""
 MAX_FLOAT32_SIDE = 8
 """Images this small always run in float32. In bfloat16, OpenVINO 2026.5 crashes on LMFFNet's 1 x 1 feature maps."""
 MAX_STREAMS = 4
@@ -77,9 +77,7 @@ class OpenVinoEngine:
         values = _scaled_to_255(batch)
         hint = self._hint if max(batch.shape[1:3]) > MAX_FLOAT32_SIDE else "f32"
         with self._compiling:
-            # On floats, a static graph would round differently from the dynamic one.
-            shape = self._static_shape(batch.shape) if values.dtype == np.uint8 else None
-            variant = _Variant(shape, values.dtype, hint, self.streams if throughput else 1)
+            variant = _Variant(self._static_shape(batch.shape), values.dtype, hint, self.streams if throughput else 1)
             idle = self._requests.get(variant) or self._requests.setdefault(variant, self._compile(variant))
         request = idle.get()
         try:
@@ -117,8 +115,16 @@ def _scaled_to_255(batch: Batch) -> NDArray[Any]:
     if batch.dtype == np.uint8:
         return np.ascontiguousarray(batch)
     values = np.multiply(batch, 255, order="C", dtype=np.float32)
+    if _as_bytes(values[:, ::32]) is None:  # A few rows are enough to show that most deeper images are not 8-bit.
+        return values
+    rounded = _as_bytes(values)
+    return values if rounded is None else rounded
+
+
+def _as_bytes(values: NDArray[np.float32]) -> NDArray[np.uint8] | None:
+    """Return the values as uint8, or None if that would change them."""
     rounded = (values + 0.5).clip(0, 255).astype(np.uint8)
-    return rounded if np.abs(values - rounded).max() < 1e-3 else values
+    return rounded if np.abs(values - rounded).max() < 1e-3 else None
 
 
 def validated_graph(folder: ModelFolder) -> Graph:

@@ -106,10 +106,10 @@ def is_also_a_shade(nodata: float, pixels: Array, bands: Sequence[str]) -> bool:
     return is_picture and 0 <= nodata <= 65535
 
 
-def join_strips(strips: Sequence[RawImage]) -> RawImage:
-    """Join horizontal strips of one image, from the top down."""
-    valid = None if strips[0].valid is None else np.concatenate([strip.valid for strip in strips])
-    return replace(strips[0], pixels=np.concatenate([strip.pixels for strip in strips]), valid=valid)
+def join_strips(strips: Sequence[RawImage], axis: int = 0) -> RawImage:
+    """Join strips of one image from the top down or, along axis 1, from left to right."""
+    valid = None if strips[0].valid is None else np.concatenate([strip.valid for strip in strips], axis)
+    return replace(strips[0], pixels=np.concatenate([strip.pixels for strip in strips], axis), valid=valid)
 
 
 def require_size(name: str, height: int, width: int, bytes_per_pixel: int = 1, bands: int = 1) -> None:

@@ -11,10 +11,16 @@ from agrizoo.spec import NODATA
 type Mask = NDArray[np.uint8]
 CENTRE_SUFFIX = "_centre"
 """A class whose name ends with this is a small mark on the centre of each object, and not its area."""
+_USUAL_VALUES = (0, 1, NODATA, 2)
 
 
 def count_values(mask: Mask) -> NDArray[np.int64]:
     """Return the number of pixels with each of the 256 values. `np.bincount` would copy the mask as int64."""
+    counts = np.zeros(256, np.int64)
+    for value in _USUAL_VALUES:  # A histogram takes as long as about twenty of these passes.
+        counts[value] = np.count_nonzero(mask == value)
+        if counts.sum() == mask.size:
+            return counts
     return np.array(Image.fromarray(mask).histogram())
 
 

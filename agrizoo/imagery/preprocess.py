@@ -3,7 +3,7 @@
 Pillow does the resizing, because ImageNet weights were trained on images that it resized.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -52,18 +52,44 @@ class PreparedImage:
     def values(self, window: Window, fill: Sequence[float] | None) -> NDArray[np.float32]:
         """Return a window as H x W x C values from 0 to 1. Nodata pixels get `fill`, or else the window's mean."""
         with np.errstate(over="ignore"):  # The nodata value may be the lowest float64.
-            values = self.pixels[window].astype(np.float32, order="C")
+            values = np.multiply(self.pixels[window], np.float32(1 / self.full_scale), dtype=np.float32, order="C")
         if self.valid is not None:
             valid = self.valid[window]
-            values[~valid] = values[valid].mean(0) if fill is None else np.multiply(fill, self.full_scale)
-        values *= np.float32(1 / self.full_scale)
+            _fill(values, ~valid, values[valid].mean(0) if fill is None else fill)
         return values
 
     def as_batch(self, fill: Sequence[float] | None) -> Array:
-        """Return a batch of one image for an engine: the 8-bit pixels if they need no change, or else `values`."""
-        if self.pixels.dtype == np.uint8 and self.full_scale == 255 and self.valid is None:
-            return self.pixels[None]
-        return self.values(FULL_WINDOW, fill)[None]
+        """Return a batch of one image for an engine: 8-bit pixels if the image has them, or else `values`."""
+        if self.pixels.dtype != np.uint8 or self.full_scale != 255:
+            return self.values(FULL_WINDOW, fill)[None]
+        if self.valid is None:
+            return interleaved(self.pixels)[None]
+        if fill is None:
+            return self.values(FULL_WINDOW, fill)[None]
+        pixels = _copy_bands(self.pixels)
+        _fill(pixels, ~self.valid, np.multiply(fill, 255).round().clip(0, 255).astype(np.uint8))
+        return pixels[None]
+
+
+def interleaved(pixels: Array) -> Array:
+    """Return H x W x C values with nothing between the pixels of a row, such as an alpha band that was left out.
+
+    NumPy copies such a view several times as fast band by band as it does in one call.
+    """
+    return pixels if pixels[0].flags.c_contiguous else _copy_bands(pixels)
+
+
+def _copy_bands(pixels: Array) -> Array:
+    copy = np.empty(pixels.shape, pixels.dtype)
+    for band in range(pixels.shape[2]):
+        copy[..., band] = pixels[..., band]
+    return copy
+
+
+def _fill(pixels: Array, where: NDArray[np.bool_], fill: Iterable[float]) -> None:
+    """Give each band its value of `fill` at some pixels, in place."""
+    for band, value in enumerate(fill):
+        np.copyto(pixels[..., band], value, where=where)
 
 
 def prepare(image: RawImage, bands: tuple[str, ...], full_scale: float | None = None) -> PreparedImage:

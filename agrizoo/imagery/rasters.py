@@ -1,5 +1,6 @@
 """Read TIFF, 16-bit PNG and georeferenced files with rasterio. Pillow would drop their bands, low bytes and names."""
 
+import math
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -32,12 +33,15 @@ from agrizoo.imagery.ogr_paths import rasterio_path
 from agrizoo.imagery.photos import decoding, upright
 from agrizoo.imagery.sidecars import nested_rasters, sidecars_of
 from agrizoo.imagery.vrt import read_vrt
-from agrizoo.imagery.windows import Shape, Window, full_window, window_shape
+from agrizoo.imagery.windows import Shape, Window, full_window, spans, window_shape
 from agrizoo.spec import MAX_BANDS
 
 STRIPS, STRIP_HEIGHT, STRIP_WIDTH = 24, 4, 512
 """The number and size of the strips in a raster's sample."""
 MAX_SIDE = 500_000
+SAMPLED_BLOCKS, MIN_VARIED_FRACTION = 8, 0.1
+"""A strip of a tiled file comes from only this many blocks, since each has to be decoded whole. If less than this
+fraction of that sample has data, all the blocks along the strips are read."""
 CACHE_BYTES = 32 * 2**20
 NO_OVERVIEWS = {"OVERVIEW_LEVEL": "NONE"}
 """The options that keep GDAL from reading overviews, which a GIS does not update after an edit."""
@@ -187,7 +191,7 @@ def _require_size(path: Path, dataset: Any, shape: Shape) -> None:
 
 
 def _decode(path: Path, dataset: Any, indices: bool, meanings: tuple[str, ...] = (), **options: Any) -> RawImage:
-    pixels = np.moveaxis(dataset.read(**options), 0, 2)
+    pixels = _read_pixels(dataset, **options)
     names, nodata, palette = _band_names(dataset), dataset.nodata, None
     flags = dataset.mask_flag_enums[0]
     has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
@@ -218,6 +222,13 @@ def _decode(path: Path, dataset: Any, indices: bool, meanings: tuple[str, ...] =
     )
 
 
+def _read_pixels(dataset: Any, out_shape: Shape, **options: Any) -> Array:
+    """Return H x W x C values in that order in memory. GDAL interleaves bands several times as fast as NumPy does."""
+    pixels = np.empty((*out_shape, dataset.count), dataset.dtypes[0])
+    dataset.read(out=np.moveaxis(pixels, 2, 0), **options)
+    return pixels
+
+
 def _rescaled(pixels: Array, dataset: Any, names: tuple[str, ...]) -> Array:
     """Apply each band's scale and offset, and put NaN where it has no data."""
     values = pixels * np.array(dataset.scales, np.float32) + np.array(dataset.offsets, np.float32)
@@ -241,14 +252,38 @@ def read_sample(path: Path, driver: str) -> RawImage:
 
 @lru_cache(16)
 def _read_sample(path: Path, driver: str, modified: tuple[int, ...]) -> RawImage:
-    with open_dataset(path, driver) as dataset:
+    with small_cache(), open_dataset(path, driver) as dataset:
         if max(dataset.shape) > MAX_SIDE:
             raise ImageError(f"{path}: one of its sides exceeds the limit of {MAX_SIDE:,} pixels. Cut it into parts.")
         _require_size(path, dataset, dataset.block_shapes[0])
-        height, width = min(dataset.height, STRIP_HEIGHT), min(dataset.width, STRIP_WIDTH)
-        tops = np.unique(np.linspace(0, dataset.height - height, STRIPS).astype(int))
-        strips = (windows.Window(0, top, dataset.width, height) for top in tops)
-        return join_strips([_decode(path, dataset, False, window=strip, out_shape=(height, width)) for strip in strips])
+        columns, block_width = slice(0, dataset.width), dataset.block_shapes[0][1]
+        blocks = spans(columns, block_width)
+        if len(blocks) > SAMPLED_BLOCKS:
+            chosen = np.linspace(0, len(blocks) - 1, SAMPLED_BLOCKS).round().astype(int)
+            sample = _read_strips(path, dataset, [blocks[index] for index in chosen])
+            if _varied_fraction(sample) >= MIN_VARIED_FRACTION:
+                return sample
+        return _read_strips(path, dataset, spans(columns, SAMPLED_BLOCKS * block_width))
+
+
+def _read_strips(path: Path, dataset: Any, columns: list[slice]) -> RawImage:
+    """Read each strip within some ranges of columns. Going range by range decodes each block only once."""
+    height, total = min(dataset.height, STRIP_HEIGHT), sum(span.stop - span.start for span in columns)
+    tops = np.unique(np.linspace(0, dataset.height - height, STRIPS).astype(int))
+    parts = []
+    for span in columns:
+        width = span.stop - span.start
+        shape = height, min(width, math.ceil(STRIP_WIDTH * width / total))
+        strips = (windows.Window(span.start, top, width, height) for top in tops)
+        parts.append(join_strips([_decode(path, dataset, False, window=strip, out_shape=shape) for strip in strips]))
+    return join_strips(parts, axis=1)
+
+
+def _varied_fraction(image: RawImage) -> float:
+    """Return the fraction of pixels that surely have data, before it is known how the file marks those without."""
+    pixels = np.nan_to_num(image.pixels)
+    varied = (pixels != np.roll(pixels, 1, axis=1)).any(2) & (pixels[..., -1] != 0)  # The last band may be alpha.
+    return float(np.mean(varied if image.valid is None else varied & image.valid))
 
 
 def read_comment(path: Path) -> str | None:
