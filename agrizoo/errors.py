@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MAKE_ROOM = "Make room in the temporary folder, or name another in TMPDIR."
+
 
 class AgrizooError(Exception):
     """The base class. The command line prints these errors without a traceback."""

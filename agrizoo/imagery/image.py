@@ -17,6 +17,8 @@ type Array = NDArray[Any]
 type Valid = NDArray[np.bool_] | None
 """An H x W array that is False where a pixel has no data, or None if every pixel has data."""
 MAX_PIXELS = 400_000_000
+LARGE_PHOTO_PIXELS = 70_000_000
+"""A photo with more pixels is never held in memory twice."""
 MAX_BYTES = 4_000_000_000
 MIN_BORDER_FRACTION = 0.005
 """An untagged border counts as nodata if it fills at least this fraction of a raster."""

@@ -12,10 +12,16 @@ type Mask = NDArray[np.uint8]
 CENTRE_SUFFIX = "_centre"
 """A class whose name ends with this is a small mark on the centre of each object, and not its area."""
 _USUAL_VALUES = (0, 1, NODATA, 2)
+_STRIP_PIXELS = 1_000_000
 
 
 def count_values(mask: Mask) -> NDArray[np.int64]:
     """Return the number of pixels with each of the 256 values. `np.bincount` would copy the mask as int64."""
+    strips = np.array_split(mask, 1 + mask.size // _STRIP_PIXELS)
+    return np.sum([_count_strip(strip) for strip in strips], axis=0)
+
+
+def _count_strip(mask: Mask) -> NDArray[np.int64]:
     counts = np.zeros(256, np.int64)
     for value in _USUAL_VALUES:  # A histogram takes as long as about twenty of these passes.
         counts[value] = np.count_nonzero(mask == value)

@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,13 +13,15 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from agrizoo.bands import ALPHA, GRAY, RGB
-from agrizoo.errors import ImageError
-from agrizoo.imagery.image import Array, RawImage, is_alpha, require_size
-from agrizoo.imagery.windows import Shape
+from agrizoo.errors import MAKE_ROOM, ImageError
+from agrizoo.imagery.image import LARGE_PHOTO_PIXELS, Array, RawImage, is_alpha, require_size
+from agrizoo.imagery.windows import Shape, spans
 
 # Pillow's other formats are not photos, and some start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1", b"ftypmsf1")
+STRIP_PIXELS = 2_000_000
+"""A large photo is converted in strips of this size. At once, that would take ten bytes for each pixel."""
 _PILLOW_LIMIT = threading.Lock()
 _DECODER_ERRORS = (
     OSError,
@@ -63,23 +66,50 @@ def decoding(name: str) -> Iterator[None]:
         raise ImageError(f"{name}: it is damaged or cut short ({error}). Copy it again from its source.") from error
 
 
-def from_pillow(image: Image.Image, name: str, indices: bool = False) -> RawImage:
-    """Decode a photo. With `indices`, as for a label mask, keep the stored values and apply no colour profile."""
+def from_pillow(image: Image.Image, name: str, indices: bool = False, may_close: bool = False) -> RawImage:
+    """Decode a photo.
+
+    Args:
+        image: the opened photo.
+        name: its name in messages.
+        indices: keep the stored values, as for a label mask, and apply no colour profile.
+        may_close: whether the caller has no more use for `image`, so that a large one can be freed early.
+    """
     require_size(name, image.height, image.width)
     image.load()
     exif_orientation = orientation(image)  # Read after loading, because Pillow rotates a TIFF itself.
     if indices and image.mode == "P" and _is_packed_gray(image):
         image = image.convert("L")
+    palette = np.resize(np.array(image.getpalette(), np.uint8), (256, 3)) if indices and image.mode == "P" else None
+    if may_close and image.height * image.width > LARGE_PHOTO_PIXELS:
+        pixels = _through_a_file(image, name, indices)
+    else:
+        pixels = _as_array(image, indices)
+    bands = (*(GRAY if pixels.shape[2] < 3 else RGB), ALPHA)[: pixels.shape[2]]
+    return RawImage(name, upright(pixels, exif_orientation), bands, palette=palette)
+
+
+def _as_array(image: Image.Image, indices: bool) -> Array:
     gray = Image.getmodebase(image.mode) == "L" and image.mode != "P"
     if not (indices and image.mode == "P") and not image.mode.startswith(("I", "F")):
         mode = ("L" if gray else "RGB") + ("A" if image.has_transparency_data else "")
         image = _as_srgb(image, mode) if not (gray or indices) else _as_mode(image, mode)
-    pixels = np.atleast_3d(np.asarray(image))
-    count = pixels.shape[2]
-    palette = np.resize(np.array(image.getpalette(), np.uint8), (256, 3)) if image.mode == "P" else None
-    return RawImage(
-        name, upright(pixels, exif_orientation), (*(GRAY if count < 3 else RGB), ALPHA)[:count], palette=palette
-    )
+    return np.atleast_3d(np.asarray(image))
+
+
+def _through_a_file(image: Image.Image, name: str, indices: bool) -> Array:
+    """Convert an image strip by strip, and close it before its array is made, so that both are never in memory."""
+    height, width = image.height, image.width
+    try:
+        with tempfile.TemporaryFile() as file:
+            for rows in spans(slice(0, height), max(1, STRIP_PIXELS // width)):
+                strip = _as_array(image.crop((0, rows.start, width, rows.stop)), indices)
+                file.write(strip)
+            image.close()
+            file.seek(0)
+            return np.fromfile(file, strip.dtype).reshape(height, width, -1)
+    except OSError as error:
+        raise ImageError(f"{name}: {error}. {MAKE_ROOM}") from error
 
 
 def _is_packed_gray(image: Image.Image) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,15 +11,18 @@ from PIL import Image, PngImagePlugin
 
 from agrizoo.bands import INDICES, RGB
 from agrizoo.imagery.colours import Colour
-from agrizoo.imagery.image import RawImage, Valid
+from agrizoo.imagery.image import LARGE_PHOTO_PIXELS, RawImage, Valid
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.preprocess import PreparedImage, prepare
+from agrizoo.imagery.windows import Shape
 from agrizoo.spec import NODATA
 from agrizoo.writing import replacing
 
 SIGNATURE = "Written by agrizoo"
 """The comment in every image, GeoPackage and report that `predict` writes."""
 MAX_JPEG_SIDE = 65500
+REDUCED_OVERLAY_PIXELS = 16_000_000
+"""The most pixels in the overlay of a large photo."""
 OPACITY = 160
 """The opacity of a class's colour in an overlay, from 0 to 255."""
 STRIPE_COLOUR, STRIPE_SPACING = (255, 255, 0), 24
@@ -59,6 +63,12 @@ def as_photo(image: PreparedImage) -> Image.Image:
             row[:] = np.nan_to_num(values).clip(0, image.full_scale) * (255 / image.full_scale)
         pixels = scaled
     return Image.fromarray(pixels)
+
+
+def overlay_step(shape: Shape) -> int:
+    """Return n, such that a photo's overlay shows one in every n rows and columns."""
+    pixels = math.prod(shape)
+    return 1 if pixels <= LARGE_PHOTO_PIXELS else math.ceil(math.sqrt(pixels / REDUCED_OVERLAY_PIXELS))
 
 
 def overlay(photo: Image.Image, mask: Mask, colours: Mapping[int, Colour], striped: Valid = None) -> Image.Image:

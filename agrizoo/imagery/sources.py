@@ -251,9 +251,8 @@ def read_file(path: Path, indices: bool = False, window: Window | None = None) -
         try:
             with open_photo(path) as image:
                 if not driver or image.mode in ("1", "P", "CMYK"):  # Pillow reads these best.
-                    return replace(
-                        from_pillow(image, str(path), indices), unplaced="" if indices else _why_unplaced(path)
-                    )
+                    photo = from_pillow(image, str(path), indices, may_close=True)
+                    return replace(photo, unplaced="" if indices else _why_unplaced(path))
                 require_size(str(path), image.height, image.width)  # Finding a PNG's orientation decodes it.
                 exif_orientation = orientation(image)
                 if not (indices or _GIS_TAGS & set(getattr(image, "tag_v2", ()))):  # A GIS applies no profile.

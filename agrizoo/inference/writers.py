@@ -13,12 +13,12 @@ import numpy as np
 from PIL import Image
 
 from agrizoo.bands import GRAY, RGB
-from agrizoo.errors import AgrizooError
+from agrizoo.errors import MAKE_ROOM, AgrizooError
 from agrizoo.imagery.colours import Colour, class_colours
 from agrizoo.imagery.image import Array, Grid, Valid
 from agrizoo.imagery.leaves import draw_numbers
 from agrizoo.imagery.masks import Mask, count_values
-from agrizoo.imagery.render import as_photo, display_white, mask_image, overlay, write_jpeg, write_png
+from agrizoo.imagery.render import as_photo, display_white, mask_image, overlay, overlay_step, write_jpeg, write_png
 from agrizoo.imagery.signatures import PROBABILITIES_SUFFIX
 from agrizoo.imagery.windows import Tile, Window, spans
 from agrizoo.inference.checks import ModelInput
@@ -62,7 +62,7 @@ def run_job(
     except MemoryError:
         return {"error": f"{job.name}: there is not enough memory for it. Cut it into parts."}
     except OSError as error:  # Errors in reading and writing are AgrizooErrors, so this is from a temporary file.
-        return {"error": f"{job.name}: {error}. Make room in the temporary folder, or name another in TMPDIR."}
+        return {"error": f"{job.name}: {error}. {MAKE_ROOM}"}
 
 
 def colours_of(spec: ModelSpec) -> dict[int, Colour]:
@@ -74,9 +74,11 @@ def _write_photo_mask(
     predictor: Predictor, image: ModelInput, mask_path: Path, overlay_path: Path, probabilities_path: Path | None = None
 ) -> Row:
     result, colours = predictor.segment(image), colours_of(predictor.spec)
-    mask, photo = result.mask, overlay(as_photo(image.read()), result.mask, colours)
+    mask, step = result.mask, overlay_step(image.source.shape)
+    shown = slice(None, None, step), slice(None, None, step)
+    photo = overlay(as_photo(image.read(shown)), mask[shown], colours)
     if len(result.leaves) > 1:
-        draw_numbers(photo, [(leaf.x, leaf.y) for leaf in result.leaves])
+        draw_numbers(photo, [(leaf.x / step, leaf.y / step) for leaf in result.leaves])
     write_jpeg(photo, overlay_path)
     write_png(mask_image(mask, colours), mask_path, predictor.spec.classes)
     if probabilities_path:
