@@ -1,39 +1,31 @@
 """Measures the gain or loss from each piece of the papers' future work, for docs/future-work.md.
 
 python benchmarks/future_work.py train DATA OUT [RUN ...] [--steps N]
-python benchmarks/future_work.py table DATA OUT
+python benchmarks/future_work.py table DATA OUT CLAIMS
 python benchmarks/future_work.py costs [--speed]
 
-DATA holds beet_weeds and rice_diseases. `train` makes all the runs, or those named, and resumes if it is run again.
+DATA holds soy_weeds and rice_diseases. `train` makes all the runs, or those named, and resumes if it is run again.
+CLAIMS is the folder in which benchmarks/claims.py has written its report. It has the runs with CBAM.
 """
 
 import argparse
 import json
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 import agrizoo
 from agrizoo.training.pruning import prune
-from agrizoo.weights.complexity import count_macs
 
 INPUTS = Path(__file__).parent.parent / "model_cards" / "inputs"
-FEHRNET = "fehrnet.rice_diseases"
-PRUNED = (FEHRNET, "reslmffnet.soy_weeds", "scoutnet.soy_weeds")
-SEEDS = range(3)
-BEET = {"scratch": True, "bands": "nir,green,red", "recipe": {"steps": 1500, "dropout": True}}
+FEHRNET, SCOUTNET = "fehrnet.rice_diseases", "scoutnet.soy_weeds"
+PRUNED = (FEHRNET, "reslmffnet.soy_weeds", SCOUTNET)
 LITE = {"recipe": INPUTS / "rice_diseases-lite.recipe.json", "about": INPUTS / "rice_diseases.about.json"}
-TUNED = {"recipe": {"steps": 500, "batch_size": 24, "grow": 1, "scale": [0.95, 1.3], "light": 0.4}}
+TUNED = {"recipe": {"steps": 1000}}
 RUNS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    **{f"plain-{seed}": ("reslmffnet", "beet_weeds", BEET | {"seed": seed}) for seed in SEEDS},
-    **{
-        f"cbam-{seed}": ("reslmffnet", "beet_weeds", BEET | {"seed": seed, "arch_args": {"cbam": True}})
-        for seed in SEEDS
-    },
     "lite": ("fehrnet_lite.imagenet", "rice_diseases", LITE),
     "lite-degrade": ("fehrnet_lite.imagenet", "rice_diseases", LITE | {"degrade": True}),
-    "unpruned": (FEHRNET, "rice_diseases", TUNED),
-    "pruned": (FEHRNET, "rice_diseases", TUNED | {"prune": 0.5}),
+    "pruned": (SCOUTNET, "soy_weeds", TUNED | {"prune": 0.5}),
 }
 
 
@@ -47,37 +39,28 @@ def train(data: Path, out: Path, runs: list[str], steps: int | None) -> None:
         agrizoo.train(model, data / dataset, out / run, resume=True, **options)
 
 
-def saved_score(run: Path, metric: str) -> float:
-    return json.loads((run / "scores.json").read_text())[metric]
+def table(data: Path, out: Path, claims: Path) -> None:
+    def row(change: str, metric: str, before: float, after: float) -> None:
+        print(f"| {change} | {metric} | {before:.3f} | {after:.3f} | {100 * (after - before):+.1f} |", flush=True)
 
-
-def gmacs(model: str | Path) -> float:
-    return count_macs(agrizoo.create_model(model), 224) / 1e9
-
-
-def table(data: Path, out: Path) -> None:
-    def row(change: str, metric: str, before: list[float], after: list[float], models: tuple[Any, Any]) -> None:
-        cells = [f"{fmean(each):.3f}" + (f" ± {stdev(each):.3f}" if each[1:] else "") for each in (before, after)]
-        gain, cost = 100 * (fmean(after) - fmean(before)), " to ".join(f"{gmacs(model):.2f}" for model in models)
-        print(f"| {change} | {metric} | {cells[0]} | {cells[1]} | {gain:+.1f} | {cost} |", flush=True)
-
-    print("| Change | Score on val | Without | With | Gain, in points | GMACs at 224 px |\n|---|---|--:|--:|--:|--:|")
-    plain, cbam = ([saved_score(out / f"{kind}-{seed}", "miou") for seed in SEEDS] for kind in ("plain", "cbam"))
-    row("CBAM in ResLMFFNet", "Mean IoU, beet", plain, cbam, (out / "plain-0", out / "cbam-0"))
-    rice, lites = data / "rice_diseases", (out / "lite", out / "lite-degrade")
+    print("| Change | Score on val | Without | With | Gain, in points |\n|---|---|--:|--:|--:|")
+    beet = {each["model"]: each["miou"] for each in json.loads((claims / "beet_weeds.json").read_text())["results"]}
+    row("CBAM in ResLMFFNet", "Mean IoU, beet", beet["ResLMFFNet"], beet["ResLMFFNet with CBAM"])
+    rice = data / "rice_diseases"
     released = agrizoo.evaluate(FEHRNET, rice, check=False)["accuracy"]
-    without, with_it = (agrizoo.evaluate(run, rice, degrade=True, check=False) for run in lites)
-    row("FEHRNet-Lite in place of FEHRNet", "Accuracy, rice", [released], [without["accuracy"]], (FEHRNET, lites[0]))
-    unpruned, pruned = ([saved_score(out / run, "accuracy")] for run in ("unpruned", "pruned"))
-    row("`--prune 0.5` on FEHRNet", "Accuracy, rice", unpruned, pruned, (FEHRNET, out / "pruned"))
-    before, after = ([fmean(each["accuracy"] for each in scores["degraded"])] for scores in (without, with_it))
-    row("`train --degrade` on FEHRNet-Lite", "Accuracy, degraded rice", before, after, lites)
-    row("The same", "Accuracy, rice", [without["accuracy"]], [with_it["accuracy"]], lites)
+    without, with_it = (
+        agrizoo.evaluate(out / run, rice, degrade=True, check=False) for run in ("lite", "lite-degrade")
+    )
+    row("FEHRNet-Lite in place of FEHRNet", "Accuracy, rice", released, without["accuracy"])
+    soy = (agrizoo.evaluate(model, data / "soy_weeds", check=False)["miou"] for model in (SCOUTNET, out / "pruned"))
+    row("`--prune 0.5` on ScoutNet", "Mean IoU, soy", *soy)
+    degraded = (fmean(each["accuracy"] for each in scores["degraded"]) for scores in (without, with_it))
+    row("`train --degrade` on FEHRNet-Lite", "Accuracy, degraded rice", *degraded)
+    row("The same", "Accuracy, rice", without["accuracy"], with_it["accuracy"])
 
     print("\n| Degradation | Strength | Trained without | Trained with `--degrade` |\n|---|--:|--:|--:|")
     for one, other in zip(without["degraded"], with_it["degraded"], strict=True):
         print(f"| {one['degradation']} | {one['strength']} | {one['accuracy']:.3f} | {other['accuracy']:.3f} |")
-    print(f"\nMean IoU of each seed: without CBAM {plain}, with CBAM {cbam}")
 
 
 def costs(timed: bool) -> None:
@@ -101,6 +84,7 @@ def main() -> None:
     for stage in (training, scoring):
         stage.add_argument("data", type=Path)
         stage.add_argument("out", type=Path)
+    scoring.add_argument("claims", type=Path)
     training.add_argument("runs", nargs="*", choices=RUNS)
     training.add_argument("--steps", type=int, help="a shorter length, to try the script")
     stages.add_parser("costs").add_argument("--speed", action="store_true", help="also time each network")
@@ -108,7 +92,7 @@ def main() -> None:
     if args.stage == "train":
         train(args.data, args.out, args.runs, args.steps)
     elif args.stage == "table":
-        table(args.data, args.out)
+        table(args.data, args.out, args.claims)
     else:
         costs(args.speed)
 

@@ -102,7 +102,11 @@ def predict(
     if plot_table:
         plot_table.require_indices(predictor)
     with ResultsFolder(as_path(out), "predict", is_result) as folder, ExitStack() as stack:
-        folder.require_summaries(TABLE, REPORT, *[PLOT_TABLE] * bool(plots), *[LEAF_TABLE] * is_leaf_model(found.spec))
+        folder.require_summaries(TABLE, REPORT)
+        if plots:
+            folder.require_summaries(PLOT_TABLE)
+        if is_leaf_model(found.spec):
+            folder.require_summaries(LEAF_TABLE)
         run = _BatchRun(predictor, name_outputs(unnamed, folder), folder, plot_table)
         cluster = None if ray is None else stack.enter_context(join_cluster(ray, workers, model, options))  # type: ignore[arg-type]
         stack.callback(run.write_tables)  # After Ctrl-C, the tables still describe the finished results.
@@ -121,8 +125,8 @@ class _BatchRun:
             plots.empty[UNLIKE_COLUMN] = None
         self.rows: list[Row] = []
         """The rows of the jobs that are done, in the order of `jobs`."""
-        self.leaves: list[list[Row]] = []
-        """The leaves of each of those jobs."""
+        self.leaves: dict[tuple[Path, ...], list[Row]] = {}
+        """For a leaf model, the rows of `leaves.csv` for the files of each of those jobs."""
 
     def predict_all(self, cluster: Cluster | None, show: Callable[[float], None]) -> None:
         """Run the jobs that are not finished yet: several photos at a time, and one raster at a time."""
@@ -150,7 +154,9 @@ class _BatchRun:
                 row = row | self._measure_plots(job, row)
                 if "error" in row:
                     log.error("%s", row["error"])
-                self.leaves.append(row.pop(LEAF_TABLE, []))
+                if is_leaf_model(self.predictor.spec):
+                    leaves = row.pop(LEAF_TABLE, None) or [{"leaf": None}]
+                    self.leaves[job.files] = [{"file": job.name} | leaf for leaf in leaves]
                 self.rows.append(self.empty | {"file": job.name} | row)
                 show(len(self.rows))
 
@@ -216,13 +222,10 @@ class _BatchRun:
         if plots := self.plots:
             rows = {(*job.files, plots.path): plots.cells(job.name) for job, _ in results}
             self.folder.write_table(PLOT_TABLE, rows, {(*files, plots.path) for files in failed}, about)
-        leaves = {}
-        if is_leaf_model(self.predictor.spec):
-            for (job, _), found in zip(results, self.leaves, strict=False):
-                leaves[job.files] = [{"file": job.name} | leaf for leaf in found or [{"leaf": None}]]
-            self.folder.write_table(LEAF_TABLE, leaves, failed, about)
-        page = report_page(self.predictor, results, self.plots, [row for rows in leaves.values() for row in rows])
-        self.folder.write_summary(REPORT, page)
+        if self.leaves:
+            self.folder.write_table(LEAF_TABLE, self.leaves, failed, about)
+        leaves = [row for rows in self.leaves.values() for row in rows]
+        self.folder.write_summary(REPORT, report_page(self.predictor, results, self.plots, leaves))
 
 
 def _run_photos(predictor: Predictor, jobs: Sequence[Job]) -> Generator[Row]:
