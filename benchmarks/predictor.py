@@ -24,7 +24,7 @@ from agrizoo.engines.runtime import core, openvino
 from agrizoo.exporting.onnx_graphs import runner
 from agrizoo.imagery.demo_field import draw_field
 
-PAPERS, OURS = "reslmffnet.canopy", "scoutnet.canopy"
+PAPERS, OURS, TINY = "reslmffnet.canopy", "scoutnet.canopy", "scoutnet_tiny.canopy"
 PLAIN, EAGER = "ResLMFFNet, plain OpenVINO", "ResLMFFNet, eager float32"
 ROUNDS = 15
 
@@ -49,7 +49,7 @@ def plain_openvino(name: str | Path, batch: torch.Tensor) -> Callable[[], object
 def draw(points: dict[str, tuple[float, float]], title: str, path: str) -> None:
     figure = Figure((7, 4.2), layout="constrained")
     axes = figure.subplots()
-    for (name, point), marker in zip(points.items(), "osD^vP*X", strict=False):
+    for (name, point), marker in zip(points.items(), "osD^vP*X<", strict=False):
         axes.scatter(*point, label=name, marker=marker, s=60, zorder=2)
     axes.set(xlabel="Images per second", ylabel="Plant IoU on val", title=title, xlim=(0, None))
     axes.grid(color="0.9")
@@ -66,7 +66,7 @@ def main(args: argparse.Namespace, scratch: Path) -> None:
     model, on_cpu = agrizoo.create_model(PAPERS).to(args.device), args.device == "cpu"
     batch = normalised(photos[0], model.spec).to(args.device)
     calls: dict[str, Callable[[], object]] = {EAGER: lambda: model(batch)[0, 0, 0, 0].item()}  # item() waits for a GPU.
-    ours: dict[str, str | Path] = {f"{name}, Predictor": name for name in (PAPERS, OURS)}
+    ours: dict[str, str | Path] = {f"{name}, Predictor": name for name in (PAPERS, OURS, TINY)}
     scored: dict[str, str | Path] = {PLAIN: PAPERS}
     if on_cpu:
         agrizoo.export(PAPERS, scratch / "model.onnx")
