@@ -21,11 +21,10 @@ INPUTS = Path(__file__).parent.parent / "model_cards" / "inputs"
 FEHRNET, SCOUTNET = "fehrnet.rice_diseases", "scoutnet.soy_weeds"
 PRUNED = (FEHRNET, "reslmffnet.soy_weeds", SCOUTNET)
 LITE = {"recipe": INPUTS / "rice_diseases-lite.recipe.json", "about": INPUTS / "rice_diseases.about.json"}
-TUNED = {"recipe": {"steps": 1000}}
 RUNS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "lite": ("fehrnet_lite.imagenet", "rice_diseases", LITE),
-    "lite-degrade": ("fehrnet_lite.imagenet", "rice_diseases", LITE | {"degrade": True}),
-    "pruned": (SCOUTNET, "soy_weeds", TUNED | {"prune": 0.5}),
+    "pruned": (SCOUTNET, "soy_weeds", {"recipe": {"steps": 1000}, "prune": 0.5}),
+    "degraded": (SCOUTNET, "soy_weeds", {"recipe": {"steps": 500}, "degrade": True}),
 }
 
 
@@ -46,21 +45,18 @@ def table(data: Path, out: Path, claims: Path) -> None:
     print("| Change | Score on val | Without | With | Gain, in points |\n|---|---|--:|--:|--:|")
     beet = {each["model"]: each["miou"] for each in json.loads((claims / "beet_weeds.json").read_text())["results"]}
     row("CBAM in ResLMFFNet", "Mean IoU, beet", beet["ResLMFFNet"], beet["ResLMFFNet with CBAM"])
-    rice = data / "rice_diseases"
-    released = agrizoo.evaluate(FEHRNET, rice, check=False)["accuracy"]
-    without, with_it = (
-        agrizoo.evaluate(out / run, rice, degrade=True, check=False) for run in ("lite", "lite-degrade")
-    )
-    row("FEHRNet-Lite in place of FEHRNet", "Accuracy, rice", released, without["accuracy"])
-    soy = (agrizoo.evaluate(model, data / "soy_weeds", check=False)["miou"] for model in (SCOUTNET, out / "pruned"))
-    row("`--prune 0.5` on ScoutNet", "Mean IoU, soy", *soy)
-    degraded = (fmean(each["accuracy"] for each in scores["degraded"]) for scores in (without, with_it))
-    row("`train --degrade` on FEHRNet-Lite", "Accuracy, degraded rice", *degraded)
-    row("The same", "Accuracy, rice", without["accuracy"], with_it["accuracy"])
+    rice = (agrizoo.evaluate(model, data / "rice_diseases")["accuracy"] for model in (FEHRNET, out / "lite"))
+    row("FEHRNet-Lite in place of FEHRNet", "Accuracy, rice", *rice)
+    soy = data / "soy_weeds"
+    without, with_it = (agrizoo.evaluate(model, soy, degrade=True) for model in (SCOUTNET, out / "degraded"))
+    row("`--prune 0.5` on ScoutNet", "Mean IoU, soy", without["miou"], agrizoo.evaluate(out / "pruned", soy)["miou"])
+    degraded = (fmean(each["miou"] for each in scores["degraded"]) for scores in (without, with_it))
+    row("`train --degrade` on ScoutNet", "Mean IoU, degraded soy", *degraded)
+    row("The same", "Mean IoU, soy", without["miou"], with_it["miou"])
 
     print("\n| Degradation | Strength | Trained without | Trained with `--degrade` |\n|---|--:|--:|--:|")
     for one, other in zip(without["degraded"], with_it["degraded"], strict=True):
-        print(f"| {one['degradation']} | {one['strength']} | {one['accuracy']:.3f} | {other['accuracy']:.3f} |")
+        print(f"| {one['degradation']} | {one['strength']} | {one['miou']:.3f} | {other['miou']:.3f} |")
 
 
 def costs(timed: bool) -> None:
