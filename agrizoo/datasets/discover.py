@@ -14,7 +14,7 @@ from agrizoo.datasets.split_lists import Listing, apply_lists, listed_split
 from agrizoo.datasets.unlabelled import leave_out
 from agrizoo.errors import DatasetError, ImageError, NoLabelsError, UsageError
 from agrizoo.files import FilePath, as_path, read_table
-from agrizoo.imagery.sources import find_files, find_images
+from agrizoo.imagery.search import find_files, find_images
 from agrizoo.imagery.vectors import VECTOR_SUFFIXES
 from agrizoo.text import composed
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agrizoo.datasets.examples import EVERYTHING
 from agrizoo.datasets.image_names import as_split, as_uploaded, before_upload
 from agrizoo.errors import DatasetError
-from agrizoo.imagery.sources import find_images
+from agrizoo.imagery.search import find_images
 from agrizoo.log import log
 from agrizoo.text import composed
 

@@ -11,7 +11,7 @@ from agrizoo.datasets.examples import EVERYTHING, Example
 from agrizoo.datasets.image_names import ImageIndex, as_split
 from agrizoo.datasets.layout import subfolders
 from agrizoo.errors import DatasetError
-from agrizoo.imagery.sources import find_images
+from agrizoo.imagery.search import find_images
 
 SUFFIXES = (".json", ".xml")
 type Reader = Callable[[Path, str, ImageIndex], list[Example]]

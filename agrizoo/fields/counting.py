@@ -22,7 +22,8 @@ from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.colours import Role
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.render import write_jpeg
-from agrizoo.imagery.sources import find_files, find_raster
+from agrizoo.imagery.search import find_files
+from agrizoo.imagery.sources import find_raster
 from agrizoo.imagery.vectors import covered, window_of
 from agrizoo.imagery.windows import spans
 from agrizoo.log import log, progress

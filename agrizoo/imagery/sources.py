@@ -1,9 +1,9 @@
-"""Find images, and open each as an `ImageSource`: a photo, an array, a raster, or a raster with one file per band."""
+"""Open an image as an `ImageSource`: a photo, an array, a raster, or a raster with one file per band."""
 
 import math
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -26,11 +26,10 @@ from agrizoo.imagery.image import (
     require_size,
 )
 from agrizoo.imagery.photos import apply_profile, decoding, from_pillow, open_photo, orientation
+from agrizoo.imagery.search import RAW_SUFFIXES
 from agrizoo.imagery.sidecars import TIFF_MAGIC, placing_files
-from agrizoo.imagery.signatures import is_about_a_mask, without_masks
-from agrizoo.imagery.vrt import read_vrt
+from agrizoo.imagery.vrt import is_vrt
 from agrizoo.imagery.windows import Shape, Window, full_window
-from agrizoo.log import log
 from agrizoo.spec import MAX_BANDS
 
 if TYPE_CHECKING:
@@ -45,13 +44,6 @@ _DRIVERS = dict.fromkeys((".tif", ".tiff", ".gtif", ".gtiff", ".geotiff"), "GTif
 _DRIVERS |= {".jp2": "JP2OpenJPEG", ".vrt": "VRT"}
 _SIDECAR_DRIVERS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP"}
 _BAND_FILE = re.compile(r"(?:(.*?)[_ .-]+)?(red[_ -]?edge|blue|green|red|nir|g?ndvi|ndre|lci|osavi)", re.IGNORECASE)
-_READABLE = "jpg jpeg jpe jfif mpo png tif tiff webp avif bmp gif jp2 ppm pgm pnm heic heif hif gtif gtiff geotiff vrt"
-_UNREADABLE = "jxl ecw sid img"  # A search finds these too, so that they get an error and are not silently skipped.
-RAW_SUFFIXES = {
-    f".{suffix}" for suffix in ["dng", "cr2", "cr3", "nef", "nrw", "arw", "raf", "orf", "rw2", "pef", "iiq", "3fr"]
-}
-_SUFFIXES = {f".{suffix}" for suffix in f"{_READABLE} {_UNREADABLE}".split()} | RAW_SUFFIXES
-_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
 @dataclass(frozen=True)
@@ -232,7 +224,7 @@ def read_file(path: Path, indices: bool = False, window: Window | None = None) -
         if window:
             from agrizoo.imagery.rasters import open_dataset, read_window
 
-            with open_dataset(path, "VRT" if _is_vrt(path) else "GTiff") as dataset:
+            with open_dataset(path, "VRT" if is_vrt(path) else "GTiff") as dataset:
                 return read_window(path, dataset, window, indices=indices)
         if path.exists() and not (path.is_file() or path.is_dir()):
             raise ImageError(f"{path}: it is a pipe or a device. Save the image in a file.")
@@ -245,7 +237,7 @@ def read_file(path: Path, indices: bool = False, window: Window | None = None) -
             driver = "GTiff"
         elif header.startswith(b"\x89PNG") and header[_PNG_DEPTH:] == b"\x10":
             driver = "PNG"
-        elif _is_vrt(path):
+        elif is_vrt(path):
             driver = "VRT"
         exif_orientation, profile = 1, None
         try:
@@ -265,10 +257,6 @@ def read_file(path: Path, indices: bool = False, window: Window | None = None) -
         from agrizoo.imagery.rasters import read_raster  # Importing GDAL takes longer than predicting on a photo.
 
         return apply_profile(read_raster(path, driver, exif_orientation, indices), profile)
-
-
-def _is_vrt(path: Path) -> bool:
-    return path.suffix.lower() == ".vrt"
 
 
 def _why_unplaced(path: Path) -> str:
@@ -338,49 +326,3 @@ def stack_bands(parts: Sequence[RasterFiles]) -> RasterFiles:
     if len(set(stacked.file_bands)) < len(parts):
         raise ImageError(f"{stacked.name}: two of these files hold the same band. Keep one.")
     return replace(stacked, striped=any(part.striped for part in parts))
-
-
-def find_images(folder: Path, masks: bool = False) -> list[Path]:
-    """Return the images under a folder. The masks that `predict` wrote are among them only with `masks`.
-
-    A camera's raw file is skipped if its JPEG is beside it, and a VRT if the files that it joins are found too.
-    """
-    found = _without_repeating_vrts(find_files(folder, _SUFFIXES))
-    found = found if masks else without_masks(found)
-    raw = {path for path in found if path.suffix.lower() in RAW_SUFFIXES}
-    developed = {path.with_suffix("") for path in found if path not in raw} if raw else set()
-    return [path for path in found if path not in raw or path.with_suffix("") not in developed]
-
-
-def _without_repeating_vrts(found: list[Path]) -> list[Path]:
-    vrts, repeating = list(filter(_is_vrt, found)), set()
-    real = {path.resolve() for path in found} if vrts else set()
-    for path in vrts:
-        with suppress(OSError):  # Reading it later gives the error message.
-            if {source.resolve() for source in read_vrt(path).sources} <= real:
-                log.info("%s is skipped, because its files are read one by one. Name it to read them as one.", path)
-                repeating.add(path)
-    return [path for path in found if path not in repeating]
-
-
-def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """Return the sorted files under a folder that have one of the suffixes, in any letter case.
-
-    Hidden files, model folders and agrizoo's overlays are skipped, and each linked folder is searched once.
-    """
-    found: list[Path] = []
-    seen = set()
-
-    def keep_unreadable(error: OSError) -> None:
-        found.append(Path(error.filename))  # Reading it later gives the error message.
-
-    for parent, folders, files in os.walk(folder, onerror=keep_unreadable, followlinks=True):
-        real = os.path.realpath(parent)
-        if real in seen or ("model.safetensors" in files and parent != str(folder)):
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
-        paths = (Path(parent, name) for name in files if not name.startswith("."))
-        found += (path for path in paths if path.suffix.lower() in suffixes and not is_about_a_mask(path))
-    return sorted(found)

@@ -29,6 +29,10 @@ class Vrt(NamedTuple):
     """The files that it joins, and the driver of each."""
 
 
+def is_vrt(path: Path) -> bool:
+    return path.suffix.lower() == ".vrt"
+
+
 def read_vrt(path: Path) -> Vrt:
     """Read a mosaic or a stack of local rasters. Raise an OSError for any other VRT."""
     if not path.is_file() or path.stat().st_size > MAX_BYTES:

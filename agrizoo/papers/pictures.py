@@ -16,7 +16,8 @@ from agrizoo.evaluation.seen import Fingerprints
 from agrizoo.evaluation.selection import choose_split
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.preprocess import PreparedImage, prepare, resample, resampled
-from agrizoo.imagery.sources import find_images, read_image
+from agrizoo.imagery.search import find_images
+from agrizoo.imagery.sources import read_image
 from agrizoo.inference.predictor import Predictor
 from agrizoo.log import log
 from agrizoo.papers.parts import deal

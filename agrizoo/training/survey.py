@@ -17,7 +17,8 @@ from agrizoo.datasets.splits import TrainValSplit
 from agrizoo.errors import DatasetError, ImageError, UsageError
 from agrizoo.imagery.masks import count_values
 from agrizoo.imagery.preprocess import is_reflectance, prepare
-from agrizoo.imagery.sources import find_images, find_raster, open_image
+from agrizoo.imagery.search import find_images
+from agrizoo.imagery.sources import find_raster, open_image
 from agrizoo.imagery.windows import equal_blocks, full_window, overlaps
 from agrizoo.spec import NODATA
 from agrizoo.training.options import Options

@@ -18,7 +18,8 @@ import agrizoo
 from agrizoo.bands import RGB
 from agrizoo.errors import ImageError
 from agrizoo.imagery.preprocess import prepare
-from agrizoo.imagery.sources import find_images, open_image, read_image
+from agrizoo.imagery.search import find_images
+from agrizoo.imagery.sources import open_image, read_image
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 PICTURE = np.random.default_rng(0).integers(1, 256, (20, 24, 3), np.uint8)
