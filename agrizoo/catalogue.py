@@ -105,6 +105,7 @@ ARCHITECTURES = (
         "the agrizoo developers",
         "It is our own network, with no paper. It is the one to choose when speed matters most.",
         "It has no pretrained backbone. To train it for your own classes, distil a ScoutNet with `--teacher`.",
+        tags={"canopy": None},
         defaults={"tile": 1536},  # Its feature maps are small, and larger tiles spend less on their margins.
     ),
     _segmenter(
