@@ -60,10 +60,12 @@ INPUTS = {
     "48 megapixels": "48.jpg",
 }
 SEGMENTED = INPUTS | {"1,000 photos of 312 to 712 px": "mixed", "a raster of 100 megapixels": "ortho.tif"}
+PLOTS = {"that raster and 10,000 plots": "ortho.tif --plots plots.gpkg"}
 MORE = {"10,000 photos": "10000", "12 megapixels": "12.jpg", "204 megapixels": "204.jpg"}
 UPSCALED = {"one 64 px photo, converting": "tiny.jpg", "one 64 px photo": "tiny.jpg", "1,000 of 64 px": "tiny"}
 PREDICTIONS = {
-    "scoutnet.canopy": SEGMENTED | MORE | {"that raster and 10,000 plots": "ortho.tif --plots plots.gpkg"},
+    "scoutnet.canopy": SEGMENTED | PLOTS | MORE,
+    "scoutnet_tiny.canopy": SEGMENTED | PLOTS,
     "reslmffnet.canopy": SEGMENTED,
     "mobilenetv3.bean_diseases": INPUTS,
     "lapsrn.x2": UPSCALED | {"1 megapixel": "1.jpg", "a raster of 1 megapixel": "patch.tif"},

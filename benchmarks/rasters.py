@@ -3,7 +3,7 @@
 python benchmarks/rasters.py speed DATA
 python benchmarks/rasters.py seams DATA
 python benchmarks/rasters.py limit DATA [--side 20000] [--model scoutnet_tiny.canopy]
-python benchmarks/rasters.py shapes DATA [--side 10000]
+python benchmarks/rasters.py shapes DATA [--side 20000] [--model scoutnet_tiny.canopy]
 """
 
 import argparse

@@ -139,9 +139,11 @@ def _block_rows(rows: Iterable[Array]) -> Iterator[tuple[Any, Array]]:
     for strip in rows:
         while len(strip):
             room = BLOCK - sum(map(len, waiting))
-            waiting.append(strip[:room].copy())  # A view would keep the full strip in memory.
-            if len(strip) >= room:
-                yield ((top, top + BLOCK), (0, strip.shape[1])), np.concatenate(waiting)
+            if len(strip) < room:
+                waiting.append(strip.copy())  # A view would keep the full strip in memory.
+            else:
+                full_row = np.concatenate([*waiting, strip[:room]]) if waiting else strip[:room]
+                yield ((top, top + BLOCK), (0, strip.shape[1])), full_row
                 top, waiting = top + BLOCK, []
             strip = strip[room:]
     if waiting:

@@ -21,7 +21,7 @@ from agrizoo.writing import replacing
 SIGNATURE = "Written by agrizoo"
 """The comment in every image, GeoPackage and report that `predict` writes."""
 MAX_JPEG_SIDE = 65500
-REDUCED_OVERLAY_PIXELS = 16_000_000
+REDUCED_OVERLAY_PIXELS = 8_000_000
 """The most pixels in the overlay of a large photo."""
 OPACITY = 160
 """The opacity of a class's colour in an overlay, from 0 to 255."""
