@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 MIN_CHANNELS = 32
 """For a narrower convolution, torch's own gradient is as fast."""
-STRIP_PIXELS = 1024
+STRIP_PIXELS = 2048
 """The patches of this many pixels stay in the processor's cache while they are multiplied."""
 
 
@@ -92,7 +92,8 @@ def _weight_gradient(gradient: Tensor, patches: Tensor) -> Tensor:
             for strip in group.split(rows, 1):
                 yield strip.reshape(strip.shape[:3].numel(), -1)
 
-    total = gradient.new_zeros(channels, *patches.shape[3:])
+    # With the longer side first, the product is shared well between threads.
+    total = gradient.new_zeros(*patches.shape[3:], channels)
     for gradient_strip, patch_strip in zip(strips(gradient.permute(0, 2, 3, 1)), strips(patches), strict=True):
-        total.view(channels, -1).addmm_(gradient_strip.T, patch_strip)
-    return total.permute(0, 3, 1, 2)
+        total.view(-1, channels).addmm_(patch_strip.T, gradient_strip)
+    return total.permute(3, 2, 0, 1)
