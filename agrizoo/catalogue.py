@@ -276,6 +276,7 @@ ARCHITECTURES = (
         "It is our own network, with no paper. Ji & Yang name a lighter classifier as future work.",
         "It keeps FEHRNet's spatial attention on shallow features, and its channel attention over four scales. It has "
         "no HRNet: its backbone is timm's MobileNetV3-Large, up to the first block at stride 32.",
+        tags={"rice_diseases": None},
         imagenet_backbone=True,
         defaults={"num_classes": 5},
     ),
