@@ -103,16 +103,25 @@ def train_one(name: str, data: Path, work: Path, options: Options, fold: Fold | 
     run.checkpoint.path.unlink()
 
 
+def is_finished(out: Path, name: str, repeat: int) -> bool:
+    """Return whether every network of a study has its result for one repeat."""
+    return all((out / run_folder(name, title, repeat) / RESULT).exists() for title in STUDIES[name].rows)
+
+
 def report(out: Path) -> None:
     for name, study in STUDIES.items():
-        folders = {title: [out / run_folder(name, title, each) for each in range(REPEATS)] for title in study.rows}
+        finished = [each for each in range(REPEATS) if is_finished(out, name, each)]
+        if not finished:
+            print(f"No repeat of {name} is finished.\n")
+            continue
+        folders = {title: [out / run_folder(name, title, each) for each in finished] for title in study.rows}
         results = {title: [read_json(folder / RESULT) for folder in each] for title, each in folders.items()}
         tallies = {title: [to_record(Tally, run["tally"]) for run in runs] for title, runs in results.items()}
         for class_name in [None] if study.folds else [None, "beet", "weed"]:
             document = summarise(tallies, class_name=class_name)
             for row, runs in zip(document["results"], results.values(), strict=True):
                 row |= runs[0]["costs"]
-            document |= {"data": name, "split": f"{REPEATS} folds" if study.folds else "val", "warnings": []}
+            document |= {"data": name, "split": f"{len(finished)} of {REPEATS} folds" if study.folds else "val", "warnings": []}
             table = comparison_table(document)
             print(FORMATS["markdown"][1](table))
             for suffix in (".json", ".png") if class_name is None else ():
