@@ -121,7 +121,8 @@ def report(out: Path) -> None:
             document = summarise(tallies, class_name=class_name)
             for row, runs in zip(document["results"], results.values(), strict=True):
                 row |= runs[0]["costs"]
-            document |= {"data": name, "split": f"{len(finished)} of {REPEATS} folds" if study.folds else "val", "warnings": []}
+            split = f"{len(finished)} of {REPEATS} folds" if study.folds else "val"
+            document |= {"data": name, "split": split, "warnings": []}
             table = comparison_table(document)
             print(FORMATS["markdown"][1](table))
             for suffix in (".json", ".png") if class_name is None else ():
