@@ -60,7 +60,7 @@ STUDIES = {
         },
     ),
     "five_crops": Study(
-        Options(recipe={"steps": 400, "batch_size": 4, "crop": 128, "grow": 1}),
+        Options(recipe={"steps": 400, "batch_size": 8, "crop": 128, "grow": 1}),
         folds=True,
         rows={
             "FEHRNet": ("fehrnet.imagenet", {}),
