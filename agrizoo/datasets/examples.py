@@ -12,7 +12,8 @@ from agrizoo.datasets.shapes import Annotations
 from agrizoo.errors import DatasetError, ImageError, UsageError
 from agrizoo.files import read_json
 from agrizoo.imagery.image import RawImage
-from agrizoo.imagery.sources import RasterFiles, open_image
+from agrizoo.imagery.raster_files import RasterFiles
+from agrizoo.imagery.sources import open_image
 from agrizoo.imagery.windows import Window
 from agrizoo.log import progress
 

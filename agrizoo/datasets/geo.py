@@ -10,8 +10,10 @@ import shapely
 from agrizoo.datasets.examples import Example
 from agrizoo.datasets.shapes import Annotations, LabelledShape
 from agrizoo.errors import ImageError, suggest
-from agrizoo.imagery.sources import find_raster, read_image
-from agrizoo.imagery.vectors import Features, is_kml, read_layers, read_polygons, window_of
+from agrizoo.imagery.coverage import window_of
+from agrizoo.imagery.raster_files import find_raster
+from agrizoo.imagery.sources import read_image
+from agrizoo.imagery.vectors import Features, is_kml, read_layers, read_polygons
 from agrizoo.imagery.windows import Window, full_window
 from agrizoo.log import log
 from agrizoo.spec import numbered_classes

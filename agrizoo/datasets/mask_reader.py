@@ -14,12 +14,14 @@ from rasterio.warp import reproject
 from agrizoo.bands import ALPHA
 from agrizoo.datasets.examples import Example
 from agrizoo.errors import ImageError
+from agrizoo.imagery.coverage import window_of
 from agrizoo.imagery.georeferencing import LOCAL_CRS
 from agrizoo.imagery.image import Array, Grid, RawImage, Valid, combine_valid
 from agrizoo.imagery.masks import Mask, count_values
-from agrizoo.imagery.sources import RasterFiles, find_raster, read_file
+from agrizoo.imagery.raster_files import RasterFiles, find_raster
+from agrizoo.imagery.sources import read_file
 from agrizoo.imagery.strip_cache import StripCache
-from agrizoo.imagery.vectors import Features, transformed, window_of
+from agrizoo.imagery.vectors import Features, transformed
 from agrizoo.imagery.windows import Shape, Window, blocks, full_window, relative_window, window_shape
 from agrizoo.spec import NODATA
 

@@ -11,7 +11,7 @@ from agrizoo.datasets.groups import relative_name, some_of
 from agrizoo.datasets.layout import split_name
 from agrizoo.errors import DatasetError
 from agrizoo.files import FilePath, as_path, read_table
-from agrizoo.imagery.sources import find_raster
+from agrizoo.imagery.raster_files import find_raster
 from agrizoo.imagery.windows import Window, overlaps
 from agrizoo.text import composed, csv_lines
 

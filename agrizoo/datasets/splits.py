@@ -14,7 +14,7 @@ from agrizoo.datasets.groups import Groups, some_of
 from agrizoo.datasets.mask_reader import labelled_window
 from agrizoo.datasets.shapes import Annotations
 from agrizoo.errors import DatasetError
-from agrizoo.imagery.sources import find_raster
+from agrizoo.imagery.raster_files import find_raster
 from agrizoo.imagery.windows import Window, equal_blocks, full_window, overlaps
 
 HELD_OUT_FRACTION = 0.15

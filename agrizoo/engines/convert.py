@@ -27,7 +27,7 @@ from agrizoo.engines.rewrites.layouts import keep_channels_last
 from agrizoo.engines.rewrites.subpixel import LastUpsampling, SubpixelHead, find_subpixel_head
 from agrizoo.engines.rewrites.unpooling import replace_unpooling
 from agrizoo.engines.runtime import core, openvino, read_graph
-from agrizoo.errors import ConversionError, first_line
+from agrizoo.errors import MAKE_ROOM, ConversionError, first_line
 from agrizoo.models.base import Network
 from agrizoo.store.folder import Graph
 
@@ -100,7 +100,7 @@ def serialise(model: Any) -> Graph:
             graph = Graph(xml.read_bytes(), xml.with_suffix(".bin").read_bytes())
             read_graph(graph)  # On a full disk, OpenVINO truncates the files and raises no error.
         except RuntimeError as error:
-            raise OSError(f"Cannot write in {folder}. Make room there, or name another folder in TMPDIR.") from error
+            raise OSError(f"Cannot write in {folder}. {MAKE_ROOM}") from error
     return graph
 
 

@@ -10,8 +10,8 @@ import shapely
 from affine import Affine
 
 from agrizoo.errors import UsageError
+from agrizoo.imagery.coverage import covered, window_of
 from agrizoo.imagery.image import Array
-from agrizoo.imagery.vectors import covered, window_of
 from agrizoo.imagery.windows import Shape, Window, blocks, full_window
 
 MAX_CELLS = 25_000_000

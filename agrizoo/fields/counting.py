@@ -20,11 +20,11 @@ from agrizoo.fields.plot_labels import PlotLabels
 from agrizoo.fields.stand import CHUNK, Stand
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.colours import Role
+from agrizoo.imagery.coverage import covered, window_of
 from agrizoo.imagery.image import Array
+from agrizoo.imagery.raster_files import find_raster
 from agrizoo.imagery.render import write_jpeg
 from agrizoo.imagery.search import find_files
-from agrizoo.imagery.sources import find_raster
-from agrizoo.imagery.vectors import covered, window_of
 from agrizoo.imagery.windows import spans
 from agrizoo.log import log, progress
 from agrizoo.results_folder import ResultsFolder, with_suffixes

@@ -19,9 +19,10 @@ from agrizoo.imagery.image import Grid
 from agrizoo.imagery.mask_files import SMALL_INDICES, class_values, open_mask
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.photos import decoding, open_photo
+from agrizoo.imagery.raster_files import find_raster
 from agrizoo.imagery.rasters import open_dataset
 from agrizoo.imagery.sidecars import TIFF_MAGIC
-from agrizoo.imagery.sources import find_raster, read_file
+from agrizoo.imagery.sources import read_file
 from agrizoo.spec import NODATA
 
 MAX_UNNAMED_CLASSES = 32

@@ -13,10 +13,10 @@ from rasterio.enums import Resampling
 from agrizoo.errors import ImageError
 from agrizoo.fields.areas import PixelAreas
 from agrizoo.imagery.colours import Role, class_roles
+from agrizoo.imagery.coverage import covered, window_of
 from agrizoo.imagery.image import Array
 from agrizoo.imagery.layers import Layer
 from agrizoo.imagery.mask_files import MaskFile
-from agrizoo.imagery.vectors import covered, window_of
 from agrizoo.imagery.windows import Window, intersection, overlaps, relative_window, window_shape
 from agrizoo.log import progress
 from agrizoo.spec import NODATA

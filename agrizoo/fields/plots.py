@@ -12,12 +12,12 @@ from agrizoo.fields.areas import Floats, PixelAreas
 from agrizoo.fields.indices import IndexReader
 from agrizoo.fields.unlike import read_unlike
 from agrizoo.imagery.colours import background_class
+from agrizoo.imagery.coverage import covered, window_of
 from agrizoo.imagery.image import Array, RawImage
 from agrizoo.imagery.mask_files import MaskFile, open_mask
 from agrizoo.imagery.masks import Mask
 from agrizoo.imagery.runs import runs_inside
 from agrizoo.imagery.sources import ImageSource
-from agrizoo.imagery.vectors import covered, window_of
 from agrizoo.imagery.windows import Shape, Window, blocks, full_window, intersection, overlaps
 from agrizoo.prefetch import prefetch
 from agrizoo.spec import NODATA, class_order

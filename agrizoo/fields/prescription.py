@@ -22,8 +22,9 @@ from agrizoo.fields.rate_grids import RateMap, RateUnit
 from agrizoo.fields.rate_maps import require_formats, write_rate_map
 from agrizoo.files import FilePath, as_path
 from agrizoo.imagery.antimeridian import unwrapped
+from agrizoo.imagery.coverage import covered
 from agrizoo.imagery.image import Array, Grid
-from agrizoo.imagery.vectors import WGS84, Features, covered, transformed
+from agrizoo.imagery.vectors import WGS84, Features, transformed
 from agrizoo.imagery.windows import full_window
 from agrizoo.text import format_area
 from agrizoo.writing import new_files, require_free

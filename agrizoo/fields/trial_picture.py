@@ -9,11 +9,13 @@ from affine import Affine
 from PIL import Image, ImageDraw, ImageFont
 
 from agrizoo.errors import ImageError
+from agrizoo.imagery.coverage import window_of
 from agrizoo.imagery.preprocess import prepare, with_longer_side
+from agrizoo.imagery.raster_files import find_raster
 from agrizoo.imagery.rasters import small_cache
 from agrizoo.imagery.render import as_photo, display_bands, display_white
-from agrizoo.imagery.sources import ImageSource, find_raster, open_image
-from agrizoo.imagery.vectors import Features, transformed, window_of
+from agrizoo.imagery.sources import ImageSource, open_image
+from agrizoo.imagery.vectors import Features, transformed
 from agrizoo.imagery.windows import Window, equal_blocks, relative_window, window_shape
 
 SIDE, MARGIN, BLOCK, MIN_FONT = 2000, 0.1, 2048, 9

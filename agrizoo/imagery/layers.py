@@ -15,11 +15,12 @@ from rasterio.enums import Resampling
 from rasterio.warp import reproject
 
 from agrizoo.errors import ImageError
+from agrizoo.imagery.coverage import window_of
 from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.photos import decoding
+from agrizoo.imagery.raster_files import find_raster
 from agrizoo.imagery.rasters import as_os_errors, open_dataset, small_cache
-from agrizoo.imagery.sources import find_raster
-from agrizoo.imagery.vectors import Features, transformed, window_of
+from agrizoo.imagery.vectors import Features, transformed
 from agrizoo.imagery.windows import Window, blocks, equal_blocks, relative_window, window_shape
 
 BLOCK, MAX_READ_PIXELS = 1024, 6_000_000

@@ -13,8 +13,8 @@ from agrizoo.errors import ImageError, UsageError
 from agrizoo.imagery.image import Array, Grid
 from agrizoo.imagery.masks import Mask, count_values
 from agrizoo.imagery.photos import decoding
+from agrizoo.imagery.raster_files import find_raster
 from agrizoo.imagery.rasters import NO_OVERVIEWS, as_os_errors, open_dataset, small_cache
-from agrizoo.imagery.sources import find_raster
 from agrizoo.imagery.windows import Shape, Window, blocks, full_window
 from agrizoo.spec import NODATA, class_order
 

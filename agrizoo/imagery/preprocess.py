@@ -60,26 +60,19 @@ class PreparedImage:
 
     def as_batch(self, fill: Sequence[float] | None) -> Array:
         """Return a batch of one image for an engine: 8-bit pixels if the image has them, or else `values`."""
-        if self.pixels.dtype != np.uint8 or self.full_scale != 255:
-            return self.values(FULL_WINDOW, fill)[None]
-        if self.valid is None:
-            return interleaved(self.pixels)[None]
-        if fill is None:
-            return self.values(FULL_WINDOW, fill)[None]
-        pixels = _copy_bands(self.pixels)
-        _fill(pixels, ~self.valid, np.multiply(fill, 255).round().clip(0, 255).astype(np.uint8))
-        return pixels[None]
-
-
-def interleaved(pixels: Array) -> Array:
-    """Return H x W x C values with nothing between the pixels of a row, such as an alpha band that was left out.
-
-    NumPy copies such a view several times as fast band by band as it does in one call.
-    """
-    return pixels if pixels[0].flags.c_contiguous else _copy_bands(pixels)
+        is_8_bit = self.pixels.dtype == np.uint8 and self.full_scale == 255
+        if is_8_bit and self.valid is None:
+            has_contiguous_rows = self.pixels[0].flags.c_contiguous
+            return (self.pixels if has_contiguous_rows else _copy_bands(self.pixels))[None]
+        if is_8_bit and self.valid is not None and fill is not None:
+            pixels = _copy_bands(self.pixels)
+            _fill(pixels, ~self.valid, np.multiply(fill, 255).round().clip(0, 255).astype(np.uint8))
+            return pixels[None]
+        return self.values(FULL_WINDOW, fill)[None]
 
 
 def _copy_bands(pixels: Array) -> Array:
+    """Return a contiguous copy. For a view such as the RGB of RGBA, this is several times as fast as `np.copy`."""
     copy = np.empty(pixels.shape, pixels.dtype)
     for band in range(pixels.shape[2]):
         copy[..., band] = pixels[..., band]

@@ -1,12 +1,10 @@
 """Read TIFF, 16-bit PNG and georeferenced files with rasterio. Pillow would drop their bands, low bytes and names."""
 
-import math
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import lru_cache
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -20,28 +18,14 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from agrizoo import bands
 from agrizoo.errors import ImageError
 from agrizoo.imagery.georeferencing import grid_of, why_unplaced
-from agrizoo.imagery.image import (
-    Array,
-    RawImage,
-    combine_valid,
-    differs_from_nodata,
-    is_also_a_shade,
-    join_strips,
-    require_size,
-)
+from agrizoo.imagery.image import Array, RawImage, combine_valid, differs_from_nodata, is_also_a_shade, require_size
 from agrizoo.imagery.ogr_paths import rasterio_path
 from agrizoo.imagery.photos import decoding, upright
 from agrizoo.imagery.sidecars import nested_rasters, sidecars_of
 from agrizoo.imagery.vrt import read_vrt
-from agrizoo.imagery.windows import Shape, Window, full_window, spans, window_shape
+from agrizoo.imagery.windows import Shape, Window, full_window, window_shape
 from agrizoo.spec import MAX_BANDS
 
-STRIPS, STRIP_HEIGHT, STRIP_WIDTH = 24, 4, 512
-"""The number and size of the strips in a raster's sample."""
-MAX_SIDE = 500_000
-SAMPLED_BLOCKS, MIN_VARIED_FRACTION = 8, 0.1
-"""A strip of a tiled file comes from only this many blocks, since each has to be decoded whole. If less than this
-fraction of that sample has data, all the blocks along the strips are read."""
 CACHE_BYTES = 32 * 2**20
 NO_OVERVIEWS = {"OVERVIEW_LEVEL": "NONE"}
 """The options that keep GDAL from reading overviews, which a GIS does not update after an edit."""
@@ -72,7 +56,7 @@ def _checked_vrt(path: Path, stack: ExitStack) -> str:
     xml, sources = read_vrt(path)
     for source, driver in sources.items():
         with open_dataset(source, driver) as dataset:
-            _require_size(source, dataset, dataset.block_shapes[0])
+            require_readable_size(source, dataset, dataset.block_shapes[0])
         if (name := stack.enter_context(rasterio_path(source))) != str(source):
             xml = xml.replace(f">{escape(str(source), quote=False)}<", f">{escape(name, quote=False)}<")
     return xml
@@ -180,17 +164,19 @@ def read_window(
     """
     height, width = window_shape(window)
     options = {"window": windows.Window(window[1].start, window[0].start, width, height)}
-    _require_size(path, dataset, shape or (height, width))
+    require_readable_size(path, dataset, shape or (height, width))
     if shape and dataset.colorinterp[0].name != "palette":
         options["resampling"] = Resampling.average if shape[1] < width else Resampling.bilinear
-    return _decode(path, dataset, indices, meanings, **options, out_shape=shape or (height, width))
+    return decode(path, dataset, indices, meanings, **options, out_shape=shape or (height, width))
 
 
-def _require_size(path: Path, dataset: Any, shape: Shape) -> None:
+def require_readable_size(path: Path, dataset: Any, shape: Shape) -> None:
+    """Raise an ImageError if a window of this shape, with all of the dataset's bands, is over the size limit."""
     require_size(str(path), *shape, dataset.count * np.dtype(dataset.dtypes[0]).itemsize, dataset.count)
 
 
-def _decode(path: Path, dataset: Any, indices: bool, meanings: tuple[str, ...] = (), **options: Any) -> RawImage:
+def decode(path: Path, dataset: Any, indices: bool, meanings: tuple[str, ...] = (), **options: Any) -> RawImage:
+    """Read pixels with rasterio's `options`, and find their band names and their valid pixels."""
     pixels = _read_pixels(dataset, **options)
     names, nodata, palette = _band_names(dataset), dataset.nodata, None
     flags = dataset.mask_flag_enums[0]
@@ -242,48 +228,6 @@ def _gaps(pixels: Array, dataset: Any, names: tuple[str, ...]) -> Array:
     if all(value is not None and is_also_a_shade(value, pixels, names) for value in dataset.nodatavals):
         gaps &= gaps.all(2, keepdims=True)
     return gaps
-
-
-def read_sample(path: Path, driver: str) -> RawImage:
-    """Read evenly spaced strips of a raster, so that it can be checked without decoding all of it."""
-    with decoding(str(path)):
-        return _read_sample(path, driver, tuple(file.stat().st_mtime_ns for file in files_read(path, driver)))
-
-
-@lru_cache(16)
-def _read_sample(path: Path, driver: str, modified: tuple[int, ...]) -> RawImage:
-    with small_cache(), open_dataset(path, driver) as dataset:
-        if max(dataset.shape) > MAX_SIDE:
-            raise ImageError(f"{path}: one of its sides exceeds the limit of {MAX_SIDE:,} pixels. Cut it into parts.")
-        _require_size(path, dataset, dataset.block_shapes[0])
-        columns, block_width = slice(0, dataset.width), dataset.block_shapes[0][1]
-        blocks = spans(columns, block_width)
-        if len(blocks) > SAMPLED_BLOCKS:
-            chosen = np.linspace(0, len(blocks) - 1, SAMPLED_BLOCKS).round().astype(int)
-            sample = _read_strips(path, dataset, [blocks[index] for index in chosen])
-            if _varied_fraction(sample) >= MIN_VARIED_FRACTION:
-                return sample
-        return _read_strips(path, dataset, spans(columns, SAMPLED_BLOCKS * block_width))
-
-
-def _read_strips(path: Path, dataset: Any, columns: list[slice]) -> RawImage:
-    """Read each strip within some ranges of columns. Going range by range decodes each block only once."""
-    height, total = min(dataset.height, STRIP_HEIGHT), sum(span.stop - span.start for span in columns)
-    tops = np.unique(np.linspace(0, dataset.height - height, STRIPS).astype(int))
-    parts = []
-    for span in columns:
-        width = span.stop - span.start
-        shape = height, min(width, math.ceil(STRIP_WIDTH * width / total))
-        strips = (windows.Window(span.start, top, width, height) for top in tops)
-        parts.append(join_strips([_decode(path, dataset, False, window=strip, out_shape=shape) for strip in strips]))
-    return join_strips(parts, axis=1)
-
-
-def _varied_fraction(image: RawImage) -> float:
-    """Return the fraction of pixels that surely have data, before it is known how the file marks those without."""
-    pixels = np.nan_to_num(image.pixels)
-    varied = (pixels != np.roll(pixels, 1, axis=1)).any(2) & (pixels[..., -1] != 0)  # The last band may be alpha.
-    return float(np.mean(varied if image.valid is None else varied & image.valid))
 
 
 def read_comment(path: Path) -> str | None:

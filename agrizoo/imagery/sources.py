@@ -1,13 +1,11 @@
 """Open an image as an `ImageSource`: a photo, an array, a raster, or a raster with one file per band."""
 
-import math
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Protocol
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -15,60 +13,20 @@ from PIL import Image, UnidentifiedImageError
 from agrizoo import bands as band_names
 from agrizoo.errors import ImageError
 from agrizoo.files import FilePath, as_path
-from agrizoo.imagery.image import (
-    Array,
-    BandLayout,
-    Grid,
-    RawImage,
-    combine_valid,
-    differs_from_nodata,
-    find_band_layout,
-    require_size,
-)
+from agrizoo.imagery.image import Array, BandLayout, Grid, RawImage, find_band_layout, require_size
 from agrizoo.imagery.photos import apply_profile, decoding, from_pillow, open_photo, orientation
+from agrizoo.imagery.raster_files import RasterFiles, driver_of, find_raster, merge_files
 from agrizoo.imagery.search import RAW_SUFFIXES
-from agrizoo.imagery.sidecars import TIFF_MAGIC, placing_files
+from agrizoo.imagery.sidecars import TIFF_MAGIC
 from agrizoo.imagery.vrt import is_vrt
 from agrizoo.imagery.windows import Shape, Window, full_window
 from agrizoo.spec import MAX_BANDS
 
-if TYPE_CHECKING:
-    from agrizoo.imagery.strip_cache import StripCache
-
 type ImageLike = FilePath | Image.Image | Array
-MIN_CACHED_PIXELS = 2**21
-"""A smaller raster is cut into so few blocks that it can be decoded for each."""
+READ_PIXELS = 1_000_000
+"""The number of pixels to read at once from a striped file."""
 _GIS_TAGS = {34735, 42112, 42113}  # the TIFF tags for a CRS, band names and nodata
 _PNG_DEPTH = 24  # the offset of the bit depth in a PNG file
-_DRIVERS = dict.fromkeys((".tif", ".tiff", ".gtif", ".gtiff", ".geotiff"), "GTiff")
-_DRIVERS |= {".jp2": "JP2OpenJPEG", ".vrt": "VRT"}
-_SIDECAR_DRIVERS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP"}
-_BAND_FILE = re.compile(r"(?:(.*?)[_ .-]+)?(red[_ -]?edge|blue|green|red|nir|g?ndvi|ndre|lci|osavi)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class RasterFiles:
-    """The file or files of a georeferenced raster, and what their headers say."""
-
-    files: tuple[Path, ...]
-    driver: str
-    grid: Grid
-    striped: bool
-    """Whether the file is stored in strips, so that reading any window decodes rows of the full width."""
-    file_bands: tuple[str, ...] = ()
-    """The band that each file's name gives, as in `result_NIR.tif`."""
-    cache: StripCache | None = field(default=None, compare=False)
-
-    def for_any_order(self) -> Self:
-        """Return the raster such that reading its blocks in any order decodes each pixel only once."""
-        from agrizoo.imagery.strip_cache import shared_cache
-
-        is_slow = self.striped and math.prod(self.grid.shape) > MIN_CACHED_PIXELS
-        return replace(self, cache=shared_cache()) if is_slow else self
-
-    @property
-    def name(self) -> str:
-        return "; ".join(map(str, self.files))
 
 
 class Reader(Protocol):
@@ -135,7 +93,7 @@ class ImageSource:
                     parts = [cache.read(path, raster.driver, window, meanings=names) for path in raster.files]
                 else:
                     parts = [read_window(window, shape) for read_window in readers]
-                return replace(self.layout.apply(_merge_files(raster, parts)), sample=self.sample)
+                return replace(self.layout.apply(merge_files(raster, parts)), sample=self.sample)
 
             yield read
 
@@ -175,27 +133,15 @@ def read_image(image: ImageLike, bands: Sequence[str] | None = None, nodata: flo
 
 
 def _open_raster(raster: RasterFiles, bands: Sequence[str] | None, nodata: float | None) -> ImageSource:
-    from agrizoo.imagery.rasters import read_sample
+    from agrizoo.imagery.raster_sample import read_sample
 
     if len(raster.files) > 1:  # The names of the files say which band is which.
         bands = None
     elif bands is not None:
         raster = replace(raster, file_bands=())
-    sample = _merge_files(raster, [read_sample(path, raster.driver) for path in raster.files])
+    sample = merge_files(raster, [read_sample(path, raster.driver) for path in raster.files])
     layout = find_band_layout(sample, bands, nodata)
     return ImageSource(layout.apply(sample), layout, raster)
-
-
-def _merge_files(raster: RasterFiles, parts: list[RawImage]) -> RawImage:
-    """Make one image from the same window of each file. A pixel is valid only if it is valid in every file."""
-    if not raster.file_bands:
-        return parts[0]
-    valid = None
-    for part in parts:
-        alpha = part.pixels[..., 1] > 0 if len(part.bands) > 1 else None  # A band file's second band is its alpha.
-        valid = combine_valid(valid, part.valid, alpha, differs_from_nodata(part.pixels[..., :1], part.nodata))
-    pixels = np.dstack([part.pixels[..., 0] for part in parts])
-    return replace(parts[0], name=raster.name, pixels=pixels, bands=raster.file_bands, valid=valid, nodata=None)
 
 
 def expected_pixels(image: ImageLike) -> int:
@@ -260,7 +206,7 @@ def read_file(path: Path, indices: bool = False, window: Window | None = None) -
 
 
 def _why_unplaced(path: Path) -> str:
-    if not (driver := _driver_of(path)):
+    if not (driver := driver_of(path)):
         return ""
     from agrizoo.imagery.georeferencing import why_unplaced
     from agrizoo.imagery.rasters import open_dataset
@@ -279,50 +225,3 @@ def _from_array(array: object) -> RawImage:
     pixels = np.atleast_3d(np.ma.getdata(array))
     valid = np.asarray(~np.atleast_3d(np.ma.getmaskarray(array)).any(2)) if np.ma.is_masked(array) else None
     return RawImage("The array", pixels, band_names.numbered(pixels.shape[2]), valid)
-
-
-def find_raster(path: Path, driver: str | None = None, default_crs: Any = None) -> RasterFiles | None:
-    """Read the header of a georeferenced raster. `default_crs` is used if it has coordinates but no CRS.
-
-    Return None for a photo, and for a file that cannot be opened: reading that file gives the error message.
-    """
-    if not (driver := driver or _driver_of(path)):
-        return None
-    from agrizoo.imagery import georeferencing, rasters  # Importing GDAL takes longer than predicting on a photo.
-
-    try:
-        with rasters.open_dataset(path, driver) as dataset:
-            grid = georeferencing.grid_of(dataset, default_crs)
-            count, striped = dataset.count, rasters.is_striped(path, dataset)
-    except OSError:
-        return None
-    match = _BAND_FILE.fullmatch(path.stem) if count <= 2 else None
-    return grid and RasterFiles((path,), driver, grid, striped, (band_names.canonical(match[2]),) if match else ())
-
-
-def _driver_of(path: Path) -> str | None:
-    """Return the GDAL driver for a file that may be georeferenced."""
-    suffix = path.suffix.lower()
-    if suffix in _SIDECAR_DRIVERS and placing_files(path):
-        return _SIDECAR_DRIVERS[suffix]
-    return _DRIVERS.get(suffix)
-
-
-def flight_of(path: Path) -> Path:
-    """Return the path that the band files of one flight have in common, such as `a/result` for `a/result_NIR.tif`."""
-    match = _BAND_FILE.fullmatch(path.stem)
-    return path.with_name((match[1] or "bands") if match else path.stem)
-
-
-def stack_bands(parts: Sequence[RasterFiles]) -> RasterFiles:
-    """Make one raster from files that hold one band each, as Pix4D and DJI Terra write them."""
-    first, files = parts[0], tuple(part.files[0] for part in parts)
-    stacked = replace(first, files=files, file_bands=tuple(part.file_bands[0] for part in parts))
-    for part in parts:
-        shift = ~first.grid.transform @ part.grid.transform
-        is_aligned = shift.almost_equals(shift.identity(), 0.01)
-        if not is_aligned or (part.grid.shape, part.grid.crs) != (first.grid.shape, first.grid.crs):
-            raise ImageError(f"{part.name}: it is not on the grid of {first.name}. Export all bands at one resolution.")
-    if len(set(stacked.file_bands)) < len(parts):
-        raise ImageError(f"{stacked.name}: two of these files hold the same band. Keep one.")
-    return replace(stacked, striped=any(part.striped for part in parts))

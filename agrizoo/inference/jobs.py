@@ -10,10 +10,10 @@ from pathlib import Path
 
 from agrizoo.bands import RGB
 from agrizoo.errors import ImageError
+from agrizoo.imagery.raster_files import RasterFiles, find_raster, flight_of, stack_bands
 from agrizoo.imagery.search import find_images
 from agrizoo.imagery.sidecars import sidecars_of
 from agrizoo.imagery.signatures import PROBABILITIES_SUFFIX, is_signed, without_results
-from agrizoo.imagery.sources import RasterFiles, find_raster, flight_of, stack_bands
 from agrizoo.log import log
 from agrizoo.results_folder import ResultsFolder, numbered, with_suffixes
 from agrizoo.spec import ModelSpec

@@ -10,7 +10,8 @@ from agrizoo.fields.indices import DEFAULTS, IndexReader, has_bands_for, parse_i
 from agrizoo.fields.plot_labels import PlotLabels
 from agrizoo.fields.plots import measure_plots
 from agrizoo.imagery.mask_files import open_mask
-from agrizoo.imagery.sources import ImageSource, RasterFiles, open_image
+from agrizoo.imagery.raster_files import RasterFiles
+from agrizoo.imagery.sources import ImageSource, open_image
 from agrizoo.inference.predictor import Predictor
 from agrizoo.inference.tables import UNLIKE_COLUMN, Row, cover_row, empty_row
 from agrizoo.log import log

@@ -15,12 +15,14 @@ from agrizoo.errors import ImageError
 from agrizoo.imagery.image import require_size
 from agrizoo.imagery.masks import count_values
 from agrizoo.imagery.preprocess import require_full_scale, resized
-from agrizoo.imagery.sources import ImageLike, RasterFiles, expected_pixels, open_image
+from agrizoo.imagery.raster_files import RasterFiles
+from agrizoo.imagery.sources import ImageLike, expected_pixels, open_image
 from agrizoo.inference.checks import ModelInput, check_image
 from agrizoo.inference.domain import DomainCheck
 from agrizoo.inference.leaves import is_leaf_model, segment_leaves
 from agrizoo.inference.probabilities import ProbabilityPredictor
 from agrizoo.inference.results import Classification, Enlargement, Result, Segmentation
+from agrizoo.inference.source_grid import to_source_grid
 from agrizoo.inference.tiled import TiledPredictor
 from agrizoo.inference.two_band_ndvi import TwoBandNdviEngine, is_two_band_ndvi, with_ndvi_band
 from agrizoo.inference.unlike import UnlikeGround
@@ -141,7 +143,7 @@ class Predictor:
         tiled, mask, top = self.tiled(image), np.empty(image.source.shape, np.uint8), 0
         unlike = UnlikeGround(tiled)
         with closing(tiled.predict_rows(tiled.tile_rows)) as rows:
-            for strip in tiled.to_source_grid(unlike.add(row).pixels for row in rows):
+            for strip in to_source_grid(tiled.image, (unlike.add(row).pixels for row in rows)):
                 mask[top : top + len(strip)] = strip
                 top += len(strip)
         fraction = unlike.require_minority(count_values(mask)) if unlike.pixels else 0.0

@@ -7,7 +7,7 @@ import math
 import pickle
 import tempfile
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
@@ -21,32 +21,15 @@ from agrizoo.imagery.image import Array, RawImage, Valid, join_strips
 from agrizoo.imagery.masks import Mask, resize_mask
 from agrizoo.imagery.preprocess import PreparedImage, prepare, resize_longer_side
 from agrizoo.imagery.render import as_photo, display_bands
-from agrizoo.imagery.sources import Reader
-from agrizoo.imagery.windows import (
-    Shape,
-    Tile,
-    Window,
-    blocks,
-    full_window,
-    intersection,
-    overlaps,
-    relative_window,
-    spans,
-    tiles,
-    window_shape,
-)
+from agrizoo.imagery.sources import READ_PIXELS, Reader
+from agrizoo.imagery.windows import Tile, Window, intersection, overlaps, relative_window, spans, tiles, window_shape
 from agrizoo.inference.checks import ModelInput
 from agrizoo.inference.domain import DomainCheck
+from agrizoo.inference.source_grid import needed_for, to_source_grid
 from agrizoo.prefetch import in_parallel, prefetch
 from agrizoo.spec import NODATA, ModelSpec
 
 PREVIEW_SIDE = 1600
-READ_PIXELS = 1_000_000
-"""The number of pixels to read at once from a striped file."""
-RESIZE_BLOCK = (512, 2048)
-"""A mask is resized in blocks of this shape. They are the same for every caller, so that rounding is too."""
-RESIZE_CONTEXT = 3
-"""The pixels around such a block that the bilinear filter can reach."""
 MAX_CACHED_TILES = 256
 
 
@@ -222,7 +205,7 @@ class TiledPredictor:
 
     def predict_window(self, window: Window) -> Mask:
         """Return one window of the mask, on the source's grid. Only the tiles that it needs are run, each once."""
-        needed = self._with_context(self._whole_blocks(window)) if self.image.is_resampled else window
+        needed = needed_for(self.image, window)
         rows = [found for row in self.tile_rows if (found := [tile for tile in row if overlaps(tile.write, needed)])]
         if missing := [found for row in rows if (found := [tile for tile in row if tile not in self._cache])]:
             self._cache.update(
@@ -232,66 +215,7 @@ class TiledPredictor:
         for oldest in list(self._cache)[:-MAX_CACHED_TILES]:
             del self._cache[oldest]
         mask = mask[relative_window(needed, rows[0][0].write)]
-        return np.concatenate(list(self.to_source_grid([mask], window)))
-
-    def to_source_grid(self, masks: Iterable[Mask], window: Window | None = None) -> Generator[Mask]:
-        """Resize rows of a mask from the model's ground resolution back to the source's grid, and yield them in strips.
-
-        The masks must cover the full image, or else exactly the pixels that `window` needs.
-        """
-        if not self.image.is_resampled:
-            yield from masks
-            return
-        window = window or full_window(self.image.source.shape)
-        area = self._whole_blocks(window)
-        masks, (needed_rows, needed_columns) = iter(masks), self._with_context(area)
-        held, top = next(masks), needed_rows.start
-        with self.image.source.reader() as read:
-            for rows in spans(area[0], RESIZE_BLOCK[0]):
-                context = self._with_context((rows, area[1]))[0]
-                while top + len(held) < context.stop:
-                    used = min(len(held), context.start - top)
-                    held, top = np.concatenate([held[used:], next(masks)]), top + used
-                origin = slice(top, None), needed_columns
-                strip = np.hstack(
-                    [self._resize(held, origin, block) for block in blocks((rows, area[1]), *RESIZE_BLOCK)]
-                )
-                wanted = slice(max(rows.start, window[0].start), min(rows.stop, window[0].stop)), window[1]
-                yield self._mark_nodata(strip[relative_window(wanted, (rows, area[1]))], wanted, read)
-
-    def _whole_blocks(self, window: Window) -> Window:
-        """Grow a window of the source to the edges of the blocks that the mask is resized in."""
-        rows, columns = (
-            slice(span.start // step * step, min(length, math.ceil(span.stop / step) * step))
-            for span, step, length in zip(window, RESIZE_BLOCK, self.image.source.shape, strict=True)
-        )
-        return rows, columns
-
-    def _with_context(self, window: Window) -> Window:
-        """Return the model's pixels that are needed to resize the mask to a window of the source."""
-        rows, columns = (
-            slice(max(0, math.floor(span.start) - RESIZE_CONTEXT), min(length, math.ceil(span.stop) + RESIZE_CONTEXT))
-            for span, length in zip(self.image.to_model(window), self.image.shape, strict=True)
-        )
-        return rows, columns
-
-    def _resize(self, mask: Mask, origin: Window, block: Window) -> Mask:
-        """Return one block on the source's grid, from a part of the model's mask that starts at `origin`."""
-        context = self._with_context(block)
-        rows, columns = relative_window(self.image.to_model(block), context)
-        box = columns.start, rows.start, columns.stop, rows.stop
-        return resize_mask(mask[relative_window(context, origin)], window_shape(block), box, prefer_classes=True)
-
-    def _mark_nodata(self, mask: Mask, window: Window, read: Reader) -> Mask:
-        """Set the pixels that have no data in the source, whose edges are finer than those of the resampled image."""
-        source = self.image.source
-        if source.may_have_nodata:
-            shape: Shape = (max(1, READ_PIXELS // source.shape[1]), source.shape[1]) if source.striped else RESIZE_BLOCK
-            for block in blocks(window, *shape):
-                part = mask[relative_window(block, window)]
-                if part.min() < NODATA and (valid := self.image.prepare(read(block)).valid) is not None:
-                    part[~valid] = NODATA
-        return mask
+        return np.concatenate(list(to_source_grid(self.image, [mask], window)))
 
 
 def _read_striped_row(read: Reader, row: list[Tile]) -> Iterator[RawImage]:

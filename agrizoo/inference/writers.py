@@ -26,6 +26,7 @@ from agrizoo.inference.cluster import Cluster
 from agrizoo.inference.jobs import Job
 from agrizoo.inference.leaves import is_leaf_model
 from agrizoo.inference.predictor import Predictor
+from agrizoo.inference.source_grid import to_source_grid
 from agrizoo.inference.tables import LEAF_TABLE, LEAVES_COLUMN, UNLIKE_COLUMN, Row, class_row, cover_row, leaf_rows
 from agrizoo.inference.tiled import Prediction, TiledPredictor
 from agrizoo.inference.unlike import UnlikeGround
@@ -182,7 +183,7 @@ def _write_raster_mask(path: Path, rows: Iterable[Prediction], tiled: TiledPredi
         if tiled.check:
             unlike_row[UNLIKE_COLUMN] = 100 * unlike.require_minority(totals[0])
 
-    with closing(tiled.to_source_grid(unlike.add(row).pixels for row in rows)) as masks:
+    with closing(to_source_grid(tiled.image, (unlike.add(row).pixels for row in rows))) as masks:
         write_mask_rows(path, measured(masks), grid, spec, colours_of(spec), unlike.tags)
     return cover_row(spec, *totals) | unlike_row
 

@@ -17,8 +17,9 @@ from agrizoo.datasets.splits import TrainValSplit
 from agrizoo.errors import DatasetError, ImageError, UsageError
 from agrizoo.imagery.masks import count_values
 from agrizoo.imagery.preprocess import is_reflectance, prepare
+from agrizoo.imagery.raster_files import find_raster
 from agrizoo.imagery.search import find_images
-from agrizoo.imagery.sources import find_raster, open_image
+from agrizoo.imagery.sources import open_image
 from agrizoo.imagery.windows import equal_blocks, full_window, overlaps
 from agrizoo.spec import NODATA
 from agrizoo.training.options import Options

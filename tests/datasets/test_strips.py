@@ -11,7 +11,8 @@ import shapely
 from geodata import painted, write_polygons, write_raster
 
 import agrizoo
-from agrizoo.imagery.sources import find_raster, open_image
+from agrizoo.imagery.raster_files import find_raster
+from agrizoo.imagery.sources import open_image
 from agrizoo.training.few_labels.patches import read_unlabelled
 from agrizoo.training.options import Options
 from agrizoo.training.prepare import prepare_run
@@ -29,7 +30,7 @@ LAYOUTS = {
 
 @pytest.fixture(autouse=True)
 def _small_rasters_are_cached(monkeypatch):
-    monkeypatch.setattr("agrizoo.imagery.sources.MIN_CACHED_PIXELS", 0)
+    monkeypatch.setattr("agrizoo.imagery.raster_files.MIN_CACHED_PIXELS", 0)
 
 
 def assert_same_windows(path):

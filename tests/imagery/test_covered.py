@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.features import rasterize
 
+from agrizoo.imagery.coverage import covered
 from agrizoo.imagery.runs import runs_inside
-from agrizoo.imagery.vectors import covered
 
 
 @given(st.integers(0, 9999), st.integers(3, 12), st.sampled_from([1, 2.5]))

@@ -306,7 +306,7 @@ predictor = agrizoo.Predictor({str(folder)!r}, device="cpu")
 size = os.path.getsize(agrizoo.predict(predictor, "a.tif", "complete")[0]["output"])
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 from agrizoo.inference.jobs import Job
-from agrizoo.imagery.sources import find_raster
+from agrizoo.imagery.raster_files import find_raster
 from agrizoo.inference.writers import run_job
 from pathlib import Path
 job = Job(Path("a.tif"), find_raster(Path("a.tif")), Path("out/a"), (".tif", ".preview.jpg"))

@@ -235,7 +235,7 @@ def test_polygons_are_joined_across_blocks(exg, tmp_path, monkeypatch):
 
 
 def test_a_raster_that_is_damaged_half_way_leaves_no_mask(exg, tmp_path, monkeypatch):
-    monkeypatch.setattr("agrizoo.imagery.rasters.STRIPS", 1)  # so that the damage is found only while streaming
+    monkeypatch.setattr("agrizoo.imagery.raster_sample.STRIPS", 1)  # so that the damage is found only while streaming
     path = write_raster(tmp_path / "a.tif", PIXELS)
     os.truncate(path, path.stat().st_size * 9 // 10)
     [row] = agrizoo.predict(exg, path, tmp_path / "out")

@@ -33,7 +33,7 @@ def with_resolutions(name, resolutions):
 )
 def test_predict_predictor_and_eval_give_the_same_mask(name, resolutions, layout, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("agrizoo.evaluation.scoring.BLOCK", 170)
-    monkeypatch.setattr("agrizoo.inference.tiled.RESIZE_BLOCK", (64, 128))
+    monkeypatch.setattr("agrizoo.inference.source_grid.RESIZE_BLOCK", (64, 128))
     model = with_resolutions(name, resolutions)
     pixels = np.dstack([PIXELS, np.where(BORDER, 0, 255).astype(np.uint8)])
     path = write_raster(tmp_path / "data/images/a.tif", pixels, **layout)
@@ -50,7 +50,7 @@ def test_predict_predictor_and_eval_give_the_same_mask(name, resolutions, layout
 
 
 def test_resizing_back_in_blocks_leaves_no_seams(tmp_path, monkeypatch):
-    monkeypatch.setattr("agrizoo.inference.tiled.RESIZE_BLOCK", (50, 70))
+    monkeypatch.setattr("agrizoo.inference.source_grid.RESIZE_BLOCK", (50, 70))
     plants = np.random.default_rng(0).random((150, 140)) < 0.4
     path = write_raster(tmp_path / "a.tif", painted(plants.repeat(2, 0).repeat(2, 1)), **grid(width=0.04998))
     mask = agrizoo.Predictor(with_resolutions("threshold.exg", (0.08, 0.125)), engine="torch")(path).mask
