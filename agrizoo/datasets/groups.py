@@ -76,8 +76,10 @@ def _from_table(path: Path) -> Callable[[str], str]:
     else:
         raise UsageError(f"{path}: its first row must name the columns file and group.")
     listed, by_ending = defaultdict(set), defaultdict(set)
+    first_spellings: dict[str, str] = {}
     for row in rows:
         file, group = (composed("".join(row[column : column + 1])) for column in columns)
+        group = first_spellings.setdefault(" ".join(group.casefold().split()), group)
         endings = _endings(file.replace("\\", "/"))
         for ending in endings[:1]:
             listed[ending].add(group)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agrizoo.datasets.examples import Example, LabelledSet
 from agrizoo.datasets.groups import relative_name, some_of
-from agrizoo.datasets.layout import split_name
+from agrizoo.datasets.image_names import as_split
 from agrizoo.errors import DatasetError
 from agrizoo.files import FilePath, as_path, read_table
 from agrizoo.imagery.raster_files import find_raster
@@ -45,7 +45,9 @@ def with_split_file(found: LabelledSet, data: Path, file: FilePath | None) -> La
     header, *rows = read_table(path)
     titles = [title.lower() for title in header]
     if not {"file", "split"} <= set(titles) or not rows:
-        raise DatasetError(f"{path}: it needs the columns file and split, and a row for each image.")
+        raise DatasetError(
+            f"{path}: its first row must name the columns file and split, with a row for each image below."
+        )
     records = [defaultdict(str, zip(titles, row, strict=False)) for row in rows]
     known = {relative_name(each.image, data): each for listing in found.splits.values() for each in listing()}
     names = [composed(record["file"]).replace("\\", "/").removeprefix("./") for record in records]
@@ -56,13 +58,14 @@ def with_split_file(found: LabelledSet, data: Path, file: FilePath | None) -> La
     parts: dict[str, list[Example]] = defaultdict(list)
     taken: dict[str, list[Window | None]] = defaultdict(list)
     for name, record in zip(names, records, strict=True):
-        if not record["split"]:
-            raise DatasetError(f"{path}: {name} has no split. Write train, val or test, or remove the row.")
+        if not (split := as_split(record["split"])):
+            problem = f"the unknown split '{record['split']}'" if record["split"] else "no split"
+            raise DatasetError(f"{path}: {name} has {problem}. Write train, val or test, or remove the row.")
         example = _block(known[name], record["block"], path) if record["block"] else known[name]
         if any(not (example.window and other) or overlaps(example.window, other) for other in taken[name]):
             raise DatasetError(f"{path}: it lists {name} twice, or blocks of it that overlap. Keep one.")
         taken[name].append(example.window)
-        parts[split_name(record["split"])].append(example)
+        parts[split].append(example)
     return found._replace(splits={part: examples.copy for part, examples in parts.items()})
 
 

@@ -156,6 +156,8 @@ def _read_layer(path: Path, source: str, layer: int) -> Features:
     stored, columns, crs = read_layer(path, source, layer)
     shapes = shapely.from_wkb(stored, on_invalid="fix")
     kept = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
+    if kept.any() and not kept.all() and not is_kml(path):
+        log.warning("%s: %d of its %d features have no shape, and are left out.", path, (~kept).sum(), len(kept))
     attributes = {name: list(compress(cells, kept)) for name, cells in columns.items()}
     return Features(path, shapes[kept], attributes, None if re.search(r'^\w+\["Undefined', crs or "") else crs)
 

@@ -53,6 +53,14 @@ def test_a_table_of_groups_is_read_as_people_save_it(table, tmp_path):
     assert list(read_groups(str(tmp_path / "groups.csv"), tmp_path)(examples).values()) == ["north", "south"]
 
 
+def test_a_group_that_is_typed_in_several_ways_stays_one_group(tmp_path):
+    typed = ["Plot 1", "plot 1", "PLOT 1", "plot\xa01", "Plot  1", "Plot 11"]
+    rows = [f"{number}.jpg,{group}" for number, group in enumerate(typed)]
+    (tmp_path / "groups.csv").write_text("\n".join(["file,group", *rows]), encoding="utf-8")
+    examples = [Example(tmp_path / f"{number}.jpg") for number in range(len(typed))]
+    assert list(read_groups(tmp_path / "groups.csv", tmp_path)(examples).values()) == ["Plot 1"] * 5 + ["Plot 11"]
+
+
 def test_a_pattern_with_a_slash_reads_the_folders():
     examples = [Example(Path("2024/may/1.jpg"))]
     assert [*read_groups(r"\d+", Path())(examples).values()] == ["1"]
@@ -98,6 +106,7 @@ def test_a_split_file_holds_odd_names_and_the_blocks_of_a_raster(field, tmp_path
         ("file,split\na/3.jpg,train", "lists a/3.jpg, which"),
         ("file,split\na/1.jpg,train\na/1.jpg,val", "twice"),
         ("file,split\na/1.jpg,", "has no split"),
+        ("file,split\na/1.jpg,train\na/2.jpg,trian", "a/2.jpg has the unknown split 'trian'"),
         ("file,split,block\na/1.jpg,val,rows 0 to 5 columns 0 to 5", "is not a block"),
     ],
 )

@@ -124,3 +124,11 @@ def test_a_latin_1_name_works_for_every_file():
     assert [row["plant_percent"] for row in table(Path(name, "results.csv"))] == ["25"]
     assert len(table(Path(name, "plots.csv"))) == 2
     assert agrizoo.count_plants(f"{name}/{name}.tif", f"{name}/counts", size=0.5)[0]["error"] is None
+
+
+def test_a_row_without_a_shape_is_left_out_with_a_warning(tmp_path, capsys):
+    shapes = [BOXES[0].__geo_interface__, None, BOXES[1].__geo_interface__]
+    features = [{"type": "Feature", "properties": {"plot": n}, "geometry": shape} for n, shape in enumerate(shapes)]
+    (tmp_path / "plots.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    assert read_polygons(tmp_path / "plots.geojson").attributes["plot"] == [0, 2]
+    assert "1 of its 3 features have no shape" in capsys.readouterr().err
