@@ -12,28 +12,35 @@ import argparse
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import torch
 from filelock import FileLock, Timeout
 
+from agrizoo.bands import RGB
 from agrizoo.bench.formats import FORMATS, write_table
 from agrizoo.comparison.curves import CURVES, write_curves
 from agrizoo.comparison.plot import plot
 from agrizoo.comparison.summary import summarise
 from agrizoo.comparison.tables import comparison_table
 from agrizoo.comparison.tallies import Tally, take_tally
+from agrizoo.datasets.discover import find_set
+from agrizoo.datasets.examples import EVERYTHING
+from agrizoo.datasets.split_files import split_text
 from agrizoo.datasets.splits import Fold
 from agrizoo.engines.base import device_name
 from agrizoo.files import read_json, to_record
+from agrizoo.imagery.preprocess import prepare
 from agrizoo.inference.predictor import Predictor
+from agrizoo.papers.ji_yang import ABLATIONS
+from agrizoo.papers.twins import group_twins
 from agrizoo.text import csv_text
 from agrizoo.training.fit import fit_by_gradient_descent
 from agrizoo.training.options import Options
 from agrizoo.training.prepare import prepare_run
 from agrizoo.weights.complexity import count_macs, count_parameters
-from agrizoo.writing import write_json, write_text
+from agrizoo.writing import write_csv, write_json, write_text
 
 REPEATS = 3
 RESULT = "result.json"
@@ -43,7 +50,8 @@ class Study(NamedTuple):
     options: Options
     folds: bool
     """Whether the repeats are folds. Otherwise they are seeds, and are scored on val."""
-    rows: dict[str, tuple[str, dict[str, bool]]]
+    rows: dict[str, tuple[str, dict[str, Any]]]
+    """The model of each row, and the options in which it differs."""
 
 
 STUDIES = {
@@ -56,7 +64,9 @@ STUDIES = {
         rows={
             "ResLMFFNet": ("reslmffnet", {}),
             "LMFFNet": ("lmffnet", {}),
-            "ResLMFFNet with CBAM": ("reslmffnet", {"cbam": True}),
+            "ResLMFFNet with CBAM": ("reslmffnet", {"arch_args": {"cbam": True}}),
+            "ResLMFFNet without dropout": ("reslmffnet", {"arch_args": {"dropout": 0}}),
+            "ResLMFFNet on NDVI": ("reslmffnet", {"use": ["ndvi"]}),
         },
     ),
     "five_crops": Study(
@@ -64,8 +74,9 @@ STUDIES = {
         folds=True,
         rows={
             "FEHRNet": ("fehrnet.imagenet", {}),
-            "without channel attention": ("fehrnet.imagenet", {"channel_attention": False}),
-            "without either attention": ("fehrnet.imagenet", {"channel_attention": False, "spatial_attention": False}),
+            **{title: ("fehrnet.imagenet", {"arch_args": arch_args}) for title, arch_args in ABLATIONS.items()},
+            "ResNet-18": ("resnet18.imagenet", {}),
+            "MobileNetV3": ("mobilenetv3.imagenet", {}),
         },
     ),
 }
@@ -78,15 +89,24 @@ def run_folder(name: str, title: str, repeat: int) -> Path:
 def train(data: Path, out: Path, work: Path, steps: int | None) -> None:
     """Train each run that is not finished, and that no other process has taken."""
     for name, study in STUDIES.items():
+        group = write_twins(data / name, work / name / "groups.csv") if study.folds else None
         for repeat in range(REPEATS):
-            for title, (model, arch_args) in study.rows.items():
+            for title, (model, changes) in study.rows.items():
                 folder = run_folder(name, title, repeat)
                 recipe = {**study.options.recipe, **({"steps": steps} if steps else {})}
-                options = replace(study.options, recipe=recipe, arch_args=arch_args, seed=repeat, resume=True)
+                options = replace(study.options, recipe=recipe, group=group, seed=repeat, resume=True, **changes)
                 fold = Fold(repeat + 1, REPEATS) if study.folds else None
                 with suppress(Timeout), FileLock(work / folder.with_suffix(".lock"), timeout=0):
                     if not (out / folder / RESULT).exists():
                         train_one(model, data / name, work / folder, options, fold, out / folder)
+
+
+def write_twins(data: Path, path: Path) -> Path:
+    """Write a table of groups that keeps the copies of a picture in one fold, as `agrizoo reproduce` does."""
+    examples = find_set(data, "classification").splits["train"]()
+    groups = group_twins(examples, data, lambda example: prepare(example.read(None), RGB))
+    write_csv(path, split_text({EVERYTHING: examples}, data, groups))
+    return path
 
 
 def train_one(name: str, data: Path, work: Path, options: Options, fold: Fold | None, out: Path) -> None:

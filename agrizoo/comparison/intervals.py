@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special  # scipy.stats has the same functions, but takes most of a second to import.
 
 type Floats = NDArray[np.float64]
 LEVEL = 0.95
 RESAMPLES = 2000
 _TAIL = (1 + LEVEL) / 2
-_Z = float(stats.norm.ppf(_TAIL))
+_Z = float(special.ndtri(_TAIL))
 _MAX_WEIGHTS = 4_000_000
 """The number of resampled units that are held in memory at once."""
 
@@ -103,9 +103,9 @@ def _estimate(value: float, samples: Floats, units: int, runs: list[Floats]) -> 
     for end in np.nanquantile(samples, [1 - _TAIL, _TAIL]).tolist():
         between_units = ((end - value) / _Z) ** 2 * units / (units - 1)
         sides.append(_welch([(between_units, units - 1), *between_runs]))
-    below, above = (float(error * stats.t.ppf(_TAIL, freedom)) for error, freedom in sides)
+    below, above = (float(error * special.stdtrit(freedom, _TAIL)) for error, freedom in sides)
     error, freedom = sides[0] if value > 0 else sides[1]
-    p_value = float(2 * stats.t.sf(abs(value) / error, freedom)) if error else float(value == 0)
+    p_value = float(2 * special.stdtr(freedom, -abs(value) / error)) if error else float(value == 0)
     return Estimate(value, (value - below, value + above), p_value)
 
 

@@ -1,7 +1,7 @@
 """The two sets of pictures in Ji & Yang 2025: the originals, and those that LapSRN rebuilds from small copies."""
 
 import re
-from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
@@ -9,7 +9,7 @@ from PIL import Image
 from agrizoo.bands import RGB
 from agrizoo.datasets.discover import find_set
 from agrizoo.datasets.examples import EVERYTHING, Example, for_each
-from agrizoo.datasets.groups import read_groups, relative_name
+from agrizoo.datasets.groups import read_groups
 from agrizoo.datasets.labels import scan_labels
 from agrizoo.datasets.split_files import SPLIT_FILE, split_text
 from agrizoo.evaluation.seen import Fingerprints
@@ -22,7 +22,7 @@ from agrizoo.inference.predictor import Predictor
 from agrizoo.log import log
 from agrizoo.papers.parts import deal
 from agrizoo.papers.study import Study
-from agrizoo.papers.twins import detail_of, first_twins
+from agrizoo.papers.twins import group_twins
 from agrizoo.writing import new_folder, write_csv
 
 GROUPS = "groups.csv"
@@ -38,7 +38,10 @@ def write_originals(study: Study, out: Path) -> None:
         log.info("Exact copies of other pictures, which are left out: %d.", copies)
     examples = list(distinct.values())
     labels = scan_labels(found, examples)
-    groups = read_groups(study.group, study.data)(examples) if study.group else _group_twins(study, examples)
+    if study.group:
+        groups: dict[Example, str] | None = read_groups(study.group, study.data)(examples)
+    else:
+        groups = group_twins(examples, study.data, partial(_read, study))
     [parts] = deal(examples, groups, 1)
     log.info("%d pictures: %s.", len(examples), ", ".join(f"{len(each)} {part}" for part, each in parts.items()))
     part_of = {example: part for part, each in parts.items() for example in each}
@@ -59,21 +62,6 @@ def write_originals(study: Study, out: Path) -> None:
         if groups:
             new_groups = {new: groups[old] for new, old in zip(written, examples, strict=True)}
             write_csv(draft / GROUPS, split_text({EVERYTHING: written}, draft, new_groups))
-
-
-def _group_twins(study: Study, examples: list[Example]) -> dict[Example, str] | None:
-    """Return groups that keep the twins of each class together, or None if no picture has a twin."""
-    by_class = defaultdict(list)
-    for example in examples:
-        by_class[example.label].append(example)
-    groups = {}
-    for members in by_class.values():
-        details = for_each(members, lambda example: detail_of(_read(study, example)))
-        for example, first in zip(members, first_twins(details), strict=True):
-            groups[example] = relative_name(members[first].image, study.data)
-    if twins := len(groups) - len(set(groups.values())):
-        log.info("Twins of other pictures, which stay in the same part as those: %d.", twins)
-    return groups if twins else None
 
 
 def _read(study: Study, example: Example) -> PreparedImage:
