@@ -66,7 +66,6 @@ STUDIES = {
             "LMFFNet": ("lmffnet", {}),
             "ResLMFFNet with CBAM": ("reslmffnet", {"arch_args": {"cbam": True}}),
             "ResLMFFNet without dropout": ("reslmffnet", {"arch_args": {"dropout": 0}}),
-            "ResLMFFNet on NDVI": ("reslmffnet", {"use": ["ndvi"]}),
         },
     ),
     "five_crops": Study(
