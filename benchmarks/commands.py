@@ -61,10 +61,11 @@ INPUTS = {
 }
 SEGMENTED = INPUTS | {"1,000 photos of 312 to 712 px": "mixed", "a raster of 100 megapixels": "ortho.tif"}
 PLOTS = {"that raster and 10,000 plots": "ortho.tif --plots plots.gpkg"}
+PROBABILITIES = {"100 photos, with probabilities": "set/images --probabilities"}
 MORE = {"10,000 photos": "10000", "12 megapixels": "12.jpg", "204 megapixels": "204.jpg"}
 UPSCALED = {"one 64 px photo, converting": "tiny.jpg", "one 64 px photo": "tiny.jpg", "1,000 of 64 px": "tiny"}
 PREDICTIONS = {
-    "scoutnet.canopy": SEGMENTED | PLOTS | MORE,
+    "scoutnet.canopy": SEGMENTED | PLOTS | PROBABILITIES | MORE,
     "scoutnet_tiny.canopy": SEGMENTED | PLOTS,
     "reslmffnet.canopy": SEGMENTED,
     "mobilenetv3.bean_diseases": INPUTS,
@@ -73,6 +74,7 @@ PREDICTIONS = {
 CHECK = {"mobilenetv3.bean_diseases": " --no-check"}
 """The drawn field is no bean leaf, so the input check would refuse it."""
 CORNERS = "8.6820,47.4490 8.6846,47.4490 8.6846,47.4470 8.6820,47.4470"
+COMPARE = "compare scoutnet.canopy scoutnet_tiny.canopy --data set"
 COMMANDS = {
     "--help": "--help",
     "list": "list",
@@ -86,6 +88,9 @@ COMMANDS = {
     "prescribe, on that mask": "prescribe masks/ortho.tif --class plant --cell 1 --rate 1 --unit L/ha --out out/rx.shp",
     "plots, 10,000": f"plots --corners {CORNERS} --rows 100 --columns 100 --out out/plots.gpkg",
     "eval scoutnet.canopy, 100 photos": "eval scoutnet.canopy set",
+    "eval --degrade scoutnet.canopy, 100 photos": "eval scoutnet.canopy set --degrade",
+    "compare scoutnet.canopy and scoutnet_tiny.canopy, 100 photos": f"{COMPARE} --no-speed",
+    "compare them, and their speed": COMPARE,
     **{
         f"train for one step, {times**2} megapixels in one strip": (
             f"train scoutnet.canopy strip{times}.tif --labels labels{times}.tif --recipe one_step.json --out out"
