@@ -85,16 +85,17 @@ def benchmark(
             try:
                 if isinstance(source, Unavailable):
                     raise source.error
-                export = source.folder if isinstance(source, Source) and source.folder else None
-                if export and export.exported:
+                saved = source.folder if isinstance(source, Source) else None
+                if saved and saved.exported:
                     row["device"] = "cpu" if device == "auto" else chosen  # An export runs only on a CPU.
-                    row |= _costs_of_export(source, export, batch, size, (in_chans, num_classes))  # type: ignore[arg-type]
-                    model: ModelFolder | Network = export
+                    row |= _costs_of_export(source, saved, batch, size, (in_chans, num_classes))  # type: ignore[arg-type]
+                    model: ModelFolder | Network = saved
                 else:
                     model = _prepare(source, in_chans, num_classes)
                     row |= _costs(model, batch, size or usual_size(model))
                 if seconds is not None:
-                    row |= _measure_in_subprocess(model, row["input_shape"], row["device"], engine, precision, seconds)
+                    settings = row["input_shape"], row["device"], engine, precision, seconds
+                    row |= _measure_in_subprocess(model, saved, *settings)
             except Exception as error:  # A user's network may raise anything, and the other rows are still measured.
                 kind = "" if isinstance(error, AgrizooError) else f"{type(error).__name__}: "
                 row["error"] = kind + first_line(error)
@@ -178,12 +179,19 @@ def _costs_of_export(
 
 
 def _measure_in_subprocess(
-    model: ModelFolder | Network, shape: list[int], device: str, engine: str, precision: str, seconds: float
+    model: ModelFolder | Network,
+    saved: ModelFolder | None,
+    shape: list[int],
+    device: str,
+    engine: str,
+    precision: str,
+    seconds: float,
 ) -> dict[str, Any]:
+    """`saved` is the folder that the model was loaded from. If the model is unchanged, its cached graph is used."""
     if isinstance(model, Network) and model.spec.resize:
         model.spec = replace(model.spec, resize=replace(model.spec.resize, size=shape[-1]))
     with tempfile.TemporaryDirectory() as folder:
-        graph = graph_for(model, device, engine)
+        graph = graph_for(saved if saved and saved.spec == model.spec else model, device, engine)
         for name, data in zip(GRAPH_FILES, graph, strict=True) if graph else [(MODULE_FILE, cloudpickle.dumps(model))]:
             Path(folder, name).write_bytes(data)
         engine, precision = "openvino" if graph else "torch", choose_precision(model, precision)

@@ -135,3 +135,16 @@ def test_an_export_is_measured_on_the_cpu_of_a_machine_with_a_gpu(root, monkeypa
     document = agrizoo.benchmark(root / "tests/formats/1-openvino", size=32, seconds=0)
     [row] = document["results"]
     assert (row["error"], row["device"], row["engine"], document["machine"]["gpu"]) == (None, "cpu", "openvino", None)
+
+
+def test_a_saved_model_is_converted_again_only_if_it_is_changed(monkeypatch):
+    def fail(_):
+        raise RuntimeError("converting")
+
+    agrizoo.Predictor("scoutnet.canopy", "cpu")
+    monkeypatch.setattr("agrizoo.engines.cache._convert", fail)
+    [same], [changed] = (
+        agrizoo.benchmark("scoutnet.canopy", in_chans=bands, device="cpu", seconds=0)["results"] for bands in (None, 4)
+    )
+    assert same["error"] is None and same["fps"] > 0
+    assert changed["error"] == "RuntimeError: converting"
