@@ -11,7 +11,7 @@ from rasterio import windows
 from agrizoo.errors import ImageError
 from agrizoo.imagery.image import RawImage, join_strips
 from agrizoo.imagery.photos import decoding
-from agrizoo.imagery.rasters import decode, files_read, open_dataset, require_readable_size, small_cache
+from agrizoo.imagery.rasters import decode, modification_times, open_dataset, require_readable_size, small_cache
 from agrizoo.imagery.windows import spans
 
 STRIPS, STRIP_HEIGHT, STRIP_WIDTH = 24, 4, 512
@@ -25,7 +25,7 @@ fraction of that sample has data, all the blocks along the strips are read."""
 def read_sample(path: Path, driver: str) -> RawImage:
     """Return the strips as one image. It is cached until one of the raster's files changes."""
     with decoding(str(path)):
-        return _read_sample(path, driver, tuple(file.stat().st_mtime_ns for file in files_read(path, driver)))
+        return _read_sample(path, driver, modification_times(path, driver))
 
 
 @lru_cache(16)

@@ -68,6 +68,11 @@ def files_read(path: Path, driver: str) -> list[Path]:
     return [*files, *(sidecar for file in files for sidecar in sidecars_of(file))]
 
 
+def modification_times(path: Path, driver: str) -> tuple[int, ...]:
+    """Return a key for a cache of a raster's pixels, which changes when any of its files does."""
+    return tuple(file.stat().st_mtime_ns for file in files_read(path, driver))
+
+
 def is_striped(path: Path, dataset: Any) -> bool:
     """Return whether reading a window decodes rows of the full width. A VRT's first source stands for all."""
     if dataset.driver == "VRT":
@@ -172,7 +177,11 @@ def read_window(
 
 def require_readable_size(path: Path, dataset: Any, shape: Shape) -> None:
     """Raise an ImageError if a window of this shape, with all of the dataset's bands, is over the size limit."""
-    require_size(str(path), *shape, dataset.count * np.dtype(dataset.dtypes[0]).itemsize, dataset.count)
+    require_size(str(path), *shape, bytes_per_pixel(dataset), dataset.count)
+
+
+def bytes_per_pixel(dataset: Any) -> int:
+    return int(dataset.count * np.dtype(dataset.dtypes[0]).itemsize)
 
 
 def decode(path: Path, dataset: Any, indices: bool, meanings: tuple[str, ...] = (), **options: Any) -> RawImage:

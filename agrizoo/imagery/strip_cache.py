@@ -67,14 +67,14 @@ class StripCache:
             def decode(part: Window) -> RawImage:
                 return rasters.read_window(path, dataset, part, indices=indices, meanings=meanings)
 
-            modified = tuple(file.stat().st_mtime_ns for file in rasters.files_read(path, driver))
+            modified = rasters.modification_times(path, driver)
             strip = _strip_height(path, dataset)
             step, parts = strip * math.ceil(MIN_ROWS / strip), []
             for top in range(window[0].start // step * step, window[0].stop, step):
                 key = (path.absolute(), modified, indices, meanings, top)
                 group = slice(top, min(top + step, dataset.height)), slice(0, dataset.width)
                 if key not in self._groups:
-                    if not (stored := self._store(group, _bytes_per_pixel(dataset), decode)):
+                    if not (stored := self._store(group, rasters.bytes_per_pixel(dataset), decode)):
                         return decode(window)
                     self._groups[key] = stored
                 parts += self._groups[key]
@@ -105,10 +105,6 @@ def shared_cache() -> StripCache:
 def _stored(window: Window, image: RawImage, arrays: ArrayCache) -> _Part:
     valid = None if image.valid is None else arrays.put(image.valid)
     return _Part(window, replace(image, pixels=np.empty(0), valid=None), arrays, arrays.put(image.pixels), valid)
-
-
-def _bytes_per_pixel(dataset: Any) -> int:
-    return int(dataset.count * np.dtype(dataset.dtypes[0]).itemsize)
 
 
 def _strip_height(path: Path, dataset: Any) -> int:
